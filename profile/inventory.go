@@ -1,0 +1,68 @@
+package profile
+
+// Inventory describes one host. A field that is zero could not be read.
+type Inventory struct {
+	// Host is the name in the host list, and Hostname what the host calls itself.
+	Host     string `json:"host"`
+	Hostname string `json:"hostname,omitempty"`
+	// BootID is the same on hosts that share a kernel, and so share cores.
+	BootID      string      `json:"boot_id,omitempty"`
+	Kernel      string      `json:"kernel,omitempty"`
+	Arch        string      `json:"arch,omitempty"`
+	CPU         CPU         `json:"cpu"`
+	MemoryBytes int64       `json:"memory_bytes,omitempty"`
+	NUMA        []NUMANode  `json:"numa,omitempty"`
+	Interfaces  []Interface `json:"interfaces,omitempty"`
+	RDMA        []RDMAPort  `json:"rdma,omitempty"`
+	// MPI is nil if the host has no MPI that ape can load.
+	MPI *MPILibrary `json:"mpi,omitempty"`
+	// Settings are the variables in force that steer MPI, as NAME=value.
+	Settings []string `json:"settings,omitempty"`
+}
+
+// CPU describes a host's processors.
+type CPU struct {
+	Model   string `json:"model,omitempty"`
+	Sockets int    `json:"sockets,omitempty"`
+	Cores   int    `json:"cores,omitempty"`
+	Threads int    `json:"threads,omitempty"`
+}
+
+// NUMANode is one memory domain.
+type NUMANode struct {
+	ID int `json:"id"`
+	// CPUs is a list as Linux writes it: "0-15,32-47".
+	CPUs        string `json:"cpus"`
+	MemoryBytes int64  `json:"memory_bytes,omitempty"`
+}
+
+// Interface is a network interface other than loopback.
+type Interface struct {
+	Name string `json:"name"`
+	Up   bool   `json:"up"`
+	// Physical is false for bridges, veth pairs and other software devices, whose speed means nothing.
+	Physical bool `json:"physical"`
+	// Addresses are in CIDR form.
+	Addresses     []string `json:"addresses,omitempty"`
+	MTU           int      `json:"mtu,omitempty"`
+	BitsPerSecond int64    `json:"bits_per_second,omitempty"`
+	NUMANode      *int     `json:"numa_node,omitempty"`
+}
+
+// RDMAPort is one port of an InfiniBand, RoCE or similar device.
+type RDMAPort struct {
+	Device        string `json:"device"`
+	Port          int    `json:"port"`
+	LinkLayer     string `json:"link_layer,omitempty"`
+	Active        bool   `json:"active"`
+	BitsPerSecond int64  `json:"bits_per_second,omitempty"`
+	NUMANode      *int   `json:"numa_node,omitempty"`
+}
+
+// MPILibrary is the MPI that a host would run.
+type MPILibrary struct {
+	// Version is the name and version, such as "MPICH 4.0.2".
+	Version  string `json:"version"`
+	Path     string `json:"path"`
+	Launcher string `json:"launcher,omitempty"`
+}

@@ -1,0 +1,114 @@
+// Package profile is the stored form of a run: the records in profile.jsonl,
+// their writer and reader, and the import of other files into the same form.
+//
+// Times are in seconds and sizes in bytes. docs/formats.md describes the file.
+package profile
+
+import "time"
+
+// Format is the version of profile.jsonl that this package writes.
+const Format = 1
+
+// FileName is the name of the stored run inside a run's folder.
+const FileName = "profile.jsonl"
+
+// Run is a whole profile in memory. Each list is in the order it was written.
+type Run struct {
+	Header      Header
+	Inventories []Inventory
+	Timings     []Timing
+	Failures    []Failure
+	Notices     []Notice
+	// End is nil if the run is still going on, or was killed.
+	End *End
+}
+
+// Record is one line after the header: an Inventory, Timing, Failure, Notice or End.
+type Record interface {
+	addTo(*Run)
+}
+
+// Add appends a record to the run.
+func (r *Run) Add(record Record) { record.addTo(r) }
+
+func (i Inventory) addTo(r *Run) { r.Inventories = append(r.Inventories, i) }
+func (t Timing) addTo(r *Run)    { r.Timings = append(r.Timings, t) }
+func (f Failure) addTo(r *Run)   { r.Failures = append(r.Failures, f) }
+func (n Notice) addTo(r *Run)    { r.Notices = append(r.Notices, n) }
+func (e End) addTo(r *Run)       { r.End = &e }
+
+// Header is the first line of a profile: what was asked for.
+type Header struct {
+	Format int `json:"format"`
+	// Version names the build of ape that wrote the file.
+	Version string    `json:"version,omitempty"`
+	Started time.Time `json:"started"`
+	Hosts   []Host    `json:"hosts"`
+	Options Options   `json:"options"`
+	// Imported names the files that an imported run was made from.
+	Imported []string `json:"imported,omitempty"`
+}
+
+// Host is one entry of the host list, as the user gave it.
+type Host struct {
+	Name  string `json:"name"`
+	Slots int    `json:"slots,omitempty"`
+	User  string `json:"user,omitempty"`
+	Port  int    `json:"port,omitempty"`
+}
+
+// Options are the user's choices that shape what is measured.
+type Options struct {
+	// Transport is "auto", "mpi" or "tcp". Each Timing says which one was used.
+	Transport string `json:"transport,omitempty"`
+	MPIRun    string `json:"mpirun,omitempty"`
+	// Sizes is empty if ape chose the sizes.
+	Sizes []int64 `json:"sizes,omitempty"`
+}
+
+// Failure is a host that could not be measured or, with Peer, one directed link.
+type Failure struct {
+	Time time.Time `json:"time,omitzero"`
+	Host string    `json:"host"`
+	// Peer is the receiver of a link that failed while both of its hosts lived.
+	Peer  string `json:"peer,omitempty"`
+	Cause Cause  `json:"cause"`
+	// Error may hold text from the host. Escape it before showing it.
+	Error string `json:"error"`
+}
+
+// Cause sorts failures by what the user has to look at.
+type Cause string
+
+// The causes of a Failure.
+const (
+	CauseLogin       Cause = "login"       // the agent could not be started
+	CauseLost        Cause = "lost"        // the agent died or fell silent
+	CauseUnreachable Cause = "unreachable" // packets do not pass
+	CauseMPI         Cause = "mpi"         // MPI is missing, or does not start
+	CauseStalled     Cause = "stalled"     // a measurement hung or crashed
+	CauseWrongBytes  Cause = "wrong-bytes" // the payload arrived changed
+)
+
+// Notice says why a part of the run was skipped or done another way.
+type Notice struct {
+	Section Section `json:"section"`
+	// Host is empty if the notice is about the whole run.
+	Host    string `json:"host,omitempty"`
+	Message string `json:"message"`
+}
+
+// Section is a family of probes.
+type Section string
+
+// The sections of a run.
+const (
+	SectionNetwork Section = "network"
+)
+
+// End closes a run.
+type End struct {
+	Time time.Time `json:"time"`
+	// Interrupted is set if the run stopped before its plan was done.
+	Interrupted bool `json:"interrupted,omitempty"`
+}

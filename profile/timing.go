@@ -1,0 +1,80 @@
+package profile
+
+import "time"
+
+// Timing is one measured time with the conditions it was measured under.
+// The same thing may be measured many times.
+type Timing struct {
+	Pattern Pattern `json:"pattern"`
+	// From and To are endpoints. Equal ones mean two ranks on one host.
+	From  string `json:"from,omitempty"`
+	To    string `json:"to,omitempty"`
+	Bytes int64  `json:"bytes"`
+	Stats
+	Time time.Time `json:"time,omitzero"`
+	// Round counts the run's steps from 1. Timings of one round ran at the same time.
+	Round int `json:"round,omitempty"`
+	// Conditions may be shared between timings, so do not change it. It is nil if unknown.
+	Conditions *Conditions `json:"conditions,omitempty"`
+}
+
+// Pattern is the way the bytes were moved.
+type Pattern string
+
+// The patterns of a Timing.
+const (
+	// Transit is one message on a path that nothing else uses: the time for Bytes
+	// to go out and an empty reply to come back, less half an empty round trip.
+	Transit Pattern = "transit"
+	// Stream is the time per message with many in flight, so that
+	// Bytes / Median is the streamed bandwidth.
+	Stream Pattern = "stream"
+)
+
+// Stats sums up the samples of one timing, in seconds. Only Median is always known;
+// a field that is zero was not measured.
+type Stats struct {
+	Count int `json:"count,omitempty"`
+	// Batch is the number of repetitions that each sample is the mean of.
+	Batch  int     `json:"batch,omitempty"`
+	Min    float64 `json:"min,omitempty"`
+	Median float64 `json:"median"`
+	// Low and High bound the median, at 95% from six samples up. With fewer they are the extremes.
+	Low  float64 `json:"low,omitempty"`
+	High float64 `json:"high,omitempty"`
+	P99  float64 `json:"p99,omitempty"`
+}
+
+// Conditions is the set-up of a timing. It is comparable. An empty field is unknown or does not apply.
+type Conditions struct {
+	Transport Transport `json:"transport,omitempty"`
+	// Library is the name and version of the code that did the work, such as "Open MPI 4.1.4".
+	Library string `json:"library,omitempty"`
+	// RanksPerHost counts the ranks that were at work on each host.
+	RanksPerHost int `json:"ranks_per_host,omitempty"`
+	// FromCores and ToCores are the CPUs each end could run on, as Linux lists them: "3" or "0-63".
+	FromCores string `json:"from_cores,omitempty"`
+	ToCores   string `json:"to_cores,omitempty"`
+	// FromPort and ToPort are the network interfaces that connect the hosts.
+	FromPort string `json:"from_port,omitempty"`
+	ToPort   string `json:"to_port,omitempty"`
+	Memory   Memory `json:"memory,omitempty"`
+	DataType string `json:"data_type,omitempty"`
+}
+
+// Transport is what carried the bytes.
+type Transport string
+
+// The transports of a Timing.
+const (
+	MPI Transport = "mpi"
+	TCP Transport = "tcp"
+)
+
+// Memory is the kind of host memory that the bytes were in.
+type Memory string
+
+// The kinds of memory.
+const (
+	Pageable Memory = "pageable"
+)
