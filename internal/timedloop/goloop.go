@@ -1,0 +1,39 @@
+package timedloop
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/ebitengine/purego"
+)
+
+// goLoop is the fallback where there is no assembly, and the reference in tests.
+func goLoop(calls []Call, batch int, samples []time.Duration) error {
+	// C libraries keep state per thread, and the assembly never changes thread either.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	start := time.Now()
+	var last time.Duration
+	for s := range samples {
+		for range batch {
+			if err := callEach(calls); err != nil {
+				return err
+			}
+		}
+		now := time.Since(start)
+		samples[s], last = now-last, now
+	}
+	return nil
+}
+
+func callEach(calls []Call) error {
+	for i := range calls {
+		c := &calls[i]
+		result, _, _ := purego.SyscallN(c.fn, c.args[:]...)
+		if code := uint32(result) & c.failureMask; code != 0 {
+			return &CallError{Index: i, Code: int32(code)}
+		}
+	}
+	return nil
+}
