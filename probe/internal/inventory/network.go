@@ -1,0 +1,120 @@
+package inventory
+
+import (
+	"math"
+	"net"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ape/profile"
+)
+
+// link is an interface of this process's network namespace.
+type link struct {
+	net.Interface
+	addresses []string
+}
+
+// liveLinks asks the kernel and not sysfs, which shows the namespace of whoever mounted it.
+func liveLinks() []link {
+	interfaces, _ := net.Interfaces()
+	links := make([]link, len(interfaces))
+	for i, iface := range interfaces {
+		links[i].Interface = iface
+		addresses, _ := iface.Addrs()
+		for _, address := range addresses {
+			links[i].addresses = append(links[i].addresses, address.String())
+		}
+	}
+	return links
+}
+
+func readInterfaces(root tree, links []link) []profile.Interface {
+	var interfaces []profile.Interface
+	for _, l := range links {
+		if l.Flags&net.FlagLoopback == 0 {
+			interfaces = append(interfaces, l.describe(root.sub("sys/class/net").sub(l.Name)))
+		}
+	}
+	slices.SortFunc(interfaces, func(a, b profile.Interface) int { return strings.Compare(a.Name, b.Name) })
+	return interfaces
+}
+
+func (l link) describe(dir tree) profile.Interface {
+	const upWithCarrier = net.FlagUp | net.FlagRunning
+	iface := profile.Interface{
+		Name:      l.Name,
+		Up:        l.Flags&upWithCarrier == upWithCarrier,
+		Addresses: l.addresses,
+		MTU:       l.MTU,
+	}
+	// If these differ, dir describes another namespace's interface of the same name.
+	if dir.text("ifindex") != strconv.Itoa(l.Index) || dir.text("address") != l.HardwareAddr.String() {
+		return iface
+	}
+	if device, ok := hardware(dir); ok {
+		iface.Physical = true
+		iface.BitsPerSecond = interfaceSpeed(dir.text("speed"))
+		iface.NUMANode = numaNode(device)
+	}
+	return iface
+}
+
+// interfaceSpeed converts Mbit/s. Drivers write "unknown" as -1, in 16 or 32 bits.
+func interfaceSpeed(text string) int64 {
+	megabits, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || megabits < 0 || megabits == math.MaxUint16 {
+		return 0
+	}
+	return megabits * 1e6
+}
+
+func readRDMA(root tree) []profile.RDMAPort {
+	class := root.sub("sys/class/infiniband")
+	var ports []profile.RDMAPort
+	for _, name := range class.names() {
+		dir := class.sub(name)
+		for _, number := range dir.sub("ports").numbered("") {
+			port := readPort(dir.sub("ports").sub(strconv.Itoa(number)))
+			port.Device, port.Port = name, number
+			if device, ok := hardware(dir); ok {
+				port.NUMANode = numaNode(device)
+			}
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+func readPort(dir tree) profile.RDMAPort {
+	state := dir.text("state")
+	port := profile.RDMAPort{LinkLayer: dir.text("link_layer"), Active: state == "4: ACTIVE"}
+	// A port that is down shows a rate too, but has agreed on none.
+	if number, _, ok := strings.Cut(dir.text("rate"), " Gb/sec"); ok && state != "1: DOWN" {
+		gigabits, _ := strconv.ParseFloat(number, 64)
+		port.BitsPerSecond = int64(math.Round(gigabits * 1e9))
+	}
+	return port
+}
+
+// hardware returns the folder of the device behind an interface. A software interface has none.
+func hardware(dir tree) (tree, bool) {
+	path, err := filepath.EvalSymlinks(dir.path("device"))
+	return tree(path), err == nil
+}
+
+// numaNode returns nil if the firmware does not say where the device is.
+func numaNode(device tree) *int {
+	text := device.text("numa_node")
+	if text == "" {
+		// A virtio device or a sub-function lies below the PCI function that knows.
+		text = device.text("../numa_node")
+	}
+	node, err := strconv.Atoi(text)
+	if err != nil || node < 0 {
+		return nil
+	}
+	return &node
+}
