@@ -1,0 +1,144 @@
+package sshrun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	// handshakeTimeout bounds key exchange and login. sshd may first wait out two
+	// reverse DNS lookups of 10 s each. A longer ConnectTimeout extends it.
+	handshakeTimeout = 30 * time.Second
+	// keepaliveInterval is well under the minute after which some firewalls forget a connection.
+	keepaliveInterval = 15 * time.Second
+	// keepaliveTimeout is generous, because the reply queues behind traffic that fills the link.
+	keepaliveTimeout = 60 * time.Second
+)
+
+// connect logs in. It tries again after each key that needed its passphrase.
+func (l *Launcher) connect(ctx context.Context, r *route) (*ssh.Client, error) {
+	check, err := l.hostKeys.checkFor(ctx, r.config)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		keys := l.keys.offer(ctx, r.config)
+		client, err := l.attempt(ctx, r, check, keys)
+		if err == nil {
+			go keepAlive(l.ctx, client, keepaliveInterval, keepaliveTimeout)
+			return client, nil
+		}
+		wanted := keys.wanted.Load()
+		if wanted == nil || !errors.Is(err, errKeyRefused) {
+			return nil, err
+		}
+		if err := l.keys.unlock(ctx, wanted); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (l *Launcher) attempt(ctx context.Context, r *route, check *hostCheck, keys *offer) (*ssh.Client, error) {
+	way, err := l.wayTo(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	server, err := l.servers.get(ctx, way.server, func() (gate, error) { return make(gate, maxPerServer), nil })
+	if err != nil {
+		return nil, err
+	}
+	if err := server.enter(ctx); err != nil {
+		return nil, err
+	}
+	defer server.leave()
+	conn, err := way.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := way.handshakes.enter(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	defer way.handshakes.leave()
+	return handshake(ctx, conn, r.config, check, keys)
+}
+
+func handshake(ctx context.Context, conn net.Conn, c *config, check *hostCheck, keys *offer) (*ssh.Client, error) {
+	limit := max(handshakeTimeout, c.connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+
+	var hostKeyErr atomic.Pointer[error]
+	sshConn, channels, requests, err := ssh.NewClientConn(conn, c.address(), &ssh.ClientConfig{
+		User:              c.user,
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(keys.signers...)},
+		HostKeyAlgorithms: check.algorithms(),
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			err := check.verify(key)
+			hostKeyErr.Store(&err)
+			return err
+		},
+	})
+	if !stop() {
+		return nil, fmt.Errorf("no SSH login within %v\nhint: the host may be overloaded; try `%s`", limit, c.sshCommand())
+	}
+	if err == nil {
+		return ssh.NewClient(sshConn, channels, requests), nil
+	}
+	verdict := hostKeyErr.Load()
+	switch {
+	case verdict != nil && *verdict != nil:
+		return nil, *verdict
+	case verdict != nil && (keys.wanted.Load() != nil || isRefusal(err)):
+		return nil, refused(c, keys)
+	}
+	if proxy, ok := conn.(*relay); ok && proxy.stderr.summary() != "" {
+		return nil, fmt.Errorf("ProxyCommand failed: %s\nhint: try `%s`", proxy.stderr.summary(), c.sshCommand())
+	}
+	return nil, fmt.Errorf("%w\nhint: try `%s -v`", err, c.sshCommand())
+}
+
+// isRefusal goes by the text, since the ssh package has no type for these errors.
+func isRefusal(err error) bool {
+	return strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "authentication failures")
+}
+
+var errKeyRefused = errors.New("key refused")
+
+func refused(c *config, keys *offer) error {
+	reason := fmt.Sprintf("user %s was not let in with any key (%d offered)", c.user, len(keys.signers))
+	if len(keys.signers) == 0 {
+		reason = "there is no usable key for user " + c.user
+	}
+	return fmt.Errorf("%w: %s\nhint: `%s` must work without a password; load a key with ssh-add, or install one with ssh-copy-id",
+		errKeyRefused, strings.Join(append([]string{reason}, keys.skipped...), "; "), c.sshCommand())
+}
+
+// keepAlive closes client when ctx ends or the host stops answering.
+func keepAlive(ctx context.Context, client *ssh.Client, interval, timeout time.Duration) {
+	drop := func() { _ = client.Close() }
+	defer context.AfterFunc(ctx, drop)()
+	gone := make(chan struct{})
+	go func() {
+		_ = client.Wait()
+		close(gone)
+	}()
+	for {
+		select {
+		case <-gone:
+			return
+		case <-time.After(interval):
+		}
+		deadline := time.AfterFunc(timeout, drop)
+		_, _, _ = client.SendRequest("keepalive@openssh.com", true, nil) // a failure ends Wait too
+		deadline.Stop()
+	}
+}

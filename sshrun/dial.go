@@ -1,0 +1,161 @@
+package sshrun
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	// dialTimeout allows a lost SYN three more tries. ConnectTimeout replaces it.
+	dialTimeout = 10 * time.Second
+	// proxyExitTimeout is how long a ProxyCommand gets to end after its hang-up signal.
+	proxyExitTimeout = time.Second
+)
+
+// way is how to get a byte stream to a host's sshd.
+type way struct {
+	dial       func(context.Context) (net.Conn, error)
+	server     string // names the sshd that counts the connection as not yet logged in
+	handshakes gate
+}
+
+// bastions holds one connection to each jump host, shared by all hosts behind it.
+type bastions = memo[string, *bastion]
+
+type bastion struct {
+	client     *ssh.Client
+	handshakes gate
+}
+
+func (l *Launcher) wayTo(ctx context.Context, r *route) (way, error) {
+	if r.via == nil && r.proxyCommand != "" {
+		// Such commands usually log in to one bastion, so they all count as one server.
+		dial := func(context.Context) (net.Conn, error) { return startProxy(r.config) }
+		return way{dial, "ProxyCommand", l.handshakes}, nil
+	}
+	dial, handshakes := new(net.Dialer).DialContext, l.handshakes
+	if r.via != nil {
+		b, err := l.bastion(ctx, r.via)
+		if err != nil {
+			return way{}, fmt.Errorf("jump host %s: %w", r.via.name, err)
+		}
+		dial, handshakes = b.dial, b.handshakes
+	}
+	return way{func(ctx context.Context) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.connectTimeout, dialTimeout))
+		defer cancel()
+		conn, err := dial(ctx, r.network, r.address())
+		if err != nil {
+			return nil, explainDial(r, err)
+		}
+		return conn, nil
+	}, r.via.String() + ">" + r.address(), handshakes}, nil
+}
+
+func (l *Launcher) bastion(ctx context.Context, r *route) (*bastion, error) {
+	key := r.String()
+	return l.bastions.get(ctx, key, func() (*bastion, error) {
+		client, err := l.connect(l.ctx, r)
+		if err != nil {
+			l.bastions.forget(key)
+			return nil, err
+		}
+		go func() {
+			_ = client.Wait()
+			l.bastions.forget(key)
+		}()
+		return &bastion{client, make(gate, maxPerServer)}, nil
+	})
+}
+
+func (b *bastion) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	channel, err := b.client.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	r, far := newRelay()
+	go func() {
+		_, _ = io.Copy(channel, far)
+		_ = channel.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(far, channel)
+		_ = far.Close()
+	}()
+	return r, nil
+}
+
+// relay is a connection through a jump host or a command. Closing it unblocks its
+// users at once, even when that go-between hangs.
+type relay struct {
+	net.Conn
+	stderr tail
+	stop   func()
+}
+
+func newRelay() (r *relay, far net.Conn) {
+	near, far := net.Pipe()
+	return &relay{Conn: near, stop: func() {}}, far
+}
+
+func (r *relay) Close() error {
+	r.stop()
+	return r.Conn.Close()
+}
+
+func startProxy(c *config) (net.Conn, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	r, far := newRelay()
+	r.stop = cancel
+	cmd := exec.CommandContext(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", "exec "+c.expand(c.proxyCommand))
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = far, &r.stderr, proxyExitTimeout
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGHUP) }
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		_ = r.Close()
+		return nil, fmt.Errorf("ProxyCommand failed: %w\nhint: try `%s`", err, c.sshCommand())
+	}
+	go func() {
+		_, _ = io.Copy(stdin, far)
+		_ = stdin.Close()
+	}()
+	go func() {
+		_ = cmd.Wait() // its stderr says more than its status
+		_ = far.Close()
+	}()
+	return r, nil
+}
+
+func explainDial(r *route, err error) error {
+	try := fmt.Sprintf("hint: check that it is up and that `%s` works", r.sshCommand())
+	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
+		if refusal.Reason == ssh.Prohibited {
+			return fmt.Errorf("jump host %s does not forward connections\nhint: run ape on the jump host itself", r.via.name)
+		}
+		return fmt.Errorf("down or unreachable from jump host %s: %s\n%s", r.via.name, strings.ToLower(printable(refusal.Message)), try)
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Errorf("name does not resolve (%s)\nhint: check the spelling of %s, or give it a HostName in ~/.ssh/config", dns.Err, r.hostname)
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return fmt.Errorf("down or unreachable: %w (port %s)\n%s", errno, r.port, try)
+	}
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		return fmt.Errorf("down or unreachable: no answer on port %s within %v\n%s", r.port, cmp.Or(r.connectTimeout, dialTimeout), try)
+	}
+	return fmt.Errorf("down or unreachable: %w\n%s", err, try)
+}
