@@ -1,0 +1,159 @@
+// Package hostlist reads the hosts of a run from arguments and host files.
+// docs/hosts.md describes the forms.
+//
+// Every name and user that it returns is safe as an argument of ssh and as a word
+// in a shell command. Every error is a *profile.InputError.
+package hostlist
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"ape/profile"
+)
+
+// MaxHosts is the most hosts that a list may hold.
+const MaxHosts = 16_384
+
+// A PBS node file names a host once per core, so these leave room for 256 on every host.
+const (
+	maxMentions  = MaxHosts * 256
+	maxFileBytes = 64 << 20
+)
+
+const fileHint = "give a text file with one host per line"
+
+// Sources says where the hosts are listed.
+type Sources struct {
+	Args []string
+	// File is the path of a host file, or "-" for Stdin.
+	File  string
+	Stdin io.Reader
+}
+
+// Load returns the hosts of Args and then of File, in order of first mention. A host that
+// is named again gains slots. With neither Args nor File, the result is nil and no error.
+func Load(sources Sources) ([]profile.Host, error) {
+	l := list{index: map[string]int{}}
+	if len(sources.Args) > 0 {
+		if err := l.addArgs(sources.Args); err != nil {
+			return nil, err
+		}
+	}
+	if sources.File != "" {
+		if err := l.addFile(sources.File, sources.Stdin); err != nil {
+			return nil, err
+		}
+	}
+	return l.hosts, nil
+}
+
+type list struct {
+	hosts []profile.Host
+	// index maps a name in lower case to its place in hosts.
+	index    map[string]int
+	mentions int
+}
+
+func (l *list) addArgs(args []string) error {
+	if err := l.addWords(splitWords(strings.Join(args, " "))); err != nil {
+		return err
+	}
+	if l.mentions == 0 {
+		return bad("name a host, or give no argument to profile this machine", "the host arguments are empty")
+	}
+	return nil
+}
+
+func (l *list) addFile(path string, stdin io.Reader) error {
+	name := path
+	if path == "-" {
+		name = "standard input"
+	}
+	text, err := readFile(path, stdin)
+	if err != nil {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
+		}
+		return &profile.InputError{File: name, Err: err, Hint: fileHint}
+	}
+	before, number := l.mentions, 0
+	for line := range strings.Lines(text) {
+		number++
+		if err := l.addLine(line); err != nil {
+			if input, ok := errors.AsType[*profile.InputError](err); ok {
+				input.File, input.Line = name, number
+			}
+			return err
+		}
+	}
+	if l.mentions == before {
+		return &profile.InputError{File: name, Err: errors.New("the file names no hosts"), Hint: fileHint}
+	}
+	return nil
+}
+
+// readFile returns UTF-8 text with "\n" at the end of each line.
+func readFile(path string, r io.Reader) (string, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		defer func() { _ = file.Close() }()
+		r = file
+	}
+	if r == nil {
+		return "", errors.New("not available here")
+	}
+	limited := &io.LimitedReader{R: r, N: maxFileBytes + 1}
+	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	switch {
+	case err != nil:
+		return "", err
+	case limited.N == 0:
+		return "", fmt.Errorf("the file is larger than the limit of %d MiB", maxFileBytes>>20)
+	case strings.Contains(string(text), "\x00"):
+		return "", errors.New("not plain text: a binary file, or UTF-16 without a byte order mark")
+	}
+	// Files that were joined have byte order marks in the middle.
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text)), nil
+}
+
+func (l *list) add(host profile.Host) error {
+	if l.mentions++; l.mentions > maxMentions {
+		return bad("name each host once, with slots=N", "hosts are named more than %d times in all", maxMentions)
+	}
+	key := strings.ToLower(host.Name)
+	i, known := l.index[key]
+	switch {
+	case !known && len(l.hosts) == MaxHosts:
+		return tooManyHosts()
+	case !known:
+		l.index[key] = len(l.hosts)
+		l.hosts = append(l.hosts, host)
+	case l.hosts[i].User != host.User || l.hosts[i].Port != host.Port:
+		return bad("give the same each time; if these are two machines, give each an alias in ~/.ssh/config",
+			"%s is listed again with another user or port", host.Name)
+	case l.hosts[i].Slots+host.Slots > maxSlots:
+		return bad("name each host once, with slots=N", "%s has more than %d slots", host.Name, maxSlots)
+	default:
+		l.hosts[i].Slots += host.Slots
+	}
+	return nil
+}
+
+func tooManyHosts() error {
+	return bad("check the ranges, or profile the cluster in parts", "more than the limit of %d hosts", MaxHosts)
+}
+
+func bad(hint, format string, args ...any) error {
+	return &profile.InputError{Err: fmt.Errorf(format, args...), Hint: hint}
+}

@@ -1,0 +1,172 @@
+package profile
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// The limits of one import keep it within a few GB of memory.
+const (
+	maxImportBytes   = 512 << 20 // of one file
+	maxImportTimings = 5_000_000
+	maxImportHosts   = 16_384
+)
+
+const (
+	splitHint    = "import fewer hosts or sizes"
+	encodingHint = `save the file as "CSV UTF-8"`
+)
+
+// ImportOptions supplies what the imported files do not say.
+type ImportOptions struct {
+	// Version names the build of ape, for the header.
+	Version string
+}
+
+// Import makes one run from CSV files in the form that docs/formats.md describes.
+// The notes tell the user what was left out or changed. A fault in a file is an *InputError.
+func Import(files []string, options ImportOptions) (run *Run, notes []string, err error) {
+	if len(files) == 0 {
+		return nil, nil, badInput("name one or more CSV files", "nothing to import")
+	}
+	now := time.Now().UTC().Truncate(time.Second)
+	im := importer{
+		run:        &Run{Header: Header{Format: Format, Version: options.Version, Started: now}, End: &End{Time: now}},
+		endpoints:  map[string]string{},
+		hosts:      map[string]string{},
+		conditions: map[Conditions]*Conditions{},
+	}
+	for _, file := range files {
+		if err := im.addFile(file); err != nil {
+			return nil, nil, at(file, 0, err)
+		}
+	}
+	return im.run, im.notes, nil
+}
+
+// importer collects timings into a run. It knows no file format: a format's reader feeds it.
+type importer struct {
+	run   *Run
+	notes []string
+	file  string
+	// endpoints maps each spelling met so far to the name in the run.
+	endpoints map[string]string
+	// hosts maps a lower-case name to its first spelling.
+	hosts      map[string]string
+	conditions map[Conditions]*Conditions
+	respelled  bool
+}
+
+func (im *importer) addFile(file string) error {
+	text, err := readText(file)
+	if err != nil {
+		return err
+	}
+	im.file = file
+	im.run.Header.Imported = append(im.run.Header.Imported, filepath.Base(file))
+	return readCSV(text, im)
+}
+
+// readText returns a file's text with "\n" at the end of each line.
+func readText(path string) (string, error) {
+	const hint = "give the path of a CSV file that you can read"
+	tooLarge := badInput(splitHint, "the file is larger than the limit of %d MiB", maxImportBytes>>20)
+	if info, err := os.Stat(path); err == nil && info.Size() > maxImportBytes {
+		return "", tooLarge
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fileError(path, err, hint)
+	}
+	defer func() { _ = file.Close() }()
+	var text strings.Builder
+	limited := &io.LimitedReader{R: file, N: maxImportBytes + 1} // a pipe has no size
+	if _, err := io.Copy(&text, decodeText(limited)); err != nil {
+		return "", fileError(path, err, hint)
+	}
+	switch {
+	case limited.N == 0:
+		return "", tooLarge
+	case strings.Contains(text.String(), "\x00"):
+		return "", badInput(encodingHint, "not plain text: a workbook, an archive, or UTF-16 without a byte order mark")
+	}
+	return strings.ReplaceAll(strings.ReplaceAll(text.String(), "\r\n", "\n"), "\r", "\n"), nil
+}
+
+func (im *importer) note(format string, args ...any) {
+	im.notes = append(im.notes, im.file+": "+fmt.Sprintf(format, args...))
+}
+
+func (im *importer) add(t Timing, conditions Conditions) (err error) {
+	if len(im.run.Timings) == maxImportTimings {
+		return badInput(splitHint, "more than the limit of %d timings", maxImportTimings)
+	}
+	if err := t.check(); err != nil {
+		return badInput("correct or delete the row; if a spreadsheet rounded the times, show more digits and save again", "%w", err)
+	}
+	if t.From, err = im.endpoint(t.From); err != nil {
+		return err
+	}
+	if t.To, err = im.endpoint(t.To); err != nil {
+		return err
+	}
+	t.Conditions = im.share(conditions)
+	im.run.Timings = append(im.run.Timings, t)
+	return nil
+}
+
+func (im *importer) share(c Conditions) *Conditions {
+	shared, known := im.conditions[c]
+	if !known && c != (Conditions{}) {
+		shared = new(c)
+		im.conditions[c] = shared
+	}
+	return shared
+}
+
+// endpoint returns the run's name for an endpoint, and lists its host if that is new.
+func (im *importer) endpoint(spelling string) (string, error) {
+	if name, ok := im.endpoints[spelling]; ok {
+		return name, nil
+	}
+	spelling = strings.Clone(spelling) // or it would keep its whole row in memory
+	host, device, hasDevice := strings.Cut(spelling, "/")
+	switch {
+	case strings.ContainsRune(spelling, unicode.ReplacementChar):
+		return "", badInput(encodingHint, "the name %.80q is not UTF-8", spelling)
+	case strings.ContainsFunc(spelling, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return "", badInput("type the name again", "the name %.80q holds an invisible character", spelling)
+	case host == "" || hasDevice && device == "":
+		return "", badInput("write a host, such as n01, or a device in it, such as n01/gpu0", "%.80q is not an endpoint", spelling)
+	}
+	first, err := im.host(host)
+	if err != nil {
+		return "", err
+	}
+	name := first + spelling[len(host):]
+	im.endpoints[spelling] = name
+	return name, nil
+}
+
+func (im *importer) host(name string) (string, error) {
+	key := strings.ToLower(name)
+	first, known := im.hosts[key]
+	if known {
+		if first != name && !im.respelled {
+			im.respelled = true
+			im.note("names that differ only in letter case are one host, such as %.80q and %.80q", first, name)
+		}
+		return first, nil
+	}
+	if len(im.hosts) == maxImportHosts {
+		return "", badInput(splitHint, "more than the limit of %d hosts", maxImportHosts)
+	}
+	im.hosts[key] = name
+	im.run.Header.Hosts = append(im.run.Header.Hosts, Host{Name: name})
+	return name, nil
+}
