@@ -1,0 +1,179 @@
+package report
+
+import (
+	"cmp"
+	"io"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+
+	"ape/model"
+	"ape/profile"
+)
+
+// defaultPairMetricsLimit keeps the per-pair series, which grow with the square of the hosts, near 20,000.
+const defaultPairMetricsLimit = 64
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("ape_"+name, help, labels, nil)
+}
+
+var (
+	runInfo     = describe("run_info", "Always 1. The labels say what the run measured with.", "version", "transport", "library")
+	runStart    = describe("run_start_timestamp_seconds", "When the run started, in Unix time.")
+	runDuration = describe("run_duration_seconds", "How long the run took.")
+	runComplete = describe("run_complete", "1 if the run reached the end of its plan, 0 if it was interrupted or killed.")
+	runHosts    = describe("run_hosts", "Hosts of the run, by status.", "status")
+	runFindings = describe("run_findings", "Findings of the run, by severity.", "severity")
+
+	hostUp       = describe("host_up", "1 if the host answered, 0 if it failed or the run ended before reaching it.", "host")
+	hostFailed   = describe("host_failed", "1 if the host was tried and failed, else 0.", "host")
+	hostProblems = describe("host_problems", "Findings of severity problem that name the host.", "host")
+	hostMeasures = [measureCount]*prometheus.Desc{
+		latency:    describe("host_latency_seconds", "Transit time of a small message: the median over the host's links.", "host", "direction"),
+		oneMessage: describe("host_message_bandwidth_bytes_per_second", "Size of one large message over its transit time: the median over the host's links.", "host", "direction"),
+		streamed:   describe("host_stream_bandwidth_bytes_per_second", "Bandwidth with many messages in flight: the median over the host's links.", "host", "direction"),
+	}
+
+	linkUp          = describe("link_up", "1 if the link was measured, 0 if it failed while both hosts lived.", "sender", "receiver")
+	linkMessageSize = describe("link_message_size_bytes", "Size of the message behind ape_link_message_bandwidth_bytes_per_second.", "sender", "receiver")
+	linkMeasures    = [measureCount]*prometheus.Desc{
+		latency:    describe("link_latency_seconds", "Transit time of a small message.", "sender", "receiver"),
+		oneMessage: describe("link_message_bandwidth_bytes_per_second", "Size of one large message over its transit time.", "sender", "receiver"),
+		streamed:   describe("link_stream_bandwidth_bytes_per_second", "Bandwidth with many messages in flight.", "sender", "receiver"),
+	}
+)
+
+// collector holds the series of one run. They are worked out once, so a scrape only copies them.
+type collector struct{ series []prometheus.Metric }
+
+func newCollector(run *profile.Run, m *model.Model, o Options) *collector {
+	c := &collector{}
+	links := figuresOf(run, m)
+	c.addRun(run, m)
+	c.addHosts(m)
+	c.addHostFigures(links)
+	if len(m.Hosts) <= cmp.Or(o.PairMetricsLimit, defaultPairMetricsLimit) {
+		c.addLinks(run, links)
+	}
+	return c
+}
+
+// Describe implements prometheus.Collector.
+func (c *collector) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, descs) }
+
+// Collect implements prometheus.Collector.
+func (c *collector) Collect(metrics chan<- prometheus.Metric) {
+	for _, series := range c.series {
+		metrics <- series
+	}
+}
+
+func (c *collector) gauge(desc *prometheus.Desc, value float64, labels ...string) {
+	for i := range labels {
+		labels[i] = strings.ToValidUTF8(labels[i], "\uFFFD") // Prometheus takes nothing else
+	}
+	c.series = append(c.series, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...))
+}
+
+func (c *collector) addRun(run *profile.Run, m *model.Model) {
+	c.gauge(runInfo, 1, run.Header.Version, string(m.Transport), m.Library)
+	c.gauge(runComplete, oneIf(m.Complete))
+	if !m.Started.IsZero() && !isImported(run) {
+		c.gauge(runStart, float64(m.Started.Unix()))
+	}
+	if took, known := durationOf(run); known {
+		c.gauge(runDuration, took.Seconds())
+	}
+	for _, status := range []model.Status{model.StatusOK, model.StatusFailed, model.StatusUnmeasured} {
+		c.gauge(runHosts, float64(len(hostsWith(m, status))), string(status))
+	}
+	findings := map[model.Severity]float64{model.Problem: 0, model.Note: 0}
+	for _, f := range m.Findings {
+		findings[f.Severity]++
+	}
+	for severity, count := range findings {
+		c.gauge(runFindings, count, string(severity))
+	}
+}
+
+func (c *collector) addHosts(m *model.Model) {
+	problems := map[string]float64{}
+	for _, f := range m.Findings {
+		for _, host := range f.Hosts {
+			problems[host] += oneIf(f.Severity == model.Problem)
+		}
+	}
+	for _, host := range m.Hosts {
+		c.gauge(hostUp, oneIf(host.Status == model.StatusOK), host.Name)
+		c.gauge(hostFailed, oneIf(host.Status == model.StatusFailed), host.Name)
+		c.gauge(hostProblems, problems[host.Name], host.Name)
+	}
+}
+
+func (c *collector) addHostFigures(links []linkFigures) {
+	type side struct{ host, direction string }
+	sides := map[side][]linkFigures{}
+	for _, link := range links {
+		ends := []side{{link.From, "out"}, {link.To, "in"}}
+		if link.withinHost() {
+			ends = []side{{link.From, "within"}}
+		}
+		for _, end := range ends {
+			sides[end] = append(sides[end], link)
+		}
+	}
+	for side, links := range sides {
+		for what, desc := range hostMeasures {
+			if t := tallyOf(links, measure(what)); t.count > 0 {
+				c.gauge(desc, t.median, side.host, side.direction)
+			}
+		}
+	}
+}
+
+func (c *collector) addLinks(run *profile.Run, links []linkFigures) {
+	up := map[pair]bool{}
+	for _, link := range links {
+		up[pair{link.From, link.To}] = true
+		for what, f := range link.figures {
+			if f.known() {
+				c.gauge(linkMeasures[what], f.value, link.From, link.To)
+			}
+		}
+		if f := link.figures[oneMessage]; f.known() {
+			c.gauge(linkMessageSize, float64(f.bytes), link.From, link.To)
+		}
+	}
+	for link := range failedLinks(run) {
+		up[link] = false
+	}
+	for link, isUp := range up {
+		c.gauge(linkUp, oneIf(isUp), link.from, link.to)
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func writeMetrics(w io.Writer, run *profile.Run, m *model.Model, o Options) error {
+	registry := prometheus.NewRegistry()
+	if err := registry.Register(newCollector(run, m, o)); err != nil {
+		return err
+	}
+	families, err := registry.Gather()
+	if err != nil {
+		return err
+	}
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return err
+		}
+	}
+	return nil
+}

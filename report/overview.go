@@ -1,0 +1,168 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"ape/model"
+	"ape/profile"
+)
+
+// overview is the report's first screen, and all of the terminal summary.
+type overview struct {
+	Verdict  verdict
+	Facts    []fact
+	Scopes   []scope
+	Findings []model.Finding
+	Notices  []remark
+	Warnings []remark
+}
+
+// fact is a labelled line of text.
+type fact struct{ Label, Value string }
+
+// scope holds the headline figures between hosts, or within one.
+type scope struct {
+	Name      string
+	Headlines []headline
+}
+
+// headline is one measure over a scope's links. Median is empty if it was not measured.
+type headline struct {
+	Name, Median, Sizes, Range, Absent string
+}
+
+// remark is a message with the hosts or links that it was said of.
+type remark struct {
+	Message  string
+	Subjects []string
+}
+
+// About names the first few subjects.
+func (r remark) About() string { return someNames(r.Subjects, 3) }
+
+func overviewOf(run *profile.Run, m *model.Model, links []linkFigures) overview {
+	o := overview{Verdict: verdictOf(run, m), Facts: factsOf(run, m, links), Findings: ranked(m.Findings)}
+	between, within := splitByScope(links)
+	if len(between) > 0 {
+		o.Scopes = append(o.Scopes, scope{"Between hosts", headlinesOf(between, "link")})
+	}
+	if len(within) > 0 {
+		o.Scopes = append(o.Scopes, scope{"Within a host", headlinesOf(within, "host")})
+	}
+	var notices, warnings remarks
+	for _, n := range run.Notices {
+		notices.add(n.Message, n.Host)
+	}
+	for _, link := range links {
+		if link.Warning != "" {
+			warnings.add(link.Warning, link.From+" → "+link.To)
+		}
+	}
+	o.Notices, o.Warnings = notices.list, warnings.list
+	return o
+}
+
+// remarks folds equal messages together, in the order they were first seen.
+type remarks struct {
+	list  []remark
+	index map[string]int
+}
+
+func (r *remarks) add(message, subject string) {
+	i, seen := r.index[message]
+	if !seen {
+		if r.index == nil {
+			r.index = map[string]int{}
+		}
+		i = len(r.list)
+		r.index[message] = i
+		r.list = append(r.list, remark{Message: message})
+	}
+	if subject != "" {
+		r.list[i].Subjects = append(r.list[i].Subjects, subject)
+	}
+}
+
+// ranked puts problems before notes, and otherwise keeps the model's order.
+func ranked(findings []model.Finding) []model.Finding {
+	rank := map[model.Severity]int{model.Problem: -1}
+	return slices.SortedStableFunc(slices.Values(findings), func(a, b model.Finding) int {
+		return cmp.Compare(rank[a.Severity], rank[b.Severity])
+	})
+}
+
+func headlinesOf(links []linkFigures, noun string) []headline {
+	var headlines []headline
+	for what, info := range measures {
+		h := headline{Name: info.name, Absent: info.absent}
+		if t := tallyOf(links, measure(what)); t.count > 0 {
+			h.Median, h.Sizes, h.Range = info.format(t.median), t.sizes(), counted(t.count, noun)
+			if t.count > 1 {
+				h.Range = span(info.format(t.low), info.format(t.high)) + " over " + h.Range
+			}
+		}
+		headlines = append(headlines, h)
+	}
+	return headlines
+}
+
+func factsOf(run *profile.Run, m *model.Model, links []linkFigures) []fact {
+	hosts := fmt.Sprintf("%d of %d answered", len(hostsWith(m, model.StatusOK)), len(m.Hosts))
+	if isImported(run) {
+		hosts = fmt.Sprintf("%d in the data", len(m.Hosts))
+	}
+	facts := []fact{{"Hosts", hosts}}
+	if n := len(m.Hosts); n > 1 {
+		between, _ := splitByScope(links)
+		facts = append(facts, fact{"Links", fmt.Sprintf("%d of %d measured", len(between), n*(n-1))})
+	}
+	if len(links) > 0 {
+		facts = append(facts, fact{"Transport", transportOf(m)})
+	}
+	if isImported(run) {
+		return append(facts, fact{"Imported from", someNames(run.Header.Imported, 3)})
+	}
+	if took, known := durationOf(run); known {
+		facts = append(facts, fact{"Took", roundDuration(took).String()})
+	}
+	return facts
+}
+
+func transportOf(m *model.Model) string {
+	transport := cmp.Or(strings.ToUpper(string(m.Transport)), "not recorded")
+	if m.Library == "" {
+		return transport
+	}
+	return transport + " (" + m.Library + ")"
+}
+
+func isImported(run *profile.Run) bool { return len(run.Header.Imported) > 0 }
+
+// durationOf is unknown for an import, whose times are those of the import itself.
+func durationOf(run *profile.Run) (took time.Duration, known bool) {
+	if run.End == nil || isImported(run) || run.Header.Started.IsZero() || run.End.Time.Before(run.Header.Started) {
+		return 0, false
+	}
+	return run.End.Time.Sub(run.Header.Started), true
+}
+
+func roundDuration(d time.Duration) time.Duration {
+	if d < time.Second {
+		return d.Round(time.Millisecond)
+	}
+	return d.Round(time.Second)
+}
+
+func hostsWith(m *model.Model, status model.Status) []string {
+	var names []string
+	for _, host := range m.Hosts {
+		if host.Status == status {
+			names = append(names, host.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,92 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"ape/model"
+	"ape/profile"
+)
+
+// How many items of each list the summary prints, so that it fits a terminal. The report has them all.
+const (
+	findingsShown = 8
+	noticesShown  = 5
+	warningsShown = 3
+)
+
+// Summary writes a short account of the run for a terminal, free of control characters.
+func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
+	o := overviewOf(run, m, figuresOf(run, m))
+	var s summary
+	s.line("%s", o.Verdict.Sentence)
+	if o.Verdict.Caveat != "" {
+		s.line("%s", o.Verdict.Caveat)
+	}
+	s.line("")
+	for _, f := range o.Facts {
+		s.line("%-14s %s", f.Label, f.Value)
+	}
+	for _, scope := range o.Scopes {
+		s.scope(scope)
+	}
+	var findings []string
+	for _, f := range o.Findings {
+		findings = append(findings, string(f.Severity)+": "+f.Message)
+	}
+	s.list("Findings", findings, findingsShown)
+	s.list("Notices", remarkLines(o.Notices), noticesShown)
+	s.list("Curves to trust less", remarkLines(o.Warnings), warningsShown)
+	_, err := io.WriteString(w, s.text.String())
+	return err
+}
+
+type summary struct{ text strings.Builder }
+
+// line indents what follows a newline, so remote text cannot pass for a line of ape's own.
+func (s *summary) line(format string, args ...any) {
+	text := strings.TrimRight(printable(fmt.Sprintf(format, args...)), " \n")
+	s.text.WriteString(strings.ReplaceAll(text, "\n", "\n    ") + "\n")
+}
+
+func (s *summary) scope(scope scope) {
+	s.line("")
+	s.line("%s (median, range)", scope.Name)
+	width := 0
+	for _, h := range scope.Headlines {
+		width = max(width, len(h.Name+" at "+h.Sizes))
+	}
+	for _, h := range scope.Headlines {
+		if h.Median == "" {
+			s.line("  %-*s  not measured", width, h.Name)
+		} else {
+			s.line("  %-*s  %-10s  %s", width, h.Name+" at "+h.Sizes, h.Median, h.Range)
+		}
+	}
+}
+
+func (s *summary) list(title string, items []string, limit int) {
+	if len(items) == 0 {
+		return
+	}
+	s.line("")
+	s.line("%s", title)
+	for _, item := range items[:min(limit, len(items))] {
+		s.line("  %s", item)
+	}
+	if len(items) > limit {
+		s.line("  and %d more in the report", len(items)-limit)
+	}
+}
+
+func remarkLines(remarks []remark) []string {
+	lines := make([]string, len(remarks))
+	for i, r := range remarks {
+		lines[i] = r.Message
+		if len(r.Subjects) > 0 {
+			lines[i] = r.About() + ": " + r.Message
+		}
+	}
+	return lines
+}
