@@ -1,13 +1,82 @@
 package report
 
 import (
+	"embed"
 	"html/template"
 	"io"
+	"strings"
 
 	"ape/model"
 	"ape/profile"
 )
 
+// assets holds a template for each section of the page, with its style sheet and script.
+//
+//go:embed assets
+var assets embed.FS
+
+// page is what assets/page.html shows: one field for each section.
+type page struct {
+	Title, Started, Version string
+
+	Overview  overview
+	Hosts     []model.Host
+	Network   network
+	Inventory inventory
+}
+
 func writeHTML(w io.Writer, run *profile.Run, m *model.Model) error {
-	return template.Must(template.New("").Parse("<!doctype html><title>ape</title><h1>{{.Sentence}}</h1>")).Execute(w, verdictOf(run, m))
+	templates, err := template.New("page.html").Funcs(template.FuncMap{
+		"text": readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
+	}).ParseFS(assets, "assets/*.html")
+	if err != nil {
+		return err
+	}
+	links := figuresOf(run, m)
+	p := page{
+		Title:     counted(len(m.Hosts), "host"),
+		Version:   run.Header.Version,
+		Overview:  overviewOf(run, m, links),
+		Hosts:     hostsInGroupOrder(m),
+		Network:   networkOf(run, m, links),
+		Inventory: inventoryOf(run, m),
+	}
+	if !m.Started.IsZero() {
+		p.Started = m.Started.UTC().Format("2 January 2006, 15:04 MST")
+	}
+	return templates.Execute(w, p)
+}
+
+// readAsset returns an embedded file as trusted content. Nothing from a run may take this path.
+func readAsset[T ~string](name string) (T, error) {
+	content, err := assets.ReadFile("assets/" + name)
+	return T(strings.TrimSpace(string(content))), err
+}
+
+// hostsInGroupOrder puts the hosts of a group side by side, and those of no group last.
+func hostsInGroupOrder(m *model.Model) []model.Host {
+	// One group resolves nothing, so failed hosts keep their place in the list.
+	if len(m.Groups) < 2 {
+		return m.Hosts
+	}
+	left := map[string]model.Host{}
+	for _, host := range m.Hosts {
+		left[host.Name] = host
+	}
+	var ordered []model.Host
+	take := func(name string) {
+		if host, ok := left[name]; ok {
+			ordered = append(ordered, host)
+			delete(left, name)
+		}
+	}
+	for _, group := range m.Groups {
+		for _, name := range group.Hosts {
+			take(name)
+		}
+	}
+	for _, host := range m.Hosts {
+		take(host.Name)
+	}
+	return ordered
 }

@@ -1,0 +1,120 @@
+// One link: its figures, and its samples against its fit on log axes.
+"use strict";
+
+// fitted follows the model's formula: a segment's line, and a straight line between two segments.
+function fitted(segments, bytes) {
+  const on = ([, , intercept, slope], n) => intercept + slope * n;
+  const i = segments.findIndex(([, last]) => bytes <= last);
+  const segment = segments.at(i);
+  if (i <= 0 || bytes >= segment[0]) return on(segment, bytes);
+  const [start, end] = [segments[i - 1][1], segment[0]];
+  const share = (bytes - start) / (end - start);
+  return on(segments[i - 1], start) * (1 - share) + on(segment, end) * share;
+}
+
+// logRange gives an axis whose ticks are whole powers of base.
+function logRange(values, base) {
+  const power = (value) => Math.log(value) / Math.log(base);
+  const low = Math.floor(power(Math.min(...values)) + 1e-9);
+  const high = Math.max(Math.ceil(power(Math.max(...values)) - 1e-9), low + 1);
+  return { logBase: base, min: base ** low, max: base ** high, interval: 1 };
+}
+
+class LinkPanel {
+  constructor(network, onPick) {
+    this.network = network;
+    this.chart = echarts.init(byId("link-chart"), null, { renderer: "svg" });
+    this.pickers = [byId("link-from"), byId("link-to")];
+    for (const picker of this.pickers) {
+      picker.append(...network.hosts.map((host, i) => new Option(host.name, i)));
+      picker.addEventListener("change", () => onPick(...this.pickers.map((p) => p.selectedIndex)));
+    }
+    tabs(document.querySelector("#link .tabs"), 0, (tab) => { this.asRate = tab === 1; this.draw(); });
+    onRestyle(byId("link"), () => this.draw());
+  }
+
+  select(from, to) {
+    [this.pickers[0].selectedIndex, this.pickers[1].selectedIndex] = [from, to];
+    this.link = this.network.link(from, to);
+    byId("link-title").textContent = this.network.title(from, to);
+    byId("link-note").textContent = this.note(from, to);
+    byId("link-figures").replaceChildren(...(this.link?.figures ?? []).map((figure, i) => this.figure(figure, this.network.heatMaps[i])));
+    byId("link-samples").replaceChildren(...(this.link?.points ?? []).map((point) => element("tr", ...this.sampleText(point).map((text) => element("td", text)))));
+    this.draw();
+  }
+
+  note(from, to) {
+    if (this.link?.failed) return `This link failed: ${this.link.error ?? ""}`;
+    if (this.link) return this.link.warning ?? "";
+    const failed = [from, to].map((i) => this.network.hosts[i]).find((host) => host.status === "failed");
+    return failed ? `Not measured, because ${failed.name} failed: ${failed.error ?? ""}` : "This run did not measure this link.";
+  }
+
+  figure([value, bytes], { name, isRate }) {
+    const shown = value ? [format(value, isRate ? UNITS.rate : UNITS.seconds), element("small", `at ${format(bytes, UNITS.bytes)}`)] : ["not measured"];
+    return element("div", element("dt", name), element("dd", ...shown));
+  }
+
+  sampleText([bytes, seconds, low, high]) {
+    const time = (value) => format(value, UNITS.seconds);
+    const { segments } = this.link;
+    return [format(bytes, UNITS.bytes), time(seconds), low && low < high ? `${time(low)} to ${time(high)}` : "unknown", segments ? time(fitted(segments, bytes)) : "none"];
+  }
+
+  height(bytes, seconds) { return this.asRate ? bytes / seconds : seconds; }
+
+  draw() {
+    const points = (this.link?.points ?? []).filter(([bytes]) => bytes > 0); // a log axis has no zero
+    byId("link-curve").hidden = points.length === 0;
+    if (points.length === 0) return;
+    const samples = points.map(([bytes, ...times]) => [bytes, ...times.map((time) => this.height(bytes, time || times[0]))]);
+    const fit = this.fitLine(points[0][0], points.at(-1)[0]);
+    const narrow = byId("link-chart").clientWidth < 460;
+    this.chart.resize();
+    this.chart.setOption(this.network.linkChart, { notMerge: true });
+    this.chart.setOption({
+      grid: { left: 66, right: 28, top: 20, bottom: 46 },
+      xAxis: this.axis(logRange(points.map(([bytes]) => bytes), points.at(-1)[0] / points[0][0] > 4096 && narrow ? 32 : 4), UNITS.bytes),
+      yAxis: this.axis(logRange([...samples, ...fit].flatMap((row) => row.slice(1)), 10), this.asRate ? UNITS.rate : UNITS.seconds),
+      tooltip: tooltip(({ dataIndex }) => {
+        const [size, median, interval, fitText] = this.sampleText(points[dataIndex]);
+        return [size, `median ${median}, ${format(points[dataIndex][0] / points[dataIndex][1], UNITS.rate)}`, `interval ${interval}`, `fit ${fitText}`];
+      }),
+      series: [
+        { data: fit, silent: true, lineStyle: { color: colour("accent"), width: 2.5 } },
+        { data: samples.map((row) => row.slice(0, 2)), symbolSize: 6, z: 4, itemStyle: { color: colour("ink"), opacity: 1 } },
+        this.intervalBars(samples.filter(([, , low, high]) => low !== high)),
+      ],
+    });
+  }
+
+  // fitLine takes many short steps, since a straight line bends on log axes.
+  fitLine(first, last) {
+    const { segments } = this.link;
+    if (!segments || first === last) return [];
+    const steps = 160;
+    const sizes = Array.from({ length: steps + 1 }, (_, i) => first * (last / first) ** (i / steps));
+    const joints = segments.flatMap((segment) => segment.slice(0, 2)).filter((bytes) => bytes >= first);
+    return [...sizes, ...joints].sort((a, b) => a - b).map((bytes) => [bytes, this.height(bytes, fitted(segments, bytes))]).filter(([, y]) => y > 0);
+  }
+
+  axis(range, units) {
+    return {
+      ...range, axisLine: { show: false }, axisTick: { show: false },
+      splitLine: { show: true, lineStyle: { color: colour("soft") } }, nameTextStyle: { color: colour("muted") },
+      axisLabel: { color: colour("muted"), hideOverlap: true, padding: [0, 4], formatter: (value) => format(value, units) },
+    };
+  }
+
+  intervalBars(data) {
+    const style = { stroke: colour("muted"), lineWidth: 1.2, fill: "none" };
+    return {
+      type: "custom", data, silent: true, z: 3, encode: { x: 0, y: [2, 3] },
+      renderItem(_, api) {
+        const [[x, low], [, high]] = [2, 3].map((i) => api.coord([api.value(0), api.value(i)]));
+        const points = [[x - 4, low], [x + 4, low], [x, low], [x, high], [x - 4, high], [x + 4, high]];
+        return { type: "polyline", shape: { points }, style };
+      },
+    };
+  }
+}
