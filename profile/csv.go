@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // csvTable turns the rows under a header into timings.
@@ -78,16 +80,16 @@ func (t *csvTable) readRow(row []string, im *importer) error {
 		return badInput("delete the row, or its #", "a row of data starts with #, so it may be a comment")
 	}
 	return im.add(timing, Conditions{
-		Transport: Transport(strings.ToLower(t.text(row, colTransport))),
-		Library:   t.text(row, colLibrary),
-		Memory:    Memory(strings.ToLower(t.text(row, colMemory))),
+		Transport: Transport(strings.ToLower(t.label(row, colTransport))),
+		Library:   t.label(row, colLibrary),
+		Memory:    Memory(strings.ToLower(t.label(row, colMemory))),
 	})
 }
 
-// holdsNoData reports a comment, or the header again where files were joined.
+// holdsNoData reports a comment, a Markdown fence, or the header again where files were joined.
 func (t *csvTable) holdsNoData(row []string) bool {
 	isComment := strings.HasPrefix(row[0], "#") && len(trimEmptyCells(row)) < len(t.names)
-	return isComment || slices.Equal(headerNames(row), t.names)
+	return isComment || row[0] == "```" || slices.Equal(headerNames(row), t.names)
 }
 
 func (t *csvTable) timing(row []string) (Timing, error) {
@@ -116,6 +118,11 @@ func (t *csvTable) timing(row []string) (Timing, error) {
 		}
 	}
 	return timing, nil
+}
+
+// label folds look-alikes such as a no-break space, which would split one set-up into two.
+func (t *csvTable) label(row []string, c column) string {
+	return norm.NFKC.String(t.text(row, c))
 }
 
 // text drops the apostrophe with which the CSV export keeps a cell from running as a formula.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -59,7 +60,8 @@ type importer struct {
 	// hosts maps a lower-case name to its first spelling.
 	hosts      map[string]string
 	conditions map[Conditions]*Conditions
-	respelled  bool
+	// These keep a note from being repeated.
+	respelled, oddTransport bool
 }
 
 func (im *importer) addFile(file string) error {
@@ -69,7 +71,23 @@ func (im *importer) addFile(file string) error {
 	}
 	im.file = file
 	im.run.Header.Imported = append(im.run.Header.Imported, filepath.Base(file))
-	return readCSV(text, im)
+	before := len(im.run.Timings)
+	if err := readCSV(text, im); err != nil {
+		return err
+	}
+	if seemsNotSeconds(im.run.Timings[before:]) {
+		im.note("every time is %g s or more, even for small messages; check that the times are in seconds", slowestPlausible)
+	}
+	return nil
+}
+
+// slowestPlausible is in seconds. No link in a cluster needs this long for a small message,
+// while a table in microseconds has nothing below it.
+const slowestPlausible = 0.1
+
+func seemsNotSeconds(timings []Timing) bool {
+	return slices.ContainsFunc(timings, func(t Timing) bool { return t.Bytes <= 4096 }) &&
+		!slices.ContainsFunc(timings, func(t Timing) bool { return t.Median < slowestPlausible })
 }
 
 // readText returns a file's text with "\n" at the end of each line.
@@ -123,6 +141,10 @@ func (im *importer) add(t Timing, conditions Conditions) (err error) {
 func (im *importer) share(c Conditions) *Conditions {
 	shared, known := im.conditions[c]
 	if !known && c != (Conditions{}) {
+		if c.Transport != "" && c.Transport != MPI && c.Transport != TCP && !im.oddTransport {
+			im.oddTransport = true
+			im.note("kept the transport %.40q, which is neither mpi nor tcp", c.Transport)
+		}
 		shared = new(c)
 		im.conditions[c] = shared
 	}
