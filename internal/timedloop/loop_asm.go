@@ -9,13 +9,6 @@ import (
 	"unsafe"
 
 	"github.com/ebitengine/purego"
-	"golang.org/x/sys/unix"
-)
-
-// The assembly reads these from go_asm.h.
-const (
-	clockID        = unix.CLOCK_MONOTONIC
-	nanosPerSecond = int64(time.Second)
 )
 
 // routine is set by the assembly to the address of what C would declare as

@@ -20,13 +20,15 @@
 // With the return address and five pushes, this leaves the stack aligned to 16 bytes.
 #define FRAME 112
 
+#define CLOCK_MONOTONIC 1
+
 // NOW leaves the time in AX, in nanoseconds.
 #define NOW \
-	MOVL  $const_clockID, DI \
+	MOVL  $CLOCK_MONOTONIC, DI \
 	LEAQ  SECONDS(SP), SI \
 	MOVQ  CLOCK(SP), AX \
 	CALL  AX \
-	IMUL3Q $const_nanosPerSecond, SECONDS(SP), AX \
+	IMUL3Q $1000000000, SECONDS(SP), AX \
 	ADDQ  NANOS(SP), AX
 
 GLOBL ·routine(SB), NOPTR|RODATA, $8

@@ -20,14 +20,16 @@
 #define SAVED 80
 #define FRAME 160
 
+#define CLOCK_MONOTONIC 1
+
 // NOW leaves the time in R0, in nanoseconds.
 #define NOW \
-	MOVD $const_clockID, R0 \
+	MOVD $CLOCK_MONOTONIC, R0 \
 	ADD  $TIMESPEC, RSP, R1 \
 	MOVD CLOCK(RSP), R9 \
 	CALL (R9) \
 	LDP  TIMESPEC(RSP), (R0, R1) \
-	MOVD $const_nanosPerSecond, R2 \
+	MOVD $1000000000, R2 \
 	MADD R2, R1, R0, R0
 
 GLOBL ·routine(SB), NOPTR|RODATA, $8
