@@ -34,8 +34,8 @@ func eventually(t *testing.T, what string, done func() bool) {
 
 func TestHostsAreSeparate(t *testing.T) {
 	c := Start(t, Spec{Racks: []int{1, 1}, Decoy: true})
-	got := output(t, c.Command("ssh", "n02", "touch /tmp/a /dev/shm/b c; echo $(hostname) $USER $(ls /sys/class/net) $(ip route show default)"))
-	if want := "n02 tester docker0 eth0 lo"; !strings.HasPrefix(got, "n02 tester docker0") || strings.Contains(got, "default") {
+	got := output(t, c.Command("ssh", "n02", "touch /tmp/a /dev/shm/b c; echo $(hostname) $USER $(ls -d /sys/class/net/docker0) $(ip route show default)"))
+	if want := "n02 tester /sys/class/net/docker0"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if got := c.TempFiles("n02"); !slices.Equal(got, []string{"/tmp/a", "/dev/shm/b"}) || len(c.TempFiles("n01")) > 0 {

@@ -44,14 +44,25 @@ func (c *Cluster) SetRate(host string, mbit int, way Direction) {
 	}
 }
 
-// Cut drops all of a host's packets silently.
-func (c *Cluster) Cut(host string) { c.setPortState(host, "0") }
+// Cut drops all of a host's packets silently. Its link stays up.
+func (c *Cluster) Cut(host string) {
+	c.tb.Helper()
+	c.check(run(exec.Command("ip", "-n", c.namespace(fabric), "link", "set", "dev", c.node(host).port(), "nomaster")))
+}
 
 // Heal undoes Cut.
-func (c *Cluster) Heal(host string) { c.setPortState(host, "3") }
+func (c *Cluster) Heal(host string) {
+	c.tb.Helper()
+	var ip batch
+	ip.plug(c.node(host).port(), c.node(host).bridge())
+	c.check(ip.run("ip", "-n", c.namespace(fabric)))
+}
 
-func (c *Cluster) setPortState(host, state string) {
-	c.check(run(exec.Command("ip", "-n", c.namespace(fabric), "link", "set", "dev", c.node(host).port(), "type", "bridge_slave", "state", state)))
+func (n *node) bridge() string {
+	if n.name == Login {
+		return "spine"
+	}
+	return fmt.Sprint("rack", n.rack)
 }
 
 func (c *Cluster) namespace(name string) string { return filepath.Base(c.root) + "-" + name }
@@ -78,12 +89,10 @@ func (c *Cluster) wire() error {
 		n := c.nodes[name]
 		spaces.add("netns add %s", c.namespace(name))
 		ip.cable(n.port(), fmt.Sprintf("name eth0 address %s netns %s", n.mac(), c.namespace(name)))
-		if name == Login {
-			ip.plug(n.port(), "spine")
-			continue
+		ip.plug(n.port(), n.bridge())
+		if name != Login {
+			tc.shape(n.port(), c.spec.LinkMbit)
 		}
-		ip.plug(n.port(), fmt.Sprint("rack", n.rack))
-		tc.shape(n.port(), c.spec.LinkMbit)
 	}
 	return errors.Join(spaces.run("ip"), ip.run("ip", "-n", c.namespace(fabric)), tc.run("tc", "-n", c.namespace(fabric)))
 }
