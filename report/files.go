@@ -48,12 +48,23 @@ func writeFile(dir, name string, write func(io.Writer) error) error {
 	if err := write(&content); err != nil {
 		return fmt.Errorf("make %s: %w", path, err)
 	}
-	// The umask is ignored because node_exporter reads the metrics as another user.
-	err := renameio.WriteFile(path, content.Bytes(), 0o644, renameio.WithStaticPermissions(0o644), renameio.WithTempDir(dir))
-	if err != nil {
+	if err := replace(path, content.Bytes()); err != nil {
 		return fmt.Errorf("write %s: %w\nhint: make room or fix the folder's permissions, then run `ape report` on it", path, err)
 	}
 	return nil
+}
+
+// replace overrides the umask and the old file's mode, because node_exporter reads the metrics as another user.
+func replace(path string, content []byte) error {
+	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0o644), renameio.WithTempDir(filepath.Dir(path)))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	if _, err := file.Write(content); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }
 
 func writeModel(w io.Writer, m *model.Model) error {

@@ -30,7 +30,7 @@ type heatMap struct {
 	Chart chartOptions `json:"chart"`
 }
 
-func heatMapOf(what measure, names []string, index hostIndex, links []linkFigures) heatMap {
+func heatMapOf(what measure, names []string, index hostIndex, links []linkFigures, failed map[pair]string) heatMap {
 	info := measures[what]
 	h := heatMap{Name: info.name, Meaning: info.meaning, IsRate: info.isRate, Absent: info.absent, Factor: minScaleFactor}
 	// Two ranks on one host are many times faster than any link, so they stay off the scale.
@@ -44,7 +44,8 @@ func heatMapOf(what measure, names []string, index hostIndex, links []linkFigure
 	cells := []opts.HeatMapData{}
 	for _, link := range between {
 		row, column, ok := index.cell(pair{link.From, link.To})
-		if f := link.figures[what]; ok && f.known() {
+		_, isFailed := failed[pair{link.From, link.To}]
+		if f := link.figures[what]; ok && f.known() && !isFailed {
 			cells = append(cells, opts.HeatMapData{Value: [3]float64{float64(column), float64(row), h.shade(f.value)}})
 		}
 	}

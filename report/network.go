@@ -36,12 +36,13 @@ func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
 		index[host.Name] = i
 		names = append(names, host.Name)
 	}
-	n.Links = linkDetails(index, links, failedLinks(run))
+	failed := failedLinks(run)
+	n.Links = linkDetails(index, links, failed)
 	if len(n.Links) == 0 {
 		return network{Absent: whyNoLinks(m)}
 	}
 	for what := range measureCount {
-		n.HeatMaps = append(n.HeatMaps, heatMapOf(what, names, index, links))
+		n.HeatMaps = append(n.HeatMaps, heatMapOf(what, names, index, links, failed))
 	}
 	n.LinkChart = linkChart()
 	return n

@@ -102,7 +102,7 @@ class LinkPanel {
     return {
       ...range, axisLine: { show: false }, axisTick: { show: false },
       splitLine: { show: true, lineStyle: { color: colour("soft") } }, nameTextStyle: { color: colour("muted") },
-      axisLabel: { color: colour("muted"), hideOverlap: true, padding: [0, 4], formatter: (value) => format(value, units) },
+      axisLabel: { color: colour("muted"), hideOverlap: true, padding: [0, 4], formatter: (value) => format(value, units, true) },
     };
   }
 

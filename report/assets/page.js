@@ -20,10 +20,12 @@ const UNITS = {
 const threeDigits = (value) => Number(value.toPrecision(3));
 const unitFor = (value, units) => units.findLast(([size]) => threeDigits(value / size) >= 1) ?? units[0];
 
-function format(value, units) {
+// format keeps trailing zeros only for measured figures, where they tell the precision.
+function format(value, units, exact = units === UNITS.bytes) {
   const [size, name] = unitFor(value, units);
   const scaled = value / size;
-  return `${scaled >= 100 ? Math.round(scaled) : threeDigits(scaled)} ${name}`;
+  const digits = threeDigits(scaled) >= 100 ? Math.round(scaled) : scaled.toPrecision(3);
+  return `${exact ? Number(digits) : digits} ${name}`;
 }
 
 // tabs makes one of a group's buttons the pressed one, and reports clicks.

@@ -1,0 +1,122 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"ape/internal/need"
+	"ape/model"
+	"ape/profile"
+)
+
+// browserTimeout only ends a hang. A busy machine can take many seconds to start Chromium.
+const browserTimeout = 3 * time.Minute
+
+func startBrowser(t *testing.T) context.Context {
+	t.Helper()
+	options := []chromedp.ExecAllocatorOption{
+		chromedp.ExecPath(need.Tool(t, "chromium", "apt-get install chromium")),
+		chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WindowSize(1280, 1600),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium will not start as root without it
+	}
+	for _, flag := range []string{"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-dev-shm-usage"} {
+		options = append(options, chromedp.Flag(flag, true))
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), browserTimeout)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func openReport(ctx context.Context, t *testing.T, run *profile.Run) {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, WriteFiles(dir, run, model.Build(run), Options{}))
+	must(t, chromedp.Do(ctx, chromedp.Navigate("file://"+filepath.Join(dir, HTMLName))))
+}
+
+func evaluate[T any](ctx context.Context, t *testing.T, expression string) T {
+	t.Helper()
+	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression))
+	must(t, err)
+	return value
+}
+
+// clickCell clicks with the mouse, and waits for the link panel to follow.
+func clickCell(ctx context.Context, t *testing.T, row, column int) {
+	t.Helper()
+	at := evaluate[[2]float64](ctx, t, fmt.Sprintf(`{
+		const node = byId("heatmap-chart");
+		node.scrollIntoView();
+		const box = node.getBoundingClientRect(), [x, y] = echarts.getInstanceByDom(node).convertToPixel("grid", [%d, %d]);
+		[box.x + x, box.y + y]
+	}`, column, row))
+	must(t, chromedp.Do(ctx, chromedp.MouseEvent("mouseMoved", at[0], at[1]), chromedp.MouseClickXY(at[0], at[1])))
+	_, err := chromedp.Run(ctx, chromedp.Poll[bool](fmt.Sprintf(`byId("link-from").value == %d && byId("link-to").value == %d`, row, column)))
+	must(t, err)
+}
+
+func TestReportInBrowser(t *testing.T) {
+	ctx := startBrowser(t)
+	must(t, chromedp.Do(ctx, chromedp.Navigate("about:blank")))
+	console := chromedp.Console(ctx)
+	runs := sampleRuns()
+
+	for name, run := range runs {
+		openReport(ctx, t, run)
+		drawn := evaluate[bool](ctx, t, `document.querySelectorAll(".tabs button").forEach((tab) => tab.click());
+			document.querySelectorAll("#link-chart svg path").length > 3`)
+		if drawn != (len(run.Timings) > 0) {
+			t.Errorf("%s: chart drawn: %v", name, drawn)
+		}
+	}
+
+	openReport(ctx, t, runs["broken"])
+	contains(t, evaluate[string](ctx, t, `byId("link-title").textContent`), "n03 → ") // the slowest comes first
+	clickCell(ctx, t, 1, 4)
+	contains(t, evaluate[string](ctx, t, `byId("link").innerText`), "n02 → n05", "GB/s", "Message size")
+	clickCell(ctx, t, 0, 7)
+	contains(t, evaluate[string](ctx, t, `byId("link").innerText`), "no reply within 30s")
+	checkFit(ctx, t, runs["broken"])
+
+	openReport(ctx, t, runs["hostile"])
+	clickCell(ctx, t, 1, 0)
+	contains(t, evaluate[string](ctx, t, `byId("link-title").textContent`), hostileName+" → n01")
+	contains(t, evaluate[string](ctx, t, `byId("heatmap-chart").querySelector("b").textContent`), hostileName) // the tooltip
+	contains(t, evaluate[string](ctx, t, `byId("overview").textContent`), "<script>window.hacked=1</script>")
+	if evaluate[bool](ctx, t, `"hacked" in window || document.images.length > 0`) {
+		t.Error("a host's text became markup")
+	}
+
+	// The page's policy turns any request into a console error, so a silent console also means offline.
+	evaluate[bool](ctx, t, `console.log("end"); true`)
+	for message, err := range console {
+		must(t, err)
+		if message.Text == "end" {
+			break
+		}
+		t.Errorf("console: %v", message)
+	}
+}
+
+// checkFit holds the curve that the open page draws against the model's, also between segments.
+func checkFit(ctx context.Context, t *testing.T, run *profile.Run) {
+	t.Helper()
+	link := model.Build(run).Links[1]
+	for _, bytes := range []int64{1, 100, 8192, 12000, 1 << 20} {
+		got := evaluate[float64](ctx, t, fmt.Sprintf(`fitted(JSON.parse(byId("network-data").textContent).links[1].segments, %d)`, bytes))
+		if want := link.At(bytes).Seconds; got < want*0.9999 || got > want*1.0001 {
+			t.Errorf("at %d bytes the page has %v s and the model %v s", bytes, got, want)
+		}
+	}
+}

@@ -1,0 +1,238 @@
+package report
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+
+	"ape/internal/need"
+	"ape/model"
+	"ape/profile"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func contains(t *testing.T, text string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%.3000s", want, text)
+		}
+	}
+}
+
+func lacks(t *testing.T, text string, unwanted ...string) {
+	t.Helper()
+	for _, bad := range unwanted {
+		if strings.Contains(text, bad) {
+			t.Errorf("found %q in:\n%.3000s", bad, text)
+		}
+	}
+}
+
+func summaryOf(t *testing.T, run *profile.Run) string {
+	t.Helper()
+	var out strings.Builder
+	must(t, Summary(&out, run, model.Build(run)))
+	return out.String()
+}
+
+func metricsOf(t *testing.T, run *profile.Run, o Options) string {
+	t.Helper()
+	var out strings.Builder
+	must(t, writeMetrics(&out, run, model.Build(run), o))
+	return out.String()
+}
+
+func TestWriteFiles(t *testing.T) {
+	for name, run := range sampleRuns() {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			must(t, os.WriteFile(filepath.Join(dir, metricsName), nil, 0o600))
+			must(t, WriteFiles(dir, run, model.Build(run), Options{}))
+			entries, err := os.ReadDir(dir)
+			must(t, err)
+			if len(entries) != 3 {
+				t.Errorf("the folder holds %v", entries)
+			}
+			for _, entry := range entries {
+				info, err := entry.Info()
+				must(t, err)
+				if info.Mode().Perm() != 0o644 || info.Size() == 0 {
+					t.Errorf("%s has mode %v and %d bytes", entry.Name(), info.Mode(), info.Size())
+				}
+			}
+			content, err := os.ReadFile(filepath.Join(dir, modelName))
+			must(t, err)
+			var stored struct{ Hosts []model.Host }
+			must(t, json.Unmarshal(content, &stored))
+			if len(stored.Hosts) != len(run.Header.Hosts) {
+				t.Errorf("model.json has the hosts %v", stored.Hosts)
+			}
+		})
+	}
+}
+
+func TestSummary(t *testing.T) {
+	runs := sampleRuns()
+	for name, wanted := range map[string][]string{
+		"one":         {"n01 answered", "Within a host"},
+		"two":         {"Both hosts answered", "MPI (Open MPI 4.1.4)", "Latency at 8 B", "1.20 µs", "300 ns", "12.0 GB/s", "80.0 GB/s", "1m23s"},
+		"eight":       {"All 8 hosts answered", "56 of 56 measured", speedsNotJudged},
+		"down":        {"2 of 2 hosts failed: n01 and n02."},
+		"empty":       {"stopped before it measured anything"},
+		"broken":      {"1 of 8 hosts failed: n06; also 1 problem at n01 and n08.", "7 of 8 answered", "no route to host", "n02: ranks were left unbound"},
+		"interrupted": {"stopped early", "2 of 6 measured"},
+		"imported":    {"Imported timings of 1 link", "50.0 MB/s", "not measured", "times.csv"},
+	} {
+		t.Run(name, func(t *testing.T) { contains(t, summaryOf(t, runs[name]), wanted...) })
+	}
+	t.Log("\n" + summaryOf(t, runs["broken"]))
+}
+
+func TestSummaryKeepsRemoteTextHarmless(t *testing.T) {
+	text := summaryOf(t, sampleRuns()["hostile"])
+	contains(t, text, "denied <script>")
+	lacks(t, text, "\u202e", "\nAll hosts answered")
+	if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) {
+		t.Errorf("a control character in %q", text)
+	}
+}
+
+func TestCSV(t *testing.T) {
+	run := &profile.Run{Header: profile.Header{Hosts: []profile.Host{{Name: "b"}, {Name: "a"}}}}
+	run.Add(transit("=1+1", "'x,y", 0, 1.0/3))
+	run.Add(transit("a", "b", 8, 1e-6))
+	run.Add(profile.Timing{Pattern: profile.Stream, From: "a", To: "b", Bytes: 8, Stats: profile.Stats{Median: 9}})
+	for _, stats := range []profile.Stats{
+		{Median: 2, Low: 1.5, High: 3, Min: 1, P99: 4, Count: 100},
+		{Median: 9, Low: 8, High: 10, Min: 7, Count: 5},
+		{Median: 3, Low: 2, High: 4, Min: 2, P99: 5, Count: 100},
+	} {
+		run.Add(profile.Timing{Pattern: profile.Transit, From: "b", To: "a", Bytes: 8, Stats: stats,
+			Conditions: &profile.Conditions{Transport: profile.TCP, Memory: profile.Pageable, Library: "@lib"}})
+	}
+	var out strings.Builder
+	must(t, CSV(&out, run))
+	const want = `sender,receiver,nbytes,seconds,low,high,min,p99,count,memory,transport,library
+b,a,8,3,1.5,10,1,,205,pageable,tcp,'@lib
+a,b,8,1e-06,,,,,,,,
+'=1+1,"''x,y",0,0.3333333333333333,,,,,,,,
+`
+	if out.String() != want {
+		t.Errorf("got\n%swant\n%s", out.String(), want)
+	}
+}
+
+func TestMetricsPassPromtool(t *testing.T) {
+	promtool := need.Tool(t, "promtool", "apt-get install prometheus")
+	for name, run := range sampleRuns() {
+		check := exec.CommandContext(t.Context(), promtool, "check", "metrics")
+		check.Stdin = strings.NewReader(metricsOf(t, run, Options{}))
+		if out, err := check.CombinedOutput(); err != nil {
+			t.Errorf("%s: %v\n%s", name, err, out)
+		}
+	}
+}
+
+func TestMetricValues(t *testing.T) {
+	run := cluster{hosts: numbered(4), down: []string{"n04"}, slow: "n02"}.run()
+	run.Add(profile.Failure{Host: "n01", Peer: "n03", Cause: profile.CauseStalled})
+	perHost := []string{
+		"ape_run_complete 1\n", "ape_run_duration_seconds 83\n", `ape_run_hosts{status="failed"} 1`,
+		`ape_host_up{host="n01"} 1`, `ape_host_up{host="n04"} 0`, `ape_host_failed{host="n04"} 1`,
+		`ape_host_stream_bandwidth_bytes_per_second{direction="out",host="n02"} 3e+09`,
+		`ape_host_stream_bandwidth_bytes_per_second{direction="in",host="n02"} 1.2e+10`,
+		`ape_host_stream_bandwidth_bytes_per_second{direction="within",host="n02"} 8e+10`,
+	}
+	all := metricsOf(t, run, Options{PairMetricsLimit: 4})
+	contains(t, all, perHost...)
+	contains(t, all, `ape_link_up{receiver="n03",sender="n01"} 0`, `ape_link_latency_seconds{receiver="n02",sender="n01"} 1.2006`)
+	lacks(t, all, `sender="n04"`, `direction="out",host="n04"`)
+
+	limited := metricsOf(t, run, Options{PairMetricsLimit: 3})
+	contains(t, limited, perHost...)
+	lacks(t, limited, "ape_link_")
+
+	lacks(t, metricsOf(t, sampleRuns()["imported"], Options{}), "latency", "stream", "duration", "timestamp")
+}
+
+func TestEveryMetricIsDocumented(t *testing.T) {
+	doc, err := os.ReadFile("../docs/metrics.md")
+	must(t, err)
+	for line := range strings.Lines(metricsOf(t, sampleRuns()["broken"], Options{})) {
+		if strings.HasPrefix(line, "# TYPE ") {
+			contains(t, string(doc), "`"+strings.Fields(line)[2]+"`")
+		}
+	}
+}
+
+func TestShortSweepHasBandwidthUnlessItWasCutShort(t *testing.T) {
+	run := sampleRuns()["interrupted"]
+	if f := figuresOf(run, model.Build(run))[2].figures; f[oneMessage].known() || !f[latency].known() {
+		t.Errorf("a sweep that was cut short has the figures %v", f)
+	}
+	run.End.Interrupted = false
+	if f := figuresOf(run, model.Build(run))[2].figures; f[oneMessage].bytes != 128<<10 {
+		t.Errorf("a sweep that ended by itself has the figures %v", f)
+	}
+}
+
+func TestHeatMapShowsSlowLinksAndNotNoise(t *testing.T) {
+	run := sampleRuns()["broken"]
+	m := model.Build(run)
+	h := networkOf(run, m, figuresOf(run, m)).HeatMaps[streamed]
+	if noise, slow := h.shade(12e9*0.99), h.shade(3e9); math.Abs(noise) > 0.05 || slow < 0.95 {
+		t.Errorf("1%% of noise has the shade %v, and a quarter of the rate %v", noise, slow)
+	}
+	run = sampleRuns()["eight"]
+	m = model.Build(run)
+	if h := networkOf(run, m, figuresOf(run, m)).HeatMaps[streamed]; h.Factor != minScaleFactor {
+		t.Errorf("the diagonal stretched the scale to a factor of %v", h.Factor)
+	}
+}
+
+func TestHostsComeInGroupOrder(t *testing.T) {
+	m := &model.Model{
+		Hosts:  []model.Host{{Name: "a"}, {Name: "down"}, {Name: "b"}, {Name: "c"}},
+		Groups: []model.Group{{Hosts: []string{"a", "c"}}, {Hosts: []string{"b"}}},
+	}
+	if got := hostsInGroupOrder(m); !slices.Equal(got, []model.Host{{Name: "a"}, {Name: "c"}, {Name: "b"}, {Name: "down"}}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestInventoryFoldsLikeHosts(t *testing.T) {
+	run := sampleRuns()["broken"]
+	got := inventoryOf(run, model.Build(run))
+	if len(got.Kinds) != 2 || len(got.Kinds[0].Hosts) != 6 || got.Missing != "n06" {
+		t.Fatalf("got %+v", got)
+	}
+	for _, p := range got.Kinds[1].Parts {
+		if p.Differs != (p.Label == "RDMA") {
+			t.Errorf("the odd host has %+v", p)
+		}
+	}
+}
+
+func TestEmptySectionsSayWhy(t *testing.T) {
+	runs := sampleRuns()
+	for name, want := range map[string]string{
+		"down": "because no host answered", "empty": "before the run stopped", "imported": "do not describe their hosts",
+	} {
+		var out strings.Builder
+		must(t, writeHTML(&out, runs[name], model.Build(runs[name])))
+		contains(t, out.String(), want)
+	}
+}
