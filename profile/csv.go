@@ -80,9 +80,9 @@ func (t *csvTable) readRow(row []string, im *importer) error {
 		return badInput("delete the row, or its #", "a row of data starts with #, so it may be a comment")
 	}
 	return im.add(timing, Conditions{
-		Transport: Transport(strings.ToLower(t.label(row, colTransport))),
-		Library:   t.label(row, colLibrary),
-		Memory:    Memory(strings.ToLower(t.label(row, colMemory))),
+		Transport: Transport(t.keyword(row, colTransport)),
+		Library:   strings.ReplaceAll(t.text(row, colLibrary), "\u00a0", " "),
+		Memory:    Memory(t.keyword(row, colMemory)),
 	})
 }
 
@@ -120,9 +120,9 @@ func (t *csvTable) timing(row []string) (Timing, error) {
 	return timing, nil
 }
 
-// label folds look-alikes such as a no-break space, which would split one set-up into two.
-func (t *csvTable) label(row []string, c column) string {
-	return norm.NFKC.String(t.text(row, c))
+// keyword folds letter case and look-alikes, which would split one set-up into two.
+func (t *csvTable) keyword(row []string, c column) string {
+	return strings.ToLower(norm.NFKC.String(t.text(row, c)))
 }
 
 // text drops the apostrophe with which the CSV export keeps a cell from running as a formula.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -182,6 +183,10 @@ func (d *decoder) addTiming(line *timingLine) error {
 	t.Conditions = conditions
 	t.Pattern = Pattern(d.names.intern(string(t.Pattern)))
 	t.From, t.To = d.names.intern(t.From), d.names.intern(t.To)
+	if n := len(d.run.Timings); n == cap(d.run.Timings) {
+		// append grows a large slice by a quarter, and so would copy a large run five times over.
+		d.run.Timings = slices.Grow(d.run.Timings, n)
+	}
 	d.run.Timings = append(d.run.Timings, t)
 	return nil
 }
