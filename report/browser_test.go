@@ -83,8 +83,9 @@ func TestReportInBrowser(t *testing.T) {
 
 	openReport(ctx, t, runs["broken"])
 	contains(t, evaluate[string](ctx, t, `byId("link-title").textContent`), "n03 → ") // the slowest comes first
+	contains(t, evaluate[string](ctx, t, `byId("overview").innerText`), "slowest: n03 → ")
 	clickCell(ctx, t, 1, 4)
-	contains(t, evaluate[string](ctx, t, `byId("link").innerText`), "n02 → n05", "GB/s", "Message size")
+	contains(t, evaluate[string](ctx, t, `byId("link").innerText`), "n02 → n05", "GB/s", "Message size", "512 B", "32 KiB")
 	clickCell(ctx, t, 0, 7)
 	contains(t, evaluate[string](ctx, t, `byId("link").innerText`), "no reply within 30s")
 	checkFit(ctx, t, runs["broken"])
@@ -94,6 +95,7 @@ func TestReportInBrowser(t *testing.T) {
 	contains(t, evaluate[string](ctx, t, `byId("link-title").textContent`), hostileName+" → n01")
 	contains(t, evaluate[string](ctx, t, `byId("heatmap-chart").querySelector("b").textContent`), hostileName) // the tooltip
 	contains(t, evaluate[string](ctx, t, `byId("overview").textContent`), "<script>window.hacked=1</script>")
+	lacks(t, evaluate[string](ctx, t, `document.body.innerText`), "\u202e", "\x1b")
 	if evaluate[bool](ctx, t, `"hacked" in window || document.images.length > 0`) {
 		t.Error("a host's text became markup")
 	}

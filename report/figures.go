@@ -70,6 +70,13 @@ type linkFigures struct {
 
 func (l linkFigures) withinHost() bool { return l.From == l.To }
 
+func (l linkFigures) name() string {
+	if l.withinHost() {
+		return l.From
+	}
+	return l.From + " → " + l.To
+}
+
 // figuresOf sums up each link from its measured points, so no figure is extrapolated.
 func figuresOf(run *profile.Run, m *model.Model) []linkFigures {
 	streamBytes := map[pair]int64{}

@@ -27,7 +27,8 @@ type page struct {
 
 func writeHTML(w io.Writer, run *profile.Run, m *model.Model) error {
 	templates, err := template.New("page.html").Funcs(template.FuncMap{
-		"text": readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
+		"printable": printable,
+		"text":      readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
 	}).ParseFS(assets, "assets/*.html")
 	if err != nil {
 		return err

@@ -44,7 +44,7 @@ func linkDetails(index hostIndex, links []linkFigures, failed map[pair]string) [
 	}
 	for link, message := range failed {
 		d := byPair[link]
-		d.Failed, d.Error = true, message
+		d.Failed, d.Error = true, printable(message)
 		byPair[link] = d
 	}
 	var details []linkDetail

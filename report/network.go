@@ -30,9 +30,11 @@ func (index hostIndex) cell(link pair) (row, column int, ok bool) {
 }
 
 func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
-	n := network{Hosts: hostsInGroupOrder(m)}
+	var n network
 	index, names := hostIndex{}, []string{}
-	for i, host := range n.Hosts {
+	for i, host := range hostsInGroupOrder(m) {
+		host.Error = printable(host.Error)
+		n.Hosts = append(n.Hosts, host)
 		index[host.Name] = i
 		names = append(names, host.Name)
 	}

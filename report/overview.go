@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"ape/model"
 	"ape/profile"
 )
@@ -32,7 +34,7 @@ type scope struct {
 
 // headline is one measure over a scope's links. Median is empty if it was not measured.
 type headline struct {
-	Name, Median, Sizes, Range, Absent string
+	Name, Median, Sizes, Range, Slowest, Absent string
 }
 
 // remark is a message with the hosts or links that it was said of.
@@ -57,9 +59,10 @@ func overviewOf(run *profile.Run, m *model.Model, links []linkFigures) overview 
 	for _, n := range run.Notices {
 		notices.add(n.Message, n.Host)
 	}
+	failed := failedLinks(run)
 	for _, link := range links {
-		if link.Warning != "" {
-			warnings.add(link.Warning, link.From+" → "+link.To)
+		if _, hasFinding := failed[pair{link.From, link.To}]; link.Warning != "" && !hasFinding {
+			warnings.add(link.Warning, link.name())
 		}
 	}
 	o.Notices, o.Warnings = notices.list, warnings.list
@@ -103,11 +106,25 @@ func headlinesOf(links []linkFigures, noun string) []headline {
 			h.Median, h.Sizes, h.Range = info.format(t.median), t.sizes(), counted(t.count, noun)
 			if t.count > 1 {
 				h.Range = span(info.format(t.low), info.format(t.high)) + " over " + h.Range
+				h.Slowest = slowestOf(links, measure(what), t)
 			}
 		}
 		headlines = append(headlines, h)
 	}
 	return headlines
+}
+
+// slowestOf names the link at the slow end of a tally, unless it is so near the median that noise picked it.
+func slowestOf(links []linkFigures, what measure, t tally) string {
+	const noiseFactor = 1.1
+	worst := t.high
+	if measures[what].isRate {
+		worst = t.low
+	}
+	if max(worst/t.median, t.median/worst) < noiseFactor {
+		return ""
+	}
+	return links[slices.IndexFunc(links, func(l linkFigures) bool { return l.figures[what].value == worst })].name()
 }
 
 func factsOf(run *profile.Run, m *model.Model, links []linkFigures) []fact {
@@ -118,7 +135,7 @@ func factsOf(run *profile.Run, m *model.Model, links []linkFigures) []fact {
 	facts := []fact{{"Hosts", hosts}}
 	if n := len(m.Hosts); n > 1 {
 		between, _ := splitByScope(links)
-		facts = append(facts, fact{"Links", fmt.Sprintf("%d of %d measured", len(between), n*(n-1))})
+		facts = append(facts, fact{"Links", fmt.Sprintf("%s of %s measured", humanize.Comma(int64(len(between))), humanize.Comma(int64(n*(n-1))))})
 	}
 	if len(links) > 0 {
 		facts = append(facts, fact{"Transport", transportOf(m)})

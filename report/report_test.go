@@ -98,7 +98,6 @@ func TestSummary(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { contains(t, summaryOf(t, runs[name]), wanted...) })
 	}
-	t.Log("\n" + summaryOf(t, runs["broken"]))
 }
 
 func TestSummaryKeepsRemoteTextHarmless(t *testing.T) {
@@ -132,6 +131,19 @@ a,b,8,1e-06,,,,,,,,
 `
 	if out.String() != want {
 		t.Errorf("got\n%swant\n%s", out.String(), want)
+	}
+}
+
+func TestCSVSurvivesImport(t *testing.T) {
+	var first, second strings.Builder
+	must(t, CSV(&first, cluster{hosts: []string{"n01", "=n02"}, noise: 0.01}.run()))
+	path := filepath.Join(t.TempDir(), "times.csv")
+	must(t, os.WriteFile(path, []byte(first.String()), 0o600))
+	run, _, err := profile.Import([]string{path}, profile.ImportOptions{})
+	must(t, err)
+	must(t, CSV(&second, run))
+	if first.String() != second.String() {
+		t.Errorf("exported\n%.400s\nand after an import\n%.400s", first.String(), second.String())
 	}
 }
 

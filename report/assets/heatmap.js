@@ -59,20 +59,26 @@ class HeatMap {
   axis(rotate) {
     const { hosts } = this.network;
     const color = (_, i) => colour(hosts[i].status === "failed" ? "bad" : "muted");
-    const interval = Math.ceil((HeatMap.LABEL_FONT + 2) / this.box.cell) - 1;
     return {
       axisLine: { show: false }, axisTick: { show: false },
-      axisLabel: { rotate, color, interval, margin: 6, fontSize: HeatMap.LABEL_FONT, width: this.box.label, overflow: "truncate", ellipsis: "…" },
+      axisLabel: { rotate, color, margin: 6, fontSize: HeatMap.LABEL_FONT, width: this.box.label, overflow: "truncate", ellipsis: "…" },
     };
+  }
+
+  // names thins the labels out where they would overlap, and always keeps the chosen host's.
+  names(chosen) {
+    const step = Math.ceil((HeatMap.LABEL_FONT + 2) / this.box.cell);
+    return { axisLabel: { interval: (i) => (i - chosen) % step === 0 } };
   }
 
   cellStyle() {
     const { cell } = this.box;
+    const fontSize = cell > 80 ? 15 : cell > 48 ? 12 : 10;
     return {
       progressive: 0,
       itemStyle: { borderColor: colour("card"), borderWidth: cell > 24 ? 2 : cell > 6 ? 0.5 : 0 },
       emphasis: { itemStyle: { borderColor: colour("ink"), borderWidth: 1 } },
-      label: { show: cell >= HeatMap.MIN_CELL_WITH_VALUE, fontSize: cell > 80 ? 15 : cell > 48 ? 12 : 10, formatter: ({ value: [to, from] }) => this.cellText(from, to) },
+      label: { show: cell >= HeatMap.MIN_CELL_WITH_VALUE, fontSize, lineHeight: fontSize + 3, formatter: ({ value: [to, from] }) => this.cellText(from, to) },
     };
   }
 
@@ -117,6 +123,8 @@ class HeatMap {
     this.chosen = [from, to];
     const { left, top, cell } = this.box;
     this.chart.setOption({
+      xAxis: this.names(to),
+      yAxis: this.names(from),
       graphic: [{
         id: "chosen", type: "rect", silent: true, z: 10,
         shape: { x: left + to * cell, y: top + from * cell, width: cell, height: cell, r: 2 },

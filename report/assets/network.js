@@ -16,9 +16,9 @@ class Network {
 
   // slowest is the link to show first.
   slowest() {
-    const cells = this.heatMaps[this.firstMeasure].chart.series[0].data ?? [];
-    if (cells.length === 0) return [this.links[0].from, this.links[0].to];
-    const [to, from] = cells.reduce((worst, cell) => (cell.value[2] > worst.value[2] ? cell : worst)).value;
+    const sign = this.heatMaps[this.firstMeasure].isRate ? -1 : 1;
+    const cost = ({ from, to, figures }) => (from !== to && sign * figures[this.firstMeasure][0]) || -Infinity;
+    const { from, to } = this.links.reduce((worst, link) => (cost(link) > cost(worst) ? link : worst));
     return [from, to];
   }
 
