@@ -40,7 +40,7 @@ type NUMANode struct {
 type Interface struct {
 	Name string `json:"name"`
 	Up   bool   `json:"up"`
-	// Physical is false for bridges, veth pairs and other software devices, whose speed means nothing.
+	// Physical is false for software devices. They have a speed only if they stand on hardware, as a bond does.
 	Physical bool `json:"physical"`
 	// Addresses are in CIDR form.
 	Addresses     []string `json:"addresses,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"ape/internal/plain"
 	"ape/model"
 	"ape/profile"
 )
@@ -27,7 +28,7 @@ type page struct {
 
 func writeHTML(w io.Writer, run *profile.Run, m *model.Model) error {
 	templates, err := template.New("page.html").Funcs(template.FuncMap{
-		"printable": printable,
+		"printable": plain.Lines,
 		"text":      readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
 	}).ParseFS(assets, "assets/*.html")
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"ape/internal/plain"
+
 	"github.com/go-echarts/go-echarts/v2/charts"
 	"github.com/go-echarts/go-echarts/v2/opts"
 )
@@ -44,7 +46,7 @@ func linkDetails(index hostIndex, links []linkFigures, failed map[pair]string) [
 	}
 	for link, message := range failed {
 		d := byPair[link]
-		d.Failed, d.Error = true, printable(message)
+		d.Failed, d.Error = true, plain.Lines(message)
 		byPair[link] = d
 	}
 	var details []linkDetail

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"ape/internal/plain"
 	"ape/model"
 	"ape/profile"
 )
@@ -33,7 +34,7 @@ func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
 	var n network
 	index, names := hostIndex{}, []string{}
 	for i, host := range hostsInGroupOrder(m) {
-		host.Error = printable(host.Error)
+		host.Error = plain.Lines(host.Error)
 		n.Hosts = append(n.Hosts, host)
 		index[host.Name] = i
 		names = append(names, host.Name)

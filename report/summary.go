@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"ape/internal/plain"
 	"ape/model"
 	"ape/profile"
 )
@@ -46,7 +47,7 @@ type summary struct{ text strings.Builder }
 
 // line indents what follows a newline, so remote text cannot pass for a line of ape's own.
 func (s *summary) line(format string, args ...any) {
-	text := strings.TrimRight(printable(fmt.Sprintf(format, args...)), " \n")
+	text := strings.TrimRight(plain.Lines(fmt.Sprintf(format, args...)), " \n")
 	s.text.WriteString(strings.ReplaceAll(text, "\n", "\n    ") + "\n")
 }
 

@@ -58,8 +58,27 @@ func (l link) describe(dir tree) profile.Interface {
 		iface.Physical = true
 		iface.BitsPerSecond = interfaceSpeed(dir.text("speed"))
 		iface.NUMANode = numaNode(device)
+	} else if device, ok := hardwareBelow(dir); ok {
+		iface.BitsPerSecond = interfaceSpeed(dir.text("speed"))
+		iface.NUMANode = numaNode(device)
 	}
 	return iface
+}
+
+// hardwareBelow finds a device under a bond, VLAN or bridge, which then has a speed that means something.
+func hardwareBelow(dir tree) (tree, bool) {
+	for _, name := range dir.names() {
+		if !strings.HasPrefix(name, "lower_") {
+			continue
+		}
+		if device, ok := hardware(dir.sub(name)); ok {
+			return device, true
+		}
+		if device, ok := hardwareBelow(dir.sub(name)); ok {
+			return device, true
+		}
+	}
+	return "", false
 }
 
 // interfaceSpeed converts Mbit/s. Drivers write "unknown" as -1, in 16 or 32 bits.

@@ -1,0 +1,64 @@
+// Ape profiles a cluster: what it costs to move bytes on it, how it is wired, and which part is broken.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"ape/probe"
+)
+
+func main() {
+	if role := probe.Role(os.Args); role != nil {
+		if err := role(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(exitFailed)
+		}
+		return
+	}
+	os.Exit(execute(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// execute runs a command line and returns its exit status.
+func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "ape",
+		Short:         "Profile a cluster over SSH, with nothing to install on its hosts",
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.AddCommand(runCommand(), hostsCommand(), reportCommand(), predictCommand(), exportCommand(), importCommand())
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	// What cobra refuses before a command begins is wrong usage.
+	begun := false
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+		begun = err == nil
+		return err
+	}
+	command, err := root.ExecuteC()
+	if err != nil && !begun {
+		err = usageError{fmt.Errorf("%w\nhint: see `%s --help`", err, command.CommandPath())}
+	}
+	return explain(stderr, err)
+}
+
+// interruptible returns a context that ends at the first Ctrl-C or the like. A second one ends the process.
+func interruptible(parent context.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(parent, signals...)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"ape/internal/run"
+	"ape/profile"
+	"ape/report"
+)
+
+func reportCommand() *cobra.Command {
+	var output outputFlags
+	command := &cobra.Command{
+		Use:   "report DIR",
+		Short: "Rebuild a run's model, metrics and report, and print its summary",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			stored, err := profile.Load(args[0])
+			if err != nil {
+				return err
+			}
+			dir := args[0]
+			if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+				dir = filepath.Dir(dir)
+			}
+			return deriveAndPrint(command, dir, stored, output)
+		},
+	}
+	output.add(command)
+	return command
+}
+
+func deriveAndPrint(command *cobra.Command, dir string, stored *profile.Run, output outputFlags) error {
+	result, err := run.Derive(dir, stored, output.report)
+	if err != nil {
+		return err
+	}
+	return printResult(command.OutOrStdout(), dir, result, output)
+}
+
+func printResult(stdout io.Writer, dir string, result *run.Result, output outputFlags) error {
+	if output.json {
+		return json.NewEncoder(stdout).Encode(result.Model)
+	}
+	if err := report.Summary(stdout, result.Run, result.Model); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(stdout, "\nReport: %s\n", filepath.Join(dir, report.HTMLName))
+	return err
+}

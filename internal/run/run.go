@@ -1,0 +1,109 @@
+// Package run joins the stages of a run: hosts, agents, records, model and derived files.
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"ape/model"
+	"ape/probe"
+	"ape/profile"
+	"ape/report"
+	"ape/sshrun"
+)
+
+// Request is a run to make.
+type Request struct {
+	// Hosts is empty for this machine, without SSH.
+	Hosts   []profile.Host
+	Options profile.Options
+	Dir     string
+	Timeout time.Duration
+	SSH     sshrun.Options
+	Report  report.Options
+	// Progress and Notice, if set, are told what happens as it happens.
+	Progress func(probe.Progress)
+	Notice   func(profile.Notice)
+}
+
+// Result is a run with its model.
+type Result struct {
+	Run   *profile.Run
+	Model *model.Model
+}
+
+// Measure makes a run and writes its folder. What was measured is kept however the run ends,
+// so there may be both a result and an error.
+func Measure(ctx context.Context, request Request) (*Result, error) {
+	config := probe.Config{Hosts: request.Hosts, Options: request.Options, Timeout: request.Timeout, Progress: request.Progress}
+	if len(config.Hosts) == 0 {
+		var err error
+		if config.Hosts, err = ThisMachine(); err != nil {
+			return nil, err
+		}
+	} else {
+		ssh := sshrun.New(request.SSH)
+		defer func() { _ = ssh.Close() }()
+		config.Launch = overSSH(ssh)
+	}
+	stored := &profile.Run{Header: profile.Header{
+		Format: profile.Format, Version: Version(), Started: time.Now(), Hosts: config.Hosts, Options: request.Options,
+	}}
+	writer, err := profile.Create(request.Dir, stored.Header)
+	if err != nil {
+		return nil, err
+	}
+	config.Record = func(record profile.Record) error {
+		if err := writer.Write(record); err != nil {
+			return fmt.Errorf("store a result: %w", err)
+		}
+		stored.Add(record)
+		if notice, ok := record.(profile.Notice); ok && request.Notice != nil {
+			request.Notice(notice)
+		}
+		return nil
+	}
+	measureErr := probe.Run(ctx, config)
+	endErr := config.Record(profile.End{Time: time.Now(), Interrupted: measureErr != nil && !errors.Is(measureErr, probe.ErrNoHosts)})
+	result, deriveErr := Derive(request.Dir, stored, request.Report)
+	return result, errors.Join(measureErr, endErr, writer.Close(), deriveErr)
+}
+
+// ThisMachine is the host list of a run that names no hosts.
+func ThisMachine() ([]profile.Host, error) {
+	name, err := os.Hostname()
+	return []profile.Host{{Name: name, Slots: 1}}, err
+}
+
+func overSSH(ssh *sshrun.Launcher) probe.Launcher {
+	return func(ctx context.Context, host profile.Host, args ...string) (probe.Stream, error) {
+		process, err := ssh.Start(ctx, sshrun.Target{Name: host.Name, User: host.User, Port: host.Port}, args...)
+		if err != nil {
+			return nil, err
+		}
+		return process, nil
+	}
+}
+
+// Derive builds a run's model and writes the files that follow from it.
+func Derive(dir string, stored *profile.Run, options report.Options) (*Result, error) {
+	result := &Result{Run: stored, Model: model.Build(stored)}
+	if err := report.WriteFiles(dir, stored, result.Model, options); err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+// NewDir makes an empty folder under parent, named for the time, that no other run can have.
+func NewDir(parent string, now time.Time) (string, error) {
+	base := filepath.Join(parent, now.Format("ape-2006-01-02-150405"))
+	for dir, n := base, 2; ; dir, n = fmt.Sprintf("%s-%d", base, n), n+1 {
+		if err := os.Mkdir(dir, 0o777); !errors.Is(err, os.ErrExist) {
+			return dir, err
+		}
+	}
+}

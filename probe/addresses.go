@@ -1,0 +1,56 @@
+package probe
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"ape/profile"
+)
+
+// address is one way to a host.
+type address struct {
+	ip   netip.Addr
+	port profile.Interface
+}
+
+// candidates lists the addresses at which peers might reach a host, best first: the fastest
+// port, then IPv4, which every MPI launcher takes.
+func candidates(inventory profile.Inventory) []address {
+	var list []address
+	for _, port := range inventory.Interfaces {
+		for _, cidr := range port.Addresses {
+			if prefix, err := netip.ParsePrefix(cidr); err == nil && (prefix.Addr().Is4() || prefix.Addr().IsGlobalUnicast()) {
+				list = append(list, address{prefix.Addr(), port})
+			}
+		}
+	}
+	if len(list) == 0 {
+		// Enough for one machine listed under two names.
+		return []address{{netip.AddrFrom4([4]byte{127, 0, 0, 1}), profile.Interface{Name: "lo"}}}
+	}
+	slices.SortStableFunc(list, func(a, b address) int {
+		return cmp.Or(cmp.Compare(b.port.BitsPerSecond, a.port.BitsPerSecond), cmp.Compare(a.ip.BitLen(), b.ip.BitLen()))
+	})
+	return list
+}
+
+// portNames lists the interfaces that hold the addresses, each once, in order.
+func portNames(addresses []address) []string {
+	var list []string
+	for _, a := range addresses {
+		if !slices.Contains(list, a.port.Name) {
+			list = append(list, a.port.Name)
+		}
+	}
+	return list
+}
+
+// fullPackets is a number of bytes that fills two packets on any of the addresses.
+func fullPackets(addresses []address) int {
+	mtu := 1500
+	for _, a := range addresses {
+		mtu = max(mtu, a.port.MTU)
+	}
+	return 2 * mtu
+}

@@ -1,0 +1,191 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+const (
+	// maxUnexplained is how many jobs in a row may break for no known reason before the run gives up.
+	maxUnexplained = 3
+	// peersBeforeBlame is how many peers a host may fail with, having worked with none, before
+	// the host is blamed. Each such failure costs a timeout.
+	peersBeforeBlame = 3
+	// launcherLag is how long after a rank's end its launcher's own may be reported.
+	launcherLag = 500 * time.Millisecond
+)
+
+type link struct{ from, to int }
+
+// linkHistory is how the steps so far have gone.
+type linkHistory struct {
+	failed map[link]bool
+	// worked holds the hosts that have finished a step with another, and badPeers those they failed with.
+	worked   map[int]bool
+	badPeers map[int]map[int]bool
+	// measured is set by the first timing, after which the transport can no longer change.
+	measured bool
+}
+
+func newLinkHistory() linkHistory {
+	return linkHistory{failed: map[link]bool{}, worked: map[int]bool{}, badPeers: map[int]map[int]bool{}}
+}
+
+func (h *linkHistory) note(s step, measured, finished bool) {
+	h.measured = h.measured || measured
+	if finished && s.from != s.to {
+		h.worked[s.from], h.worked[s.to] = true, true
+	}
+}
+
+// fail rules a link out, and returns those of its hosts that now look to be at fault themselves.
+func (h *linkHistory) fail(s step) (suspects []int) {
+	h.failed[link{s.from, s.to}] = true
+	for _, l := range []link{{s.from, s.to}, {s.to, s.from}} {
+		if h.badPeers[l.from] == nil {
+			h.badPeers[l.from] = map[int]bool{}
+		}
+		h.badPeers[l.from][l.to] = true
+		if !h.worked[l.from] && len(h.badPeers[l.from]) >= peersBeforeBlame {
+			suspects = append(suspects, l.from)
+		}
+	}
+	return suspects
+}
+
+// culprit is the first rank or daemon to have gone, unless that was because the launcher was killed.
+func (j *job) culprit() *loss {
+	j.mu.Lock()
+	first := j.firstLoss
+	j.mu.Unlock()
+	if first == nil || j.transport != profile.MPI {
+		return first
+	}
+	select {
+	case <-j.launcherEnded:
+		if strings.HasPrefix(j.launcher.Error, "signal:") {
+			return nil
+		}
+	case <-time.After(launcherLag):
+	}
+	return first
+}
+
+// launcherOutput is what the launcher printed. Call it once the job is closed.
+func (j *job) launcherOutput() string {
+	if j.transport != profile.MPI {
+		return ""
+	}
+	select {
+	case <-j.launcherEnded:
+		return j.launcher.Output
+	case <-time.After(launcherLag):
+		return ""
+	}
+}
+
+// absentees are the hosts on which no rank started, provided that some did elsewhere.
+func (j *job) absentees() []*host {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var absent []*host
+	for _, h := range j.hosts {
+		if j.members[h].joined == 0 {
+			absent = append(absent, h)
+		}
+	}
+	if len(absent) == len(j.hosts) {
+		return nil
+	}
+	return absent
+}
+
+// blameStart deals with a job that did not start. If it returns nil, another try can do better.
+func (x *executor) blameStart(ctx context.Context, cause error) error {
+	j := x.job
+	allPresent := x.rollCall(ctx, j.hosts)
+	blamed, why := j.absentees(), cause.Error()
+	if culprit := j.culprit(); culprit != nil {
+		blamed, why = []*host{culprit.host}, culprit.why
+	}
+	x.closeJob(ctx)
+	if !allPresent {
+		return nil
+	}
+	why = withOutput(why, j.launcherOutput())
+	what, failure := "the ranks did not start", profile.CauseStalled
+	if j.transport == profile.MPI {
+		what, failure = "MPI did not start", profile.CauseMPI
+	}
+	switch {
+	case j.transport == profile.MPI && x.Options.Transport != string(profile.MPI) && !x.links.measured:
+		if len(blamed) > 0 {
+			what += " on " + names(blamed)
+		}
+		x.notice(profile.SectionNetwork, "Measured over TCP, because %s: %s", what, why)
+		x.transport = profile.TCP
+	case len(blamed) > 0:
+		for _, h := range blamed {
+			x.failHost(h, failure, what+": "+why)
+		}
+	default:
+		return fmt.Errorf("%s: %s\nhint: try a small job of your own on these hosts, or use --transport tcp", what, why)
+	}
+	return nil
+}
+
+// blameBreak deals with a job that broke at work, and closes it. It blames the smallest part that
+// explains the break: a lost host, then a dead or stopped rank, and only then the link.
+func (x *executor) blameBreak(ctx context.Context) error {
+	j := x.job
+	defer x.closeJob(ctx)
+	if !x.rollCall(ctx, j.hosts) {
+		return nil
+	}
+	if culprit := j.culprit(); culprit != nil {
+		x.closeJob(ctx)
+		x.failHost(culprit.host, profile.CauseStalled, withOutput(culprit.why, j.launcherOutput()))
+		return nil
+	}
+	cause := context.Cause(j.healthy)
+	if failed := new(stepError); errors.As(cause, &failed) {
+		x.blameStep(ctx, failed)
+		return nil
+	}
+	if x.unexplained++; x.unexplained < maxUnexplained {
+		return nil
+	}
+	x.closeJob(ctx)
+	return fmt.Errorf("the job broke %d times in a row: %s", maxUnexplained, withOutput(cause.Error(), j.launcherOutput()))
+}
+
+func (x *executor) blameStep(ctx context.Context, failed *stepError) {
+	s := failed.step
+	from, to := x.hosts[s.from], x.hosts[s.to]
+	fromSlot, toSlot := s.slots()
+	if !x.rankAnswers(ctx, from, fromSlot) || !x.rankAnswers(ctx, to, toSlot) {
+		return
+	}
+	x.failLink(from, to, profile.CauseStalled, failed.why)
+	for _, suspect := range x.links.fail(s) {
+		x.failHost(x.hosts[suspect], profile.CauseStalled,
+			fmt.Sprintf("no measurement with it finished, with any of %d peers: %s", peersBeforeBlame, failed.why))
+	}
+}
+
+// rankAnswers fails the host if its rank shows no sign of life.
+func (x *executor) rankAnswers(ctx context.Context, h *host, slot int) bool {
+	patience, cancel := context.WithTimeout(ctx, x.Timeout/3)
+	defer cancel()
+	_, err := h.agent.call(patience, wire.Order{Task: &wire.Task{Slot: slot}}, nil)
+	if err != nil && ctx.Err() == nil {
+		x.failHost(h, profile.CauseStalled, "its rank is stopped or frozen")
+	}
+	return err == nil
+}

@@ -1,0 +1,144 @@
+package probe
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"ape/profile"
+)
+
+// executor runs plans. It keeps a job up, and starts another when that breaks or lacks a host.
+type executor struct {
+	*fleet
+	network   *network
+	transport profile.Transport
+	job       *job
+	// rounds counts those begun, and is the number in their records.
+	rounds int
+	// unexplained counts the jobs in a row that broke with nobody to blame.
+	unexplained int
+
+	mu    sync.Mutex
+	links linkHistory
+}
+
+func newExecutor(f *fleet, n *network, transport profile.Transport) *executor {
+	return &executor{fleet: f, network: n, transport: transport, links: newLinkHistory()}
+}
+
+// run measures each step of a plan, except those that a failure rules out.
+func (x *executor) run(ctx context.Context, stage string, plan []round) error {
+	total := 0
+	for _, r := range plan {
+		total += len(r)
+	}
+	var stepDone func()
+	for len(plan) > 0 && ctx.Err() == nil {
+		var later []round
+		for _, r := range plan {
+			if err := x.ensureJob(ctx, r); err != nil || ctx.Err() != nil {
+				return err
+			}
+			if stepDone == nil {
+				stepDone = x.stage(stage, total)
+			}
+			left, err := x.runRound(ctx, r)
+			if err != nil {
+				return err
+			}
+			for range len(r) - len(left) {
+				stepDone()
+			}
+			if len(left) > 0 {
+				later = append(later, left)
+			}
+		}
+		// What is left needs another set of hosts, or was cut short by another step's failure.
+		if plan = later; len(plan) > 0 && !slices.ContainsFunc(plan[0], x.covers) {
+			x.closeJob(ctx)
+		}
+	}
+	return nil
+}
+
+func (x *executor) possible(s step) bool {
+	from, to := x.hosts[s.from], x.hosts[s.to]
+	return !from.failed.Load() && !to.failed.Load() && x.network.cut(from, to) == "" && !x.links.failed[link{s.from, s.to}]
+}
+
+func (x *executor) covers(s step) bool {
+	return x.job != nil && x.job.members[x.hosts[s.from]] != nil && x.job.members[x.hosts[s.to]] != nil
+}
+
+// ensureJob starts a job for the first possible step of a round, unless one is up.
+func (x *executor) ensureJob(ctx context.Context, r round) error {
+	for x.job == nil && ctx.Err() == nil {
+		first := slices.IndexFunc(r, x.possible)
+		if first < 0 {
+			return nil
+		}
+		var err error
+		if x.job, err = startJob(ctx, x.network, x.transport, x.company(r[first])); err != nil {
+			if err := x.blameStart(ctx, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// company is the hosts for a job that can run s. Under MPI all of them must reach each other.
+func (x *executor) company(s step) []*host {
+	if x.transport == profile.TCP {
+		return x.live()
+	}
+	company := slices.Compact([]*host{x.hosts[s.from], x.hosts[s.to]})
+	for _, h := range x.live() {
+		if !slices.ContainsFunc(company, func(other *host) bool { return other == h || x.network.cut(other, h) != "" }) {
+			company = append(company, h)
+		}
+	}
+	return company
+}
+
+func (x *executor) closeJob(ctx context.Context) {
+	if x.job != nil {
+		x.job.close(ctx)
+		x.job = nil
+	}
+}
+
+// runRound runs the steps that the job covers, and returns those that are still to do.
+func (x *executor) runRound(ctx context.Context, r round) (left round, err error) {
+	var now round
+	for _, s := range r {
+		switch {
+		case !x.possible(s):
+		case x.covers(s):
+			now = append(now, s)
+		default:
+			left = append(left, s)
+		}
+	}
+	if len(now) == 0 {
+		return left, nil
+	}
+	x.rounds++
+	finished := make([]bool, len(now))
+	var group sync.WaitGroup
+	for i, s := range now {
+		group.Go(func() { finished[i] = x.sweep(x.job, s, x.rounds) })
+	}
+	group.Wait()
+	for i, s := range now {
+		if !finished[i] {
+			left = append(left, s)
+		}
+	}
+	if x.job.healthy.Err() != nil {
+		return left, x.blameBreak(ctx)
+	}
+	x.unexplained = 0
+	return left, nil
+}

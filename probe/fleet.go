@@ -1,0 +1,209 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// fleet is the hosts of a run, their agents, and the one way out for records.
+type fleet struct {
+	Config
+	hosts []*host
+	token string
+	abort context.CancelCauseFunc
+
+	mu sync.Mutex
+	// over is set once Run has returned, after which the callbacks must not be used.
+	over bool
+}
+
+type host struct {
+	profile.Host
+	index int
+	// agent is nil if the host could not be reached. Welcome is what it said first.
+	agent *remote
+	wire.Welcome
+	failed atomic.Bool
+}
+
+func newFleet(config Config, abort context.CancelCauseFunc) *fleet {
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	if config.Launch == nil {
+		config.Launch = launchLocal
+	}
+	f := &fleet{Config: config, token: rand.Text(), abort: abort}
+	for i, listed := range config.Hosts {
+		f.hosts = append(f.hosts, &host{Host: listed, index: i})
+	}
+	return f
+}
+
+// onEach does the work for all hosts at once.
+func onEach(hosts []*host, work func(*host)) {
+	var group sync.WaitGroup
+	for _, h := range hosts {
+		group.Go(func() { work(h) })
+	}
+	group.Wait()
+}
+
+func indexes(hosts []*host) []int {
+	list := make([]int, len(hosts))
+	for i, h := range hosts {
+		list[i] = h.index
+	}
+	return list
+}
+
+// names lists some hosts for a message.
+func names(hosts []*host) string {
+	const most = 4
+	var list []string
+	for _, h := range hosts[:min(len(hosts), most)] {
+		list = append(list, h.Name)
+	}
+	if len(hosts) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(list, ", "), len(hosts)-most)
+	}
+	return strings.Join(list, ", ")
+}
+
+func (f *fleet) live() []*host {
+	var live []*host
+	for _, h := range f.hosts {
+		if h.agent != nil && !h.failed.Load() {
+			live = append(live, h)
+		}
+	}
+	return live
+}
+
+func (f *fleet) start(ctx context.Context) {
+	step := f.stage("Reaching hosts", len(f.hosts))
+	onEach(f.hosts, func(h *host) {
+		defer step()
+		if err := f.startAgent(ctx, h); err != nil && ctx.Err() == nil {
+			f.failHost(h, profile.CauseLogin, err.Error())
+		}
+	})
+}
+
+func (f *fleet) startAgent(ctx context.Context, h *host) error {
+	stream, err := f.Launch(ctx, h.Host, wire.RoleKeeper)
+	if err != nil {
+		return err
+	}
+	agent := newRemote(stream, f.Timeout)
+	// The agent spends up to two timeouts on a cold MPI install.
+	ctx, cancel := context.WithTimeoutCause(ctx, 3*f.Timeout, errors.New("it hangs while reading the host's inventory"))
+	defer cancel()
+	reply, err := agent.call(ctx, wire.Order{Hello: &wire.Hello{
+		Token: f.token, Index: h.index, Timeout: f.Timeout,
+		WantMPI: f.Options.Transport != string(profile.TCP), MPIRun: f.Options.MPIRun,
+	}}, nil)
+	if err != nil {
+		agent.close()
+		return fmt.Errorf("the agent did not start: %s", withOutput(err.Error(), stream.Stderr()))
+	}
+	h.agent, h.Welcome = agent, *reply.Welcome
+	h.Inventory.Host = h.Name
+	f.record(h.Inventory)
+	context.AfterFunc(agent.alive, func() { f.noteLoss(h) })
+	return nil
+}
+
+// noteLoss fails a host whose agent has ended by itself.
+func (f *fleet) noteLoss(h *host) {
+	if cause := context.Cause(h.agent.alive); cause != nil && !errors.Is(cause, errDismissed) {
+		f.failHost(h, profile.CauseLost, withOutput(cause.Error(), h.agent.stream.Stderr()))
+	}
+}
+
+// rollCall waits until each host has answered or is known to be lost, and reports whether all answered.
+func (f *fleet) rollCall(ctx context.Context, hosts []*host) bool {
+	var absent atomic.Bool
+	onEach(hosts, func(h *host) {
+		if _, err := h.agent.call(ctx, wire.Order{}, nil); err != nil {
+			absent.Store(true)
+			f.noteLoss(h)
+		}
+	})
+	return !absent.Load()
+}
+
+func (f *fleet) close() {
+	f.mu.Lock()
+	f.over = true
+	f.mu.Unlock()
+	onEach(f.hosts, func(h *host) {
+		if h.agent != nil {
+			h.agent.close()
+		}
+	})
+}
+
+func (f *fleet) record(record profile.Record) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.over {
+		return
+	}
+	if err := f.Record(record); err != nil {
+		f.over = true
+		f.abort(err)
+	}
+}
+
+// stage announces a stage, and returns the function that counts one of its steps as done.
+func (f *fleet) stage(name string, total int) (step func()) {
+	done := -1
+	step = func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if done++; f.Progress != nil && !f.over {
+			f.Progress(Progress{Stage: name, Done: done, Total: total})
+		}
+	}
+	step()
+	return step
+}
+
+// failHost drops a host from the run. Only its first failure counts.
+func (f *fleet) failHost(h *host, cause profile.Cause, why string) {
+	if !h.failed.Swap(true) {
+		f.record(profile.Failure{Time: time.Now(), Host: h.Name, Cause: cause, Error: why})
+	}
+}
+
+func (f *fleet) failLink(from, to *host, cause profile.Cause, why string) {
+	f.record(profile.Failure{Time: time.Now(), Host: from.Name, Peer: to.Name, Cause: cause, Error: why})
+}
+
+func (f *fleet) notice(section profile.Section, format string, args ...any) {
+	f.record(profile.Notice{Section: section, Message: fmt.Sprintf(format, args...)})
+}
+
+// withOutput adds what a process printed to the reason for its failure, less MPI's rows of dashes.
+func withOutput(reason, printed string) string {
+	const most = 600
+	var words []string
+	for word := range strings.FieldsSeq(printed) {
+		if len(strings.Trim(word, "-=*")) > 0 || len(word) < 4 {
+			words = append(words, word)
+		}
+	}
+	if len(words) == 0 {
+		return reason
+	}
+	return fmt.Sprintf("%s: %.*s", reason, most, strings.Join(words, " "))
+}

@@ -1,0 +1,219 @@
+//go:build linux
+
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"ape/probe/internal/inventory"
+	"ape/probe/internal/mpi"
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// job is this host's part of a layout of ranks.
+type job struct {
+	agent *agent
+	// id is the order that opened the job, and that its events answer.
+	id    uint64
+	setup wire.Setup
+	// cores has one CPU per slot, or none if the ranks stay unbound.
+	cores []int
+
+	mu    sync.Mutex
+	ranks []*wire.Master
+}
+
+func (a *agent) swapJob(next *job) *job {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	previous := a.job
+	a.job = next
+	return previous
+}
+
+func (a *agent) currentJob() *job {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.job
+}
+
+func (a *agent) openJob(id uint64, spec wire.Job) {
+	j := &job{agent: a, id: id, setup: wire.Setup{
+		Transport: spec.Transport, Token: a.hello.Token, Index: a.hello.Index, Env: []string{a.tmpdirSetting()},
+	}}
+	if !spec.SharedKernel {
+		allowed := inventory.AllowedCPUs()
+		j.cores = inventory.ChooseCores("/", wire.RanksPerHost, inventory.NodeCPUs(a.inventory, a.portNode(spec), allowed), allowed)
+	}
+	if spec.Transport == profile.MPI {
+		network := mpi.Network{
+			HasRDMA: activeRDMA(a.inventory) != nil, SharedKernel: spec.SharedKernel,
+			Crowded: spec.SharedKernel || len(inventory.AllowedCPUs()) < wire.RanksPerHost, SharedMemory: a.sharedMemory,
+		}
+		if spec.Restrict {
+			network.Interfaces = spec.Interfaces
+		}
+		j.setup.Library = a.mpi.Library
+		j.setup.Env = append(j.setup.Env, a.mpi.RankEnv(network)...)
+	}
+	a.swapJob(j)
+	go j.report(wire.Event{})
+	if spec.Transport == profile.TCP {
+		for range wire.RanksPerHost {
+			go j.watch(startCommand(exec.Command(a.scratch.program(wire.RoleRank), a.scratch.socket())))
+		}
+	}
+}
+
+func activeRDMA(host profile.Inventory) *profile.RDMAPort {
+	var fastest *profile.RDMAPort
+	for i, port := range host.RDMA {
+		if port.Active && (fastest == nil || port.BitsPerSecond > fastest.BitsPerSecond) {
+			fastest = &host.RDMA[i]
+		}
+	}
+	return fastest
+}
+
+// portNode is the NUMA node of the port that the job's traffic should take, or nil if unknown.
+func (a *agent) portNode(spec wire.Job) *int {
+	if port := activeRDMA(a.inventory); port != nil && spec.Transport == profile.MPI {
+		return port.NUMANode
+	}
+	for _, candidate := range a.inventory.Interfaces {
+		if len(spec.Interfaces) > 0 && candidate.Name == spec.Interfaces[0] {
+			return candidate.NUMANode
+		}
+	}
+	return nil
+}
+
+func (j *job) report(event wire.Event) { j.agent.reply(wire.Reply{ID: j.id, Event: &event}) }
+
+// watch reports a rank of ours that fails, with what it printed.
+func (j *job) watch(wait func() (string, error)) {
+	if printed, err := wait(); err != nil {
+		j.report(wire.Event{Gone: cmp.Or(printed, err.Error())})
+	}
+}
+
+func (a *agent) tmpdirSetting() string { return "TMPDIR=" + string(a.scratch) }
+
+func (a *agent) launcherCommand(launch wire.Launch) *exec.Cmd {
+	layout := mpi.Layout{RanksPerHost: wire.RanksPerHost, Relay: a.scratch.program(wire.RoleRelay), Interfaces: launch.Interfaces}
+	for _, host := range launch.Hosts {
+		there := scratch(host.Scratch)
+		layout.Hosts = append(layout.Hosts, mpi.Host{Name: host.Name, Command: []string{there.program(wire.RoleRank), there.socket()}})
+	}
+	return exec.Command(a.mpi.Launcher, a.mpi.Args(layout)...)
+}
+
+// shellCommand runs a line as sshd would. Open MPI writes it for the user's login shell.
+func shellCommand(line string) *exec.Cmd {
+	return exec.Command(cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", line)
+}
+
+var errNoJob = errors.New("the job is over")
+
+// runForJob starts the command before the next order is read, so that a Close cannot miss it.
+func (a *agent) runForJob(id uint64, command *exec.Cmd) {
+	if a.currentJob() == nil {
+		go a.reply(wire.Last(id, errNoJob))
+		return
+	}
+	// The launcher's folder has to exist on every host.
+	command.Dir, command.Env = "/", append(mpi.LauncherEnv(os.Environ()), a.tmpdirSetting())
+	wait := startCommand(command)
+	go func() {
+		printed, err := wait()
+		reply := wire.Last(id, err)
+		reply.Output = printed
+		a.reply(reply)
+	}()
+}
+
+// acceptLocal serves the ranks and relays of this host. Their first message tells which they are.
+func (a *agent) acceptLocal(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			peer := wire.NewMaster(conn)
+			first, err := peer.Receive()
+			switch j := a.currentJob(); {
+			case err != nil || first.Event == nil || j == nil:
+			case first.Event.Relay != nil:
+				j.report(*first.Event)
+				_, _ = peer.Receive() // the relay stands for an ssh, and lasts as long as the job
+			default:
+				j.serveRank(peer)
+			}
+			_ = conn.Close()
+		}()
+	}
+}
+
+func (j *job) serveRank(rank *wire.Master) {
+	j.mu.Lock()
+	slot := len(j.ranks)
+	j.ranks = append(j.ranks, rank)
+	j.mu.Unlock()
+	setup := j.setup
+	if setup.Core = -1; slot < len(j.cores) {
+		setup.Core = j.cores[slot]
+	}
+	j.report(wire.Event{Slot: slot, Joined: true})
+	err := rank.Send(wire.Order{Setup: &setup})
+	for err == nil {
+		var reply wire.Reply
+		switch reply, err = rank.Receive(); {
+		case err != nil:
+		case reply.ID != 0:
+			j.agent.reply(reply)
+		case reply.Ready != nil:
+			j.report(wire.Event{Slot: slot, Ready: reply.Ready})
+		default:
+			j.report(wire.Event{Slot: slot, Gone: reply.Error})
+			return
+		}
+	}
+	j.report(wire.Event{Slot: slot, Gone: "its rank was killed or crashed"})
+}
+
+func (j *job) allRanks() []*wire.Master {
+	if j == nil {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.ranks
+}
+
+// forward hands a task to its rank. If the rank is gone, the job's events say so.
+func (a *agent) forward(order wire.Order) {
+	ranks := a.currentJob().allRanks()
+	if order.Task.Slot >= len(ranks) {
+		go a.reply(wire.Last(order.ID, errNoJob))
+		return
+	}
+	_ = ranks[order.Task.Slot].Send(order)
+}
+
+func (j *job) close(grace time.Duration) {
+	if grace > 0 {
+		for _, rank := range j.allRanks() {
+			_ = rank.Send(wire.Order{Task: &wire.Task{Finish: true}})
+		}
+		awaitDescendants(grace, func(int) {})
+	}
+	killDescendants()
+}

@@ -1,0 +1,95 @@
+//go:build linux
+
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"ape/internal/transcript"
+)
+
+const (
+	// killPatience bounds the wait for killed processes. One stuck in a driver may never go.
+	killPatience = 2 * time.Second
+	// outputGrace lets the last words of a command arrive when a daemon still holds its pipe.
+	outputGrace = 200 * time.Millisecond
+)
+
+// adoptOrphans keeps daemons such as orted among this process's descendants.
+func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// liveDescendants lists the processes below pid that have not exited.
+func liveDescendants(pid int) []int {
+	var live []int
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(text)) {
+			if child, err := strconv.Atoi(field); err == nil && running(child) {
+				live = append(append(live, child), liveDescendants(child)...)
+			}
+		}
+	}
+	return live
+}
+
+func running(pid int) bool {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	stat, err := process.Stat()
+	return err == nil && (stat.State != "Z" || stat.NumThreads > 1)
+}
+
+// awaitDescendants polls until there are none or the time is up, and hands those that remain to each.
+func awaitDescendants(patience time.Duration, each func(pid int)) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		live := liveDescendants(os.Getpid())
+		if len(live) == 0 {
+			return
+		}
+		for _, pid := range live {
+			each(pid)
+		}
+	}
+}
+
+func killDescendants() {
+	awaitDescendants(killPatience, func(pid int) { _ = unix.Kill(pid, unix.SIGKILL) })
+}
+
+// reapAll collects adopted zombies, which a container's init may never do.
+func reapAll() {
+	for {
+		if pid, _ := unix.Wait4(-1, nil, unix.WNOHANG, nil); pid <= 0 {
+			return
+		}
+	}
+}
+
+// startCommand starts a command, and returns a function that waits for it and gives its output.
+func startCommand(command *exec.Cmd) (wait func() (string, error)) {
+	printed := new(transcript.Head)
+	command.Stdout, command.Stderr, command.WaitDelay = printed, printed, outputGrace
+	if err := command.Start(); err != nil {
+		return func() (string, error) { return "", err }
+	}
+	return func() (string, error) {
+		err := command.Wait()
+		if errors.Is(err, exec.ErrWaitDelay) {
+			err = nil
+		}
+		return printed.String(), err
+	}
+}

@@ -1,0 +1,64 @@
+package inventory
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"ape/profile"
+)
+
+// AllowedCPUs lists the CPUs that the calling thread may run on.
+func AllowedCPUs() []int {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(0, &set) != nil {
+		return nil
+	}
+	var cpus []int
+	for cpu := range 8 * int(unsafe.Sizeof(set)) {
+		if set.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
+}
+
+// NodeCPUs lists those of the allowed CPUs that belong to a NUMA node, which may be nil for unknown.
+func NodeCPUs(host profile.Inventory, node *int, allowed []int) []int {
+	for _, candidate := range host.NUMA {
+		if node != nil && candidate.ID == *node {
+			cpus, _ := ParseCPUList(candidate.CPUs)
+			return slices.DeleteFunc(cpus, func(cpu int) bool { return !slices.Contains(allowed, cpu) })
+		}
+	}
+	return nil
+}
+
+// ChooseCores picks count CPUs on separate cores, from the first list that has enough of them.
+// It leaves out the list's first core if it can, since that one tends to serve interrupts.
+// It returns nil if no list has enough.
+func ChooseCores(root string, count int, lists ...[]int) []int {
+	for _, cpus := range lists {
+		if cores := onePerCore(root, cpus); len(cores) > count {
+			return cores[1 : count+1]
+		} else if len(cores) == count {
+			return cores
+		}
+	}
+	return nil
+}
+
+func onePerCore(root string, cpus []int) []int {
+	var chosen []int
+	seen := map[string]bool{}
+	for _, cpu := range cpus {
+		siblings := tree(root).text(fmt.Sprintf("sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
+		if siblings == "" || !seen[siblings] {
+			chosen = append(chosen, cpu)
+		}
+		seen[siblings] = true
+	}
+	return chosen
+}

@@ -1,0 +1,149 @@
+//go:build linux
+
+package mpi
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Layout is a job to launch.
+type Layout struct {
+	// Hosts start with the one that runs the launcher.
+	Hosts        []Host
+	RanksPerHost int
+	// Relay is the program that stands in for ssh.
+	Relay string
+	// Interfaces, if any, are the only ones that the launcher's daemons may use.
+	Interfaces []string
+}
+
+// Host is where some ranks run, and what they run.
+type Host struct {
+	Name    string
+	Command []string
+}
+
+// Args are the launcher's arguments for a layout. Ranks bind themselves, once they know their port.
+func (in *Install) Args(layout Layout) []string {
+	ranks := strconv.Itoa(layout.RanksPerHost)
+	var args []string
+	if in.family == hydra {
+		args = hydraOptions(layout, ranks)
+	} else {
+		args = in.openMPIOptions(layout)
+	}
+	for i, host := range layout.Hosts {
+		if i > 0 {
+			args = append(args, ":")
+		}
+		args = append(args, "-n", ranks)
+		if in.family != hydra {
+			args = append(args, "--host", host.Name+":"+ranks)
+		}
+		args = append(args, host.Command...)
+	}
+	return args
+}
+
+func hydraOptions(layout Layout, ranks string) []string {
+	hosts := make([]string, len(layout.Hosts))
+	for i, host := range layout.Hosts {
+		hosts[i] = host.Name + ":" + ranks
+	}
+	return []string{
+		"-launcher", "ssh", "-launcher-exec", layout.Relay,
+		"-localhost", layout.Hosts[0].Name, "-hosts", strings.Join(hosts, ","), "-wdir", "/",
+	}
+}
+
+func (in *Install) openMPIOptions(layout Layout) []string {
+	mca, plm := "--mca", "plm_rsh"
+	if in.family == openMPI5 {
+		mca, plm = "--prtemca", "plm_ssh"
+	}
+	args := []string{
+		"--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+		mca, plm + "_agent", layout.Relay, mca, plm + "_no_tree_spawn", "1",
+	}
+	if len(layout.Interfaces) > 0 && !in.siteChoosesInterfaces("oob_tcp", "prte") {
+		args = append(args, mca, "oob_tcp_if_include", strings.Join(layout.Interfaces, ","))
+	}
+	return args
+}
+
+var schedulerVariable = regexp.MustCompile(`^(SLURM_|PBS_|LSB_|LSF_|PE_HOSTFILE=|SGE_|PMI_|PMIX_(RANK|NAMESPACE|SERVER))`)
+
+// LauncherEnv hides a batch job from the launcher, which would otherwise take its hosts from there.
+func LauncherEnv(environ []string) []string {
+	return slices.DeleteFunc(slices.Clone(environ), schedulerVariable.MatchString)
+}
+
+// Network is what a rank's library has to be told about its host.
+type Network struct {
+	// Interfaces, if any, are the only ones that connect the hosts.
+	Interfaces []string
+	HasRDMA    bool
+	// SharedKernel is set if a peer that counts as another host could be reached through memory.
+	SharedKernel bool
+	// Crowded is set if ranks may outnumber cores.
+	Crowded bool
+	// SharedMemory is a folder for the library's shared memory files, so that a killed rank leaves none.
+	SharedMemory string
+}
+
+// RankEnv gives the settings for a rank as NAME=value. What the site has set is left alone.
+func (in *Install) RankEnv(network Network) []string {
+	var env []string
+	set := func(name, value string) {
+		if _, chosen := os.LookupEnv(name); !chosen && value != "" {
+			env = append(env, name+"="+value)
+		}
+	}
+	interfaces := strings.Join(network.Interfaces, ",")
+	set("OMPI_MCA_btl_vader_backing_directory", network.SharedMemory)
+	set("OMPI_MCA_btl_sm_backing_directory", network.SharedMemory)
+	if !in.siteChoosesInterfaces("btl_tcp") {
+		set("OMPI_MCA_btl_tcp_if_include", interfaces)
+	}
+	if network.Crowded {
+		set("OMPI_MCA_mpi_yield_when_idle", "1")
+	}
+	if network.HasRDMA {
+		return env // what follows would force TCP
+	}
+	set("UCX_NET_DEVICES", interfaces)
+	if len(network.Interfaces) > 0 {
+		set("FI_TCP_IFACE", network.Interfaces[0])
+	}
+	if network.SharedKernel {
+		set("UCX_TLS", "tcp,self")
+	}
+	return env
+}
+
+// siteChoosesInterfaces reports whether a component's interfaces are set already.
+// Open MPI refuses to start if it is given both a list to include and a list to exclude.
+func (in *Install) siteChoosesInterfaces(components ...string) bool {
+	setting := regexp.MustCompile(`(?m)^\s*(\w+_MCA_)?(` + strings.Join(components, "|") + `)_if_(in|ex)clude\s*=`)
+	if slices.ContainsFunc(os.Environ(), setting.MatchString) {
+		return true
+	}
+	home, _ := os.UserHomeDir()
+	files := []string{
+		filepath.Join(home, ".openmpi/mca-params.conf"),
+		filepath.Join(in.prefix, "etc/openmpi-mca-params.conf"),
+		filepath.Join(in.prefix, "etc/prte-mca-params.conf"),
+	}
+	if in.prefix == "/usr" {
+		files = append(files, "/etc/openmpi/openmpi-mca-params.conf")
+	}
+	return slices.ContainsFunc(files, func(path string) bool {
+		text, _ := os.ReadFile(path)
+		return setting.Match(text)
+	})
+}

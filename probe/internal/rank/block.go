@@ -1,0 +1,127 @@
+//go:build linux
+
+package rank
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"ape/internal/payload"
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// block is a run of like exchanges. The leader decides on each and tells its follower over the path itself.
+// A block with no samples ends the task.
+type block struct {
+	// An exchange is Window messages of Bytes, and one empty reply.
+	Bytes, Window int64
+	// A sample is the time of Batch exchanges.
+	Batch, Samples int64
+}
+
+func (b block) volume() int64 { return b.Bytes * b.Window * b.Batch * b.Samples }
+
+type wrongBytesError struct{ bytes, offset int64 }
+
+func (e *wrongBytesError) Error() string {
+	return fmt.Sprintf("a message of %d bytes arrived changed, from byte %d on", e.bytes, e.offset)
+}
+
+// replyEvery bounds the work that an interruption loses. Replies are not free: they wake other processes.
+const replyEvery = 500 * time.Millisecond
+
+type leader struct {
+	path      path
+	memory    *memory
+	reply     *wire.Reply
+	send      func(wire.Reply) error
+	lastReply time.Time
+	moved     int64
+}
+
+func (l *leader) keep(timing profile.Timing) {
+	timing.Time = time.Now()
+	l.reply.Timings = append(l.reply.Timings, timing)
+}
+
+// run times a block that should take about expect, and has the follower check what arrived.
+func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
+	if time.Since(l.lastReply)+expect > replyEvery {
+		if err := l.send(wire.Reply{ID: l.reply.ID, Timings: l.reply.Timings, Expect: expect}); err != nil {
+			return nil, err
+		}
+		l.reply.Timings, l.lastReply = nil, time.Now()
+	}
+	buffer, err := l.memory.outgoing(b.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	samples := make([]time.Duration, b.Samples)
+	if err := l.announce(b); err != nil {
+		return nil, err
+	}
+	if err := l.path.receive(l.memory.control[:0]); err != nil {
+		return nil, err
+	}
+	if err := l.path.lead(buffer, b, samples); err != nil {
+		return nil, err
+	}
+	l.moved += b.volume()
+	verdict := l.memory.control[:8]
+	if err := l.path.receive(verdict); err != nil {
+		return nil, err
+	}
+	if offset := int64(binary.LittleEndian.Uint64(verdict)); offset >= 0 {
+		return nil, &wrongBytesError{b.Bytes, offset}
+	}
+	return samples, nil
+}
+
+func (l *leader) announce(b block) error {
+	n, err := binary.Encode(l.memory.control, binary.LittleEndian, b)
+	if err != nil {
+		return err
+	}
+	return l.path.send(l.memory.control[:n])
+}
+
+func (l *leader) dismiss() error { return l.announce(block{}) }
+
+// followBlocks does as the leader says until it is dismissed, and returns the bytes that it received.
+func followBlocks(p path, m *memory) (moved int64, err error) {
+	for {
+		var b block
+		order := m.control[:binary.Size(b)]
+		if err := p.receive(order); err != nil {
+			return moved, err
+		}
+		if _, err := binary.Decode(order, binary.LittleEndian, &b); err != nil || b.Samples == 0 {
+			return moved, err
+		}
+		if err := followBlock(p, m, b); err != nil {
+			return moved, err
+		}
+		moved += b.volume()
+	}
+}
+
+func followBlock(p path, m *memory, b block) error {
+	if b.Bytes < 0 || b.Window < 1 || b.Window > maxWindow || b.Batch < 1 || b.Samples < 0 {
+		return fmt.Errorf("the peer's instructions arrived changed: %+v", b)
+	}
+	buffer, err := m.incoming(b.Bytes)
+	if err != nil {
+		return err
+	}
+	if err := p.send(m.control[:0]); err != nil {
+		return err
+	}
+	if err := p.follow(buffer, b); err != nil {
+		return err
+	}
+	verdict := m.control[:8]
+	binary.LittleEndian.PutUint64(verdict, uint64(int64(payload.FirstWrong(buffer))))
+	return p.send(verdict)
+}

@@ -1,0 +1,169 @@
+//go:build linux
+
+// Package rank is the process that moves and times the bytes. It takes tasks from
+// its agent over a Unix socket, sleeps between them, and exits when the socket closes.
+package rank
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ape/probe/internal/inventory"
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// lingerPauses are the waits after a task at which an idle rank still lets its library work,
+// in case a last message or acknowledgement is queued there.
+var lingerPauses = []time.Duration{time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond, 2 * time.Second}
+
+type rank struct {
+	agent     *wire.Servant
+	transport transport
+	memory    *memory
+}
+
+// Main runs a rank whose agent listens at socket.
+func Main(socket string) error {
+	runtime.LockOSThread() // MPI and the core binding both belong to one thread
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return fmt.Errorf("reach the agent: %w", err)
+	}
+	r := &rank{agent: wire.NewServant(conn, conn)}
+	if err := r.agent.Send(wire.Reply{Event: &wire.Event{Joined: true}}); err != nil {
+		return err
+	}
+	order, err := r.agent.Receive()
+	if err != nil || order.Setup == nil {
+		return errors.Join(errors.New("the agent sent no set-up"), err)
+	}
+	orders := make(chan wire.Order, 1)
+	go r.listen(orders)
+	ready, err := r.start(*order.Setup)
+	if err != nil {
+		return errors.Join(err, r.agent.Send(wire.Last(0, err)))
+	}
+	if err := r.agent.Send(wire.Reply{Ready: &ready}); err != nil {
+		return err
+	}
+	return r.work(orders)
+}
+
+// listen answers for the rank while its main thread is inside the library,
+// which tells a rank that waits for its peer from one that is stopped.
+func (r *rank) listen(orders chan<- wire.Order) {
+	for {
+		order, err := r.agent.Receive()
+		if err != nil {
+			os.Exit(1) // the main thread may never return from C
+		}
+		if *order.Task == (wire.Task{Slot: order.Task.Slot}) {
+			_ = r.agent.Send(wire.Reply{ID: order.ID, Done: true})
+		} else {
+			orders <- order
+		}
+	}
+}
+
+func (r *rank) start(setup wire.Setup) (ready wire.Ready, err error) {
+	for _, setting := range setup.Env {
+		name, value, _ := strings.Cut(setting, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return ready, err
+		}
+	}
+	cores := bind(setup.Core)
+	if r.memory, err = newMemory(); err != nil {
+		return ready, err
+	}
+	if setup.Transport == profile.MPI {
+		r.transport, ready, err = startMPI(setup.Library, r.memory)
+	} else {
+		r.transport, ready, err = startTCP(setup)
+	}
+	ready.Cores = cores
+	return ready, err
+}
+
+// bind ties this thread to a core if it can, and returns the cores that it may then run on.
+func bind(core int) string {
+	if core >= 0 {
+		var set unix.CPUSet
+		set.Set(core)
+		_ = unix.SchedSetaffinity(0, &set)
+	}
+	return inventory.FormatCPUList(inventory.AllowedCPUs())
+}
+
+func (r *rank) work(orders <-chan wire.Order) error {
+	for {
+		order := r.next(orders)
+		var err error
+		reply := wire.Reply{ID: order.ID}
+		switch task := order.Task; {
+		case task.Finish:
+			return r.transport.finish()
+		case task.Lead != nil:
+			err = r.lead(*task.Lead, &reply)
+		case task.Follow != nil:
+			err = r.follow(*task.Follow, &reply)
+		}
+		if reply.Done = true; err != nil {
+			reply.Error = err.Error()
+		}
+		if err := r.agent.Send(reply); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *rank) next(orders <-chan wire.Order) wire.Order {
+	for _, pause := range lingerPauses {
+		select {
+		case order := <-orders:
+			return order
+		case <-time.After(pause):
+			r.transport.progress()
+		}
+	}
+	return <-orders
+}
+
+func (r *rank) lead(sweep wire.Sweep, reply *wire.Reply) error {
+	path, err := r.transport.connect(sweep.Peer, true)
+	if err != nil {
+		return err
+	}
+	defer path.close()
+	before := inventory.ReadTraffic("/")
+	l := &leader{path: path, memory: r.memory, reply: reply, send: r.agent.Send, lastReply: time.Now()}
+	err = runSweep(newTimer(l.run, sweep.Budget), sweep.Sizes, l.keep)
+	if wrong := new(wrongBytesError); errors.As(err, &wrong) {
+		reply.WrongBytes, err = wrong.Error(), nil
+	}
+	if err != nil {
+		return err
+	}
+	reply.Port = inventory.ReadTraffic("/").Carrier(before, l.moved)
+	return l.dismiss()
+}
+
+func (r *rank) follow(peer wire.Peer, reply *wire.Reply) error {
+	path, err := r.transport.connect(peer, false)
+	if err != nil {
+		return err
+	}
+	defer path.close()
+	before := inventory.ReadTraffic("/")
+	moved, err := followBlocks(path, r.memory)
+	reply.Port = inventory.ReadTraffic("/").Carrier(before, moved)
+	return err
+}

@@ -1,0 +1,76 @@
+//go:build linux
+
+package rank
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"ape/internal/payload"
+	"ape/probe/internal/mpi"
+)
+
+const (
+	controlSize = 64
+	// firstMapping holds the largest default size. Pages cost nothing until they are touched.
+	firstMapping = maxSweepBytes
+)
+
+// memory is a rank's buffers. They are page-aligned and outside the Go heap, as C may keep pointers to them.
+type memory struct {
+	control, requests []byte
+	out, in           []byte
+	// filled is how much of out holds the pattern.
+	filled int64
+}
+
+func newMemory() (*memory, error) {
+	small, err := mapBytes(controlSize + maxWindow*mpi.RequestSize)
+	if err != nil {
+		return nil, err
+	}
+	return &memory{control: small[:controlSize], requests: small[controlSize:]}, nil
+}
+
+func mapBytes(size int64) ([]byte, error) {
+	buffer, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
+	}
+	return buffer, nil
+}
+
+// grow maps a larger buffer if need be. The old one stays mapped, since the library may have it registered.
+func grow(buffer *[]byte, size int64) (moved bool, err error) {
+	if *buffer != nil && int64(len(*buffer)) >= size {
+		return false, nil
+	}
+	if *buffer != nil {
+		_ = unix.Madvise(*buffer, unix.MADV_DONTNEED)
+	}
+	*buffer, err = mapBytes(max(size, firstMapping))
+	return true, err
+}
+
+// outgoing returns size bytes of the pattern.
+func (m *memory) outgoing(size int64) ([]byte, error) {
+	moved, err := grow(&m.out, size)
+	if err != nil {
+		return nil, err
+	}
+	if moved || m.filled < size {
+		payload.Fill(m.out[:size])
+		m.filled = size
+	}
+	return m.out[:size], nil
+}
+
+// incoming returns size bytes, none of which matches the pattern.
+func (m *memory) incoming(size int64) ([]byte, error) {
+	if _, err := grow(&m.in, size); err != nil {
+		return nil, err
+	}
+	clear(m.in[:size])
+	return m.in[:size], nil
+}

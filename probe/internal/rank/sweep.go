@@ -1,0 +1,138 @@
+//go:build linux
+
+package rank
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"ape/profile"
+)
+
+const (
+	maxSweepBytes = 64 << 20
+	// A sweep ends early once a message takes slowSeconds and the curve is straight, or in any case
+	// at verySlowSeconds. By then start-up costs are a small part of the time, and larger sizes add nothing.
+	slowSeconds, verySlowSeconds = 0.030, 0.250
+	straightWithin               = 0.05
+
+	// A jump is a step of jumpShare of the time that the slopes on either side do not explain.
+	jumpShare = 0.2
+	// maxJumps covers a library's usual switches: inline to eager, and eager to rendezvous.
+	maxJumps = 2
+	// bisections place a jump to within a 64th of its size.
+	bisections = 6
+	// bisectBelowSeconds keeps the search off sizes that are slow to measure.
+	bisectBelowSeconds = 0.002
+)
+
+type point struct {
+	bytes int64
+	profile.Stats
+}
+
+type measureSize func(bytes int64) (point, error)
+
+// runSweep measures transit at the given sizes, or at sizes of its own choice, and then streams.
+func runSweep(t *timer, sizes []int64, keep func(profile.Timing)) error {
+	if err := t.warmUp(); err != nil {
+		return err
+	}
+	measure := func(bytes int64) (point, error) {
+		stats, err := t.transit(bytes)
+		if err == nil {
+			keep(profile.Timing{Pattern: profile.Transit, Bytes: bytes, Stats: stats})
+		}
+		return point{bytes, stats}, err
+	}
+	for _, bytes := range sizes {
+		if _, err := measure(bytes); err != nil {
+			return err
+		}
+	}
+	if len(sizes) == 0 {
+		if err := explore(measure); err != nil {
+			return err
+		}
+	}
+	streamed, err := t.stream()
+	if err == nil {
+		keep(streamed)
+	}
+	return err
+}
+
+// explore doubles the size until the curve has nothing more to tell, and then looks into its jumps.
+func explore(measure measureSize) error {
+	var curve []point
+	for bytes := int64(1); bytes <= maxSweepBytes && !straightAndSlow(curve); bytes *= 2 {
+		p, err := measure(bytes)
+		if err != nil {
+			return err
+		}
+		curve = append(curve, p)
+	}
+	for _, j := range findJumps(curve) {
+		if err := j.bisect(measure); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func slope(a, b point) float64 { return (b.Median - a.Median) / float64(b.bytes-a.bytes) }
+
+func straightAndSlow(curve []point) bool {
+	n := len(curve)
+	if n < 3 || curve[n-1].Median < slowSeconds {
+		return false
+	}
+	last, before := slope(curve[n-2], curve[n-1]), slope(curve[n-3], curve[n-2])
+	// A path of long latency is slow and flat long before its bandwidth shows.
+	bandwidthBound := curve[n-1].Median > 1.8*curve[n-2].Median && curve[n-2].Median > 1.5*curve[n-3].Median
+	return bandwidthBound && (math.Abs(last-before) <= straightWithin*last || curve[n-1].Median >= verySlowSeconds)
+}
+
+// jump lies between two points. The slopes are those of the curve on either side.
+type jump struct {
+	left, right           point
+	leftSlope, rightSlope float64
+	share                 float64
+}
+
+func findJumps(curve []point) []jump {
+	var jumps []jump
+	for i := 1; i+2 < len(curve); i++ {
+		a, b := curve[i], curve[i+1]
+		j := jump{left: a, right: b, leftSlope: max(0, slope(curve[i-1], a)), rightSlope: max(0, slope(b, curve[i+2]))}
+		// The next point has to agree, or this is one noisy size and no jump.
+		rise := min(b.Low, curve[i+2].Low) - a.High - max(j.leftSlope, j.rightSlope)*float64(b.bytes-a.bytes)
+		fall := min(a.Low, 2*curve[i-1].Low) - b.High
+		if j.share = max(rise, fall) / a.Median; j.share > jumpShare && b.Median < bisectBelowSeconds {
+			jumps = append(jumps, j)
+		}
+	}
+	slices.SortStableFunc(jumps, func(a, b jump) int { return cmp.Compare(b.share, a.share) })
+	return jumps[:min(len(jumps), maxJumps)]
+}
+
+func (j jump) bisect(measure measureSize) error {
+	for range bisections {
+		if j.right.bytes-j.left.bytes < 2 {
+			break
+		}
+		middle, err := measure((j.left.bytes + j.right.bytes) / 2)
+		if err != nil {
+			return err
+		}
+		before := j.left.Median + j.leftSlope*float64(middle.bytes-j.left.bytes)
+		after := j.right.Median - j.rightSlope*float64(j.right.bytes-middle.bytes)
+		if math.Abs(middle.Median-before) < math.Abs(middle.Median-after) {
+			j.left = middle
+		} else {
+			j.right = middle
+		}
+	}
+	return nil
+}

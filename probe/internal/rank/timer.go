@@ -1,0 +1,201 @@
+//go:build linux
+
+package rank
+
+import (
+	"time"
+
+	"ape/internal/sample"
+	"ape/profile"
+)
+
+const (
+	// shortestSample keeps the clock's own cost, some 25 ns, under half a percent of a sample.
+	shortestSample = 5 * time.Microsecond
+	// blocksPerBudget is how often within a size's budget the interval is looked at.
+	blocksPerBudget = 4
+	// fewestSamples gives a median that one disturbed sample cannot move.
+	fewestSamples = 3
+	// emptyMattersBelow is the multiple of the empty round trip up to which that is measured
+	// afresh beside a size, because a change in it would show in the result.
+	emptyMattersBelow = 8
+	// pilotStep is the largest leap in size whose duration can be guessed.
+	pilotStep = 8
+	// flatUpTo is a size that fits in one packet, and so costs about what an empty message does.
+	flatUpTo = 1024
+
+	// A streamed message is 4 MiB with 64 in flight, as at the end of osu_bw,
+	// unless the link is so slow that a window would take longer than windowTime.
+	maxWindow, minWindow           = 64, 8
+	maxStreamBytes, minStreamBytes = 4 << 20, 16 << 10
+	windowTime                     = 50 * time.Millisecond
+)
+
+// runBlock times a block that is expected to take about the given time.
+type runBlock func(b block, expect time.Duration) ([]time.Duration, error)
+
+// timer decides how to sample each size on one path.
+type timer struct {
+	run    runBlock
+	budget time.Duration
+	empty  profile.Stats
+	// known holds the round trips seen so far by size, from which the next is guessed.
+	known map[int64]time.Duration
+}
+
+func newTimer(run runBlock, budget time.Duration) *timer {
+	return &timer{run: run, budget: budget, known: map[int64]time.Duration{}}
+}
+
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+
+// warmUp opens the connection and takes libraries past the count of messages at which they
+// switch to their fast path: 16 in Open MPI's shared memory and RDMA transports.
+func (t *timer) warmUp() error {
+	samples, err := t.run(block{Window: 1, Batch: 1, Samples: 40}, 0)
+	if err != nil {
+		return err
+	}
+	t.empty = sample.Summarize(samples[len(samples)/2:], 1)
+	t.known[0] = duration(t.empty.Median)
+	return nil
+}
+
+// nearestBelow is the largest size up to bytes that has been timed.
+func (t *timer) nearestBelow(bytes int64) int64 {
+	var nearest int64
+	for size := range t.known {
+		if size <= bytes {
+			nearest = max(nearest, size)
+		}
+	}
+	return nearest
+}
+
+// scaled estimates a round trip from the nearest smaller size, erring on the long side.
+func (t *timer) scaled(bytes int64) time.Duration {
+	from := t.nearestBelow(bytes)
+	return max(time.Duration(float64(t.known[from])*max(1, float64(bytes)/float64(max(from, flatUpTo)))), 1)
+}
+
+// pilot times a size roughly, and records nothing.
+func (t *timer) pilot(bytes int64) error {
+	samples, err := t.run(block{Bytes: bytes, Window: 1, Batch: 1, Samples: 2}, 2*t.scaled(bytes))
+	if err == nil {
+		t.known[bytes] = min(samples[0], samples[1])
+	}
+	return err
+}
+
+// guess estimates a round trip. Across a gap in the sizes it sends pilots first.
+func (t *timer) guess(bytes int64) (time.Duration, error) {
+	for size := max(t.nearestBelow(bytes), flatUpTo) * pilotStep; size < bytes; size *= pilotStep {
+		if err := t.pilot(size); err != nil {
+			return 0, err
+		}
+	}
+	return t.scaled(bytes), nil
+}
+
+// series is the samples of one kind of exchange.
+type series struct {
+	block
+	each    time.Duration
+	samples []time.Duration
+	stats   profile.Stats
+}
+
+func newSeries(bytes, window int64, each time.Duration) *series {
+	return &series{block: block{Bytes: bytes, Window: window, Batch: int64(shortestSample/each) + 1}, each: each}
+}
+
+// extend adds a block's worth of samples. The first tenth of a block, or its first sample, is warm-up.
+func (t *timer) extend(s *series) error {
+	perSample := s.each * time.Duration(s.Batch)
+	wanted := max(int64(t.budget/blocksPerBudget/perSample), int64(fewestSamples-len(s.samples)), 1)
+	warm := wanted/10 + 1
+	s.Samples = wanted + warm
+	samples, err := t.run(s.block, perSample*time.Duration(s.Samples))
+	if err != nil {
+		return err
+	}
+	s.samples = append(s.samples, samples[warm:]...)
+	s.stats = sample.Summarize(s.samples, int(s.Batch))
+	s.each = max(duration(s.stats.Median), 1)
+	return nil
+}
+
+// settle extends the series by turns, until all of their intervals are tight or the budget ends.
+func (t *timer) settle(all ...*series) error {
+	for start := time.Now(); ; {
+		tight := true
+		for _, s := range all {
+			if err := t.extend(s); err != nil {
+				return err
+			}
+			tight = tight && sample.Tight(s.stats)
+		}
+		if tight || time.Since(start) >= t.budget {
+			return nil
+		}
+	}
+}
+
+// transit measures the time for bytes to reach the peer.
+func (t *timer) transit(bytes int64) (profile.Stats, error) {
+	each, err := t.guess(bytes)
+	if err != nil {
+		return profile.Stats{}, err
+	}
+	all := []*series{newSeries(bytes, 1, each)}
+	if emptyTrip := max(duration(t.empty.Median), 1); each < emptyMattersBelow*emptyTrip {
+		all = append(all, newSeries(0, 1, emptyTrip))
+	}
+	if err := t.settle(all...); err != nil {
+		return profile.Stats{}, err
+	}
+	if len(all) > 1 {
+		t.empty = all[1].stats
+	}
+	t.known[bytes] = all[0].each
+	return lessReply(all[0].stats, t.empty), nil
+}
+
+// lessReply takes the way back off a round trip. The reply is empty, so it is never more than half of the trip.
+func lessReply(trip, empty profile.Stats) profile.Stats {
+	less := func(whole, emptyTrip float64) float64 { return whole - min(whole, emptyTrip)/2 }
+	trip.Min = min(less(trip.Min, empty.Min), less(trip.Low, empty.High))
+	trip.Low, trip.High = less(trip.Low, empty.High), less(trip.High, empty.Low)
+	trip.Median, trip.P99 = less(trip.Median, empty.Median), less(trip.P99, empty.Median)
+	return trip
+}
+
+// stream measures the time per message with many in flight.
+func (t *timer) stream() (profile.Timing, error) {
+	bytes, each, err := t.streamSize()
+	if err != nil {
+		return profile.Timing{}, err
+	}
+	window := min(max(int64(windowTime/each), minWindow), maxWindow)
+	s := newSeries(bytes, window, each*time.Duration(window))
+	if err := t.settle(s); err != nil {
+		return profile.Timing{}, err
+	}
+	return profile.Timing{Pattern: profile.Stream, Bytes: bytes, Stats: sample.Summarize(s.samples, int(s.Batch*window))}, nil
+}
+
+// streamSize is the largest power of two of which a window fits in windowTime. On a long path
+// it goes on until the round trip is a small part of the window, or that would pass for bandwidth.
+func (t *timer) streamSize() (bytes int64, each time.Duration, err error) {
+	limit := max(windowTime/minWindow, 4*duration(t.empty.Median))
+	for bytes = minStreamBytes; ; bytes *= 2 {
+		if _, timed := t.known[bytes]; !timed {
+			if err := t.pilot(bytes); err != nil {
+				return 0, 0, err
+			}
+		}
+		if each = max(t.known[bytes], 1); 2*each > limit || bytes == maxStreamBytes {
+			return bytes, each, nil
+		}
+	}
+}

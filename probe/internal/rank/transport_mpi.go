@@ -1,0 +1,74 @@
+//go:build linux
+
+package rank
+
+import (
+	"errors"
+	"time"
+
+	"ape/internal/timedloop"
+	"ape/probe/internal/mpi"
+	"ape/probe/internal/wire"
+)
+
+type mpiTransport struct {
+	lib      *mpi.Library
+	requests []byte
+}
+
+func startMPI(library string, m *memory) (transport, wire.Ready, error) {
+	lib, err := mpi.Open(library)
+	if err != nil {
+		return nil, wire.Ready{}, err
+	}
+	rank, size, err := lib.Init()
+	return &mpiTransport{lib: lib, requests: m.requests}, wire.Ready{Rank: rank, WorldSize: size, Library: lib.Version}, err
+}
+
+func (t *mpiTransport) connect(peer wire.Peer, _ bool) (path, error) {
+	return mpiPath{mpiTransport: t, peer: peer.Rank}, nil
+}
+
+// progress drops the error: if the library is broken, the next task says so.
+func (t *mpiTransport) progress() { _ = t.lib.Progress() }
+
+func (t *mpiTransport) finish() error { return t.lib.Finalize() }
+
+func (t *mpiTransport) run(calls []timedloop.Call, batch int, samples []time.Duration) error {
+	err := timedloop.Run(calls, batch, samples)
+	if failed := new(timedloop.CallError); errors.As(err, &failed) {
+		return t.lib.Explain(failed.Code)
+	}
+	return err
+}
+
+func (t *mpiTransport) once(calls ...timedloop.Call) error {
+	var took [1]time.Duration
+	return t.run(calls, 1, took[:])
+}
+
+type mpiPath struct {
+	*mpiTransport
+	peer int
+}
+
+func (p mpiPath) send(buffer []byte) error    { return p.once(p.lib.Send(buffer, p.peer)) }
+func (p mpiPath) receive(buffer []byte) error { return p.once(p.lib.Recv(buffer, p.peer)) }
+func (mpiPath) close()                        {}
+
+func (p mpiPath) lead(buffer []byte, b block, samples []time.Duration) error {
+	calls := []timedloop.Call{p.lib.Send(buffer, p.peer)}
+	if b.Window > 1 {
+		calls = p.lib.SendWindow(buffer, p.peer, int(b.Window), p.requests)
+	}
+	return p.run(append(calls, p.lib.Recv(buffer[:0], p.peer)), int(b.Batch), samples)
+}
+
+func (p mpiPath) follow(buffer []byte, b block) error {
+	calls := []timedloop.Call{p.lib.Recv(buffer, p.peer)}
+	if b.Window > 1 {
+		calls = p.lib.RecvWindow(buffer, p.peer, int(b.Window), p.requests)
+	}
+	var took [1]time.Duration
+	return p.run(append(calls, p.lib.Send(buffer[:0], p.peer)), int(b.Batch*b.Samples), took[:])
+}

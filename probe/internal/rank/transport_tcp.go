@@ -1,0 +1,136 @@
+//go:build linux
+
+package rank
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ape/probe/internal/tcp"
+	"ape/probe/internal/wire"
+)
+
+type tcpTransport struct {
+	token    string
+	listener *net.TCPListener
+	arrivals chan arrival
+}
+
+type arrival struct {
+	conn *net.TCPConn
+	step uint64
+}
+
+func startTCP(setup wire.Setup) (transport, wire.Ready, error) {
+	t := &tcpTransport{token: setup.Token, arrivals: make(chan arrival)}
+	var err error
+	t.listener, err = tcp.Listen(tcp.Identity{Token: setup.Token, Index: setup.Index}, func(conn *net.TCPConn, step uint64) {
+		t.arrivals <- arrival{conn, step}
+	})
+	if err != nil {
+		return nil, wire.Ready{}, err
+	}
+	return t, wire.Ready{Port: tcp.Port(t.listener)}, nil
+}
+
+// connect has no deadline of its own: the controller watches every task.
+func (t *tcpTransport) connect(peer wire.Peer, leading bool) (path, error) {
+	if leading {
+		id := tcp.Identity{Token: t.token, Index: peer.Index}
+		conn, err := tcp.Dial(context.Background(), id, peer.Address, peer.Port, peer.Step)
+		if err != nil {
+			return nil, err
+		}
+		return newTCPPath(conn)
+	}
+	for {
+		next := <-t.arrivals
+		if next.step == peer.Step {
+			return newTCPPath(next.conn)
+		}
+		_ = next.conn.Close()
+	}
+}
+
+func (*tcpTransport) progress() {}
+
+func (t *tcpTransport) finish() error { return t.listener.Close() }
+
+// tcpPath makes blocking system calls, as a C program would: Go's poller adds microseconds to each wait.
+type tcpPath struct {
+	fd int
+	// empty stands for a message of no bytes, which TCP cannot carry.
+	empty [1]byte
+}
+
+func newTCPPath(conn *net.TCPConn) (path, error) {
+	file, err := conn.File()
+	if err = errors.Join(err, conn.Close()); err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	// A second duplicate leaves Go's poller, which would be woken by every packet.
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &tcpPath{fd: fd}, unix.SetNonblock(fd, false)
+}
+
+func (p *tcpPath) close() { _ = unix.Close(p.fd) }
+
+func (p *tcpPath) send(buffer []byte) error    { return p.transfer(unix.Write, buffer) }
+func (p *tcpPath) receive(buffer []byte) error { return p.transfer(unix.Read, buffer) }
+
+func (p *tcpPath) transfer(move func(int, []byte) (int, error), buffer []byte) error {
+	if len(buffer) == 0 {
+		buffer = p.empty[:]
+	}
+	for len(buffer) > 0 {
+		switch n, err := move(p.fd, buffer); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return err
+		case n == 0:
+			return io.ErrUnexpectedEOF
+		default:
+			buffer = buffer[n:]
+		}
+	}
+	return nil
+}
+
+func (p *tcpPath) exchange(payload, reply func([]byte) error, buffer []byte, window, times int64) error {
+	for range times {
+		for range window {
+			if err := payload(buffer); err != nil {
+				return err
+			}
+		}
+		if err := reply(nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *tcpPath) lead(buffer []byte, b block, samples []time.Duration) error {
+	start, last := time.Now(), time.Duration(0)
+	for i := range samples {
+		if err := p.exchange(p.send, p.receive, buffer, b.Window, b.Batch); err != nil {
+			return err
+		}
+		now := time.Since(start)
+		samples[i], last = now-last, now
+	}
+	return nil
+}
+
+func (p *tcpPath) follow(buffer []byte, b block) error {
+	return p.exchange(p.receive, p.send, buffer, b.Window, b.Batch*b.Samples)
+}

@@ -1,0 +1,124 @@
+package wire
+
+import (
+	"time"
+
+	"ape/profile"
+)
+
+// Order has at most one of its parts set. With none it is a heartbeat, which is answered if it has an ID.
+type Order struct {
+	ID     uint64  `json:",omitempty"`
+	Hello  *Hello  `json:",omitempty"`
+	Reach  *Reach  `json:",omitempty"`
+	Open   *Job    `json:",omitempty"`
+	Launch *Launch `json:",omitempty"`
+	// Shell is a command that the MPI launcher wanted to run on this host through ssh.
+	Shell string `json:",omitempty"`
+	Close *Close `json:",omitempty"`
+	Task  *Task  `json:",omitempty"`
+	// Setup goes from an agent to a rank that has just connected.
+	Setup *Setup `json:",omitempty"`
+}
+
+// BeatsPerTimeout is how many heartbeats each end sends in the time that the other will wait for one.
+const BeatsPerTimeout = 6
+
+// Hello is the first order. It is answered with a Welcome.
+type Hello struct {
+	Token string
+	// Index is the host's place in the host list, which its peers know it by.
+	Index int
+	// Timeout is how long either end may stay silent.
+	Timeout time.Duration
+	WantMPI bool
+	MPIRun  string
+}
+
+// Reach asks an agent to try its peers over TCP. It is answered with one Reached per target.
+type Reach struct {
+	Targets []Target
+}
+
+// Target is another agent and the addresses to try it at.
+type Target struct {
+	Index     int
+	Addresses []string
+	Port      int
+	// Bytes is a size that fills several packets.
+	Bytes int
+}
+
+// RanksPerHost is the size of a job on each host. Slot 0 talks to other hosts, and slot 1 only to slot 0.
+const RanksPerHost = 2
+
+// Job asks an agent to look after this host's ranks until Close. Its replies are the job's events.
+type Job struct {
+	Transport profile.Transport
+	// Interfaces connect this host to the others, best first.
+	Interfaces []string
+	// Restrict is set if some host also has an interface that leads nowhere.
+	Restrict bool
+	// SharedKernel is set if another host of the job has the same cores and memory.
+	SharedKernel bool
+}
+
+// Launch asks the first host of a job to run the MPI launcher. It is done when that exits.
+type Launch struct {
+	Hosts []LaunchHost
+	// Interfaces, if any, are the only ones that the launcher's daemons may use.
+	Interfaces []string
+}
+
+// LaunchHost is one host as the launcher sees it.
+type LaunchHost struct {
+	Name string
+	// Scratch is the agent's folder, where its ranks find their program and their agent.
+	Scratch string
+}
+
+// Close ends the job and all of its processes.
+type Close struct {
+	// Grace is how long the ranks get to finalize by themselves.
+	Grace time.Duration
+}
+
+// Setup tells a rank how to start. It is answered with Ready.
+type Setup struct {
+	Transport profile.Transport
+	Library   string
+	Token     string
+	Index     int
+	// Env holds NAME=value settings to make before the library loads.
+	Env []string
+	// Core is the CPU to bind to, or -1.
+	Core int
+}
+
+// Task is an order for one rank. With no part set it only asks for a sign of life.
+type Task struct {
+	Slot   int
+	Lead   *Sweep `json:",omitempty"`
+	Follow *Peer  `json:",omitempty"`
+	Finish bool   `json:",omitempty"`
+}
+
+// Peer is the other end of a measurement.
+type Peer struct {
+	// Rank is the peer's rank under MPI.
+	Rank int
+	// Index, Address and Port find it under TCP, where Step tells this connection from others.
+	Index   int
+	Address string
+	Port    int
+	Step    uint64
+}
+
+// Sweep times messages to a peer that follows.
+type Sweep struct {
+	Peer Peer
+	// Sizes is empty if the rank is to choose them.
+	Sizes []int64
+	// Budget is the time to spend on a size whose interval stays wide.
+	Budget time.Duration
+}

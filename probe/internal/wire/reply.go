@@ -1,0 +1,83 @@
+package wire
+
+import (
+	"time"
+
+	"ape/profile"
+)
+
+// Reply answers the order with the same ID. With ID 0 it is a heartbeat.
+type Reply struct {
+	ID   uint64 `json:",omitempty"`
+	Done bool   `json:",omitempty"`
+	// Error ends an order that failed.
+	Error string `json:",omitempty"`
+
+	Welcome *Welcome  `json:",omitempty"`
+	Reached []Reached `json:",omitempty"`
+	Event   *Event    `json:",omitempty"`
+	Ready   *Ready    `json:",omitempty"`
+	// Output is the start of what a command printed.
+	Output string `json:",omitempty"`
+
+	// Timings lack their endpoints and conditions, which the controller knows.
+	Timings []profile.Timing `json:",omitempty"`
+	// Expect is how long the rank expects to work before it replies again.
+	Expect time.Duration `json:",omitempty"`
+	// Port is the interface or RDMA device whose counters show the task's traffic.
+	Port string `json:",omitempty"`
+	// WrongBytes says how a payload differed from what was sent.
+	WrongBytes string `json:",omitempty"`
+}
+
+// Last is the reply that ends an order, well if err is nil.
+func Last(id uint64, err error) Reply {
+	if err == nil {
+		return Reply{ID: id, Done: true}
+	}
+	return Reply{ID: id, Done: true, Error: err.Error()}
+}
+
+// Welcome describes a host.
+type Welcome struct {
+	Inventory profile.Inventory
+	// MPIError says why Inventory.MPI is nil.
+	MPIError string
+	// ReachPort is where the agent answers Reach.
+	ReachPort int
+	Scratch   string
+}
+
+// Reached is the outcome of trying one target.
+type Reached struct {
+	Index int
+	// Addresses are those at which the target answered, in full-size packets too.
+	Addresses []string
+	Error     string
+}
+
+// Event is something that happened to a job on one host. With no part set it says that the job is open.
+type Event struct {
+	Slot int
+	// Joined is set when a rank's process has started, and Ready once it can work.
+	Joined bool   `json:",omitempty"`
+	Ready  *Ready `json:",omitempty"`
+	// Gone says why a rank is no more.
+	Gone  string `json:",omitempty"`
+	Relay *Relay `json:",omitempty"`
+}
+
+// Ready describes a rank that has started.
+type Ready struct {
+	Rank, WorldSize int
+	// Port is where it listens under TCP.
+	Port    int
+	Cores   string
+	Library string
+}
+
+// Relay is a remote start that the MPI launcher asked for.
+type Relay struct {
+	Host    string
+	Command string
+}

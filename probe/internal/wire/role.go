@@ -1,0 +1,10 @@
+package wire
+
+// The binary takes one of these roles when that is its first argument, or the name it is called by.
+const (
+	RoleKeeper  = "ape-agent"
+	RoleAgent   = "ape-agent-main"
+	RoleRank    = "ape-rank"
+	RoleRelay   = "ape-relay"
+	RoleInspect = "ape-inspect"
+)

@@ -1,0 +1,198 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+const (
+	// finalizeGrace lets MPI end by itself and free what a kill would leave. Some libraries hang there.
+	finalizeGrace = time.Second
+	// startPerHost adds to the deadline for a job's start, since launchers work through their hosts in turn.
+	startPerHost = 100 * time.Millisecond
+)
+
+// job is one layout of ranks that is up on a set of hosts.
+type job struct {
+	transport profile.Transport
+	hosts     []*host
+	// healthy ends with the first sign of trouble.
+	healthy context.Context
+	trouble context.CancelCauseFunc
+	started chan struct{}
+	// launcherEnded is closed once launcher says how the MPI launcher exited.
+	launcherEnded chan struct{}
+	launcher      wire.Reply
+
+	mu      sync.Mutex
+	members map[*host]*member
+	ready   int
+	// firstLoss is the first rank or daemon to go. Those after it are the launcher's doing.
+	firstLoss *loss
+}
+
+type member struct {
+	joined int
+	ranks  [wire.RanksPerHost]wire.Ready
+}
+
+// loss is a rank or an MPI daemon that ended on a host.
+type loss struct {
+	host *host
+	why  string
+}
+
+func (l *loss) Error() string { return l.host.Name + ": " + l.why }
+
+var errLauncherEnded = errors.New("the MPI launcher ended")
+
+// startJob returns the job even if it did not start, to be looked into and closed.
+func startJob(ctx context.Context, n *network, transport profile.Transport, hosts []*host) (*job, error) {
+	j := &job{
+		transport: transport, hosts: hosts, members: map[*host]*member{},
+		started: make(chan struct{}), launcherEnded: make(chan struct{}),
+	}
+	j.healthy, j.trouble = context.WithCancelCause(ctx)
+	patience := n.fleet.Timeout + time.Duration(len(hosts))*startPerHost
+	deadline := time.AfterFunc(patience, func() { j.trouble(fmt.Errorf("it still hung after %v", patience)) })
+	defer deadline.Stop()
+
+	kernels, byName := map[string]int{}, map[string]*host{}
+	for _, h := range slices.Backward(hosts) {
+		j.members[h] = new(member)
+		kernels[h.Inventory.BootID]++
+		byName[n.launchName(h, hosts)] = h
+	}
+	restrict := n.hasDeadEnds(hosts)
+	onEach(hosts, func(h *host) {
+		j.open(h, byName, wire.Job{
+			Transport: transport, Interfaces: portNames(n.addresses(h)), Restrict: restrict,
+			SharedKernel: h.Inventory.BootID != "" && kernels[h.Inventory.BootID] > 1,
+		})
+	})
+	if transport == profile.MPI && j.healthy.Err() == nil {
+		j.launch(n, restrict)
+	}
+	select {
+	case <-j.started:
+		return j, nil
+	case <-j.healthy.Done():
+		return j, context.Cause(j.healthy)
+	}
+}
+
+// launchName is a host's name for the MPI launcher: an address, since an ssh alias means nothing there.
+func (n *network) launchName(h *host, hosts []*host) string {
+	if len(hosts) == 1 {
+		return "localhost"
+	}
+	for _, a := range n.addresses(h) {
+		if a.ip.Is4() {
+			return a.ip.String()
+		}
+	}
+	return h.Inventory.Hostname
+}
+
+// open waits until a host's agent is ready for its ranks.
+func (j *job) open(h *host, byName map[string]*host, spec wire.Job) {
+	stop := context.AfterFunc(h.agent.alive, func() { j.trouble(fmt.Errorf("%s was lost", h.Name)) })
+	context.AfterFunc(j.healthy, func() { stop() })
+	opened := make(chan struct{})
+	h.agent.send(wire.Order{Open: &spec}, func(reply wire.Reply) {
+		switch event := reply.Event; {
+		case event.Relay != nil:
+			go j.relay(byName[event.Relay.Host], *event.Relay)
+		case event.Gone != "":
+			j.lose(h, event.Gone)
+		case event.Joined || event.Ready != nil:
+			j.admit(h, *event)
+		default:
+			close(opened)
+		}
+	})
+	select {
+	case <-opened:
+	case <-j.healthy.Done():
+	}
+}
+
+func (j *job) launch(n *network, restrict bool) {
+	var launch wire.Launch
+	var all []address
+	for _, h := range j.hosts {
+		launch.Hosts = append(launch.Hosts, wire.LaunchHost{Name: n.launchName(h, j.hosts), Scratch: h.Scratch})
+		all = append(all, n.addresses(h)...)
+	}
+	if restrict {
+		launch.Interfaces = portNames(all)
+	}
+	j.hosts[0].agent.send(wire.Order{Launch: &launch}, func(reply wire.Reply) {
+		j.launcher = reply
+		close(j.launcherEnded)
+		j.trouble(errLauncherEnded)
+	})
+}
+
+func (j *job) relay(to *host, relay wire.Relay) {
+	if to == nil {
+		j.trouble(fmt.Errorf("the MPI launcher asked for a host %q that is not in the job", relay.Host))
+		return
+	}
+	// A daemon that leaves its shell behind ends the command well, and lives on.
+	if reply, _ := to.agent.call(j.healthy, wire.Order{Shell: relay.Command}, nil); reply.Error != "" {
+		j.lose(to, withOutput("its MPI daemon ended with "+reply.Error, reply.Output))
+	}
+}
+
+func (j *job) admit(h *host, event wire.Event) {
+	want := len(j.hosts) * wire.RanksPerHost
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case event.Slot >= wire.RanksPerHost:
+		j.trouble(fmt.Errorf("the launcher started too many ranks on %s", h.Name))
+	case event.Joined:
+		j.members[h].joined++
+	case j.transport == profile.MPI && event.Ready.WorldSize != want:
+		j.trouble(fmt.Errorf("the world has %d ranks and not %d, as when a library does not belong to its launcher", event.Ready.WorldSize, want))
+	default:
+		j.members[h].ranks[event.Slot] = *event.Ready
+		if j.ready++; j.ready == want {
+			close(j.started)
+		}
+	}
+}
+
+func (j *job) lose(h *host, why string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.firstLoss == nil {
+		j.firstLoss = &loss{h, why}
+		j.trouble(j.firstLoss)
+	}
+}
+
+func (j *job) rank(h *host, slot int) wire.Ready {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.members[h].ranks[slot]
+}
+
+// close ends every process of the job.
+func (j *job) close(ctx context.Context) {
+	var grace time.Duration
+	if j.healthy.Err() == nil && j.transport == profile.MPI {
+		grace = finalizeGrace
+	}
+	j.trouble(errDismissed)
+	// An agent that does not answer is lost or dismissed, and then ends its processes unasked.
+	onEach(j.hosts, func(h *host) { _, _ = h.agent.call(ctx, wire.Order{Close: &wire.Close{Grace: grace}}, nil) })
+}

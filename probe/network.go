@@ -1,0 +1,162 @@
+package probe
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// network is how the hosts reach each other over TCP, found by trying. Even on InfiniBand MPI starts that way.
+type network struct {
+	fleet *fleet
+	mu    sync.Mutex
+	// reached holds, by host, the addresses at which some peer got through to it.
+	reached map[int]map[string]bool
+	// tried holds the outcome for each pair that was tried: empty, or why it failed.
+	tried map[pair]string
+}
+
+// pair is two hosts in either order.
+type pair struct{ low, high int }
+
+func pairOf(a, b int) pair { return pair{min(a, b), max(a, b)} }
+
+// attempt is one host trying another's addresses.
+type attempt struct {
+	from, to  *host
+	addresses []address
+}
+
+const (
+	// firstCallers try all of a host's addresses. If none gets through, up to allCallers do.
+	firstCallers, allCallers = 2, 8
+	reachHint                = "\nhint: check the route and the firewall between them; ape and MPI both listen on unprivileged ports"
+)
+
+// findNetwork finds the addresses that connect the hosts, tries every pair, and reports those that fail.
+func findNetwork(ctx context.Context, f *fleet) *network {
+	n := &network{fleet: f, reached: map[int]map[string]bool{}, tried: map[pair]string{}}
+	hosts := f.live()
+	if len(hosts) < 2 {
+		return n
+	}
+	step := f.stage("Finding the network", 2)
+	n.try(ctx, n.discovery(hosts, 0, firstCallers))
+	n.try(ctx, n.discovery(hosts, firstCallers, allCallers))
+	step()
+	var rest []attempt
+	for i, a := range hosts {
+		for _, b := range hosts[i+1:] {
+			if _, done := n.tried[pairOf(a.index, b.index)]; !done && len(n.addresses(a)) > 0 && len(n.addresses(b)) > 0 {
+				rest = append(rest, attempt{a, b, n.addresses(b)[:1]})
+			}
+		}
+	}
+	n.try(ctx, rest)
+	if f.rollCall(ctx, hosts); ctx.Err() == nil {
+		n.reportCuts(f.live())
+	}
+	step()
+	return n
+}
+
+// discovery has each host that nobody has reached yet tried by the hosts that follow it in the list.
+func (n *network) discovery(hosts []*host, first, last int) []attempt {
+	var attempts []attempt
+	for i, to := range hosts {
+		for k := first; k < min(last, len(hosts)-1) && len(n.reached[to.index]) == 0; k++ {
+			attempts = append(attempts, attempt{hosts[(i+k+1)%len(hosts)], to, candidates(to.Inventory)})
+		}
+	}
+	return attempts
+}
+
+func (n *network) try(ctx context.Context, attempts []attempt) {
+	targets := map[*host][]wire.Target{}
+	var callers []*host
+	for _, a := range attempts {
+		target := wire.Target{Index: a.to.index, Port: a.to.ReachPort, Bytes: fullPackets(a.addresses)}
+		for _, address := range a.addresses {
+			target.Addresses = append(target.Addresses, address.ip.String())
+		}
+		if targets[a.from] == nil {
+			callers = append(callers, a.from)
+		}
+		targets[a.from] = append(targets[a.from], target)
+	}
+	onEach(callers, func(from *host) {
+		// A caller that is lost meanwhile has no results, and the roll call finds it.
+		reply, _ := from.agent.call(ctx, wire.Order{Reach: &wire.Reach{Targets: targets[from]}}, nil)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		for _, result := range reply.Reached {
+			key := pairOf(from.index, result.Index)
+			if n.tried[key] == "" {
+				n.tried[key] = result.Error
+			}
+			if n.reached[result.Index] == nil {
+				n.reached[result.Index] = map[string]bool{}
+			}
+			for _, ip := range result.Addresses {
+				n.reached[result.Index][ip] = true
+			}
+		}
+	})
+}
+
+// addresses are those of a host that peers reached, best first.
+func (n *network) addresses(h *host) []address {
+	return slices.DeleteFunc(candidates(h.Inventory), func(a address) bool { return !n.reached[h.index][a.ip.String()] })
+}
+
+// hasDeadEnds reports whether some host has an interface that leads to no other.
+func (n *network) hasDeadEnds(hosts []*host) bool {
+	return len(hosts) > 1 && slices.ContainsFunc(hosts, func(h *host) bool {
+		return len(portNames(n.addresses(h))) < len(portNames(candidates(h.Inventory)))
+	})
+}
+
+// cut says why two hosts cannot talk, or is empty if they can.
+func (n *network) cut(a, b *host) string {
+	if a == b {
+		return ""
+	}
+	if why := n.tried[pairOf(a.index, b.index)]; why != "" {
+		return why
+	}
+	for _, h := range []*host{a, b} {
+		if len(n.reached[h.index]) == 0 {
+			return "no host can connect to " + h.Name
+		}
+	}
+	return ""
+}
+
+// reportCuts blames a host that can talk to nobody while others can, and otherwise each pair.
+func (n *network) reportCuts(hosts []*host) {
+	var isolated, connected []*host
+	for _, h := range hosts {
+		if slices.ContainsFunc(hosts, func(peer *host) bool { return peer != h && n.cut(h, peer) == "" }) {
+			connected = append(connected, h)
+		} else {
+			isolated = append(isolated, h)
+		}
+	}
+	if len(connected) > 0 {
+		for _, h := range isolated {
+			why := withOutput("it can exchange data with no other host", n.cut(h, connected[0]))
+			n.fleet.failHost(h, profile.CauseUnreachable, why+reachHint)
+		}
+		hosts = connected
+	}
+	for _, from := range hosts {
+		for _, to := range hosts {
+			if why := n.cut(from, to); why != "" {
+				n.fleet.failLink(from, to, profile.CauseUnreachable, withOutput("no data passes", why)+reachHint)
+			}
+		}
+	}
+}

@@ -1,0 +1,80 @@
+// Package probe measures a cluster. It starts an agent on each host, plans the
+// measurements, runs the plan and hands on each result as a profile record.
+package probe
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"ape/profile"
+)
+
+// DefaultTimeout is how long a host or a measurement may stay silent. It outlasts several
+// TCP retransmissions on a full link, and still keeps the cost of a dead host under 30 s.
+const DefaultTimeout = 15 * time.Second
+
+// Config is a run to make.
+type Config struct {
+	Hosts   []profile.Host
+	Options profile.Options
+	// Launch starts this binary on a host. Nil means on this machine.
+	Launch Launcher
+	// Timeout is DefaultTimeout if zero. The other deadlines follow from it.
+	Timeout time.Duration
+	// Record gets each result as it arrives, one call at a time. An error from it ends the run.
+	Record func(profile.Record) error
+	// Progress, if set, is told how far the run has come, one call at a time.
+	Progress func(Progress)
+}
+
+// Launcher starts this binary on a host with the given arguments. ctx bounds only the start.
+type Launcher func(ctx context.Context, host profile.Host, args ...string) (Stream, error)
+
+// Stream is the stdin and stdout of a started process. Close ends its stdin and frees any blocked call.
+type Stream interface {
+	io.ReadWriteCloser
+	// Stderr is the last of what the process printed there.
+	Stderr() string
+}
+
+// Progress counts the steps of a stage.
+type Progress struct {
+	Stage       string
+	Done, Total int
+}
+
+// ErrNoHosts is the end of a run in which every host failed. The records say why.
+var ErrNoHosts = errors.New("no host could be measured")
+
+// Run measures the hosts. A host or link that fails is a record and no error.
+// If ctx ends, Run returns its cause. However it returns, its processes have been told to end.
+func Run(ctx context.Context, config Config) error {
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	f := newFleet(config, abort)
+	defer f.close()
+	err := measure(ctx, f)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err == nil && len(f.live()) == 0:
+		return ErrNoHosts
+	}
+	return err
+}
+
+func measure(ctx context.Context, f *fleet) error {
+	f.start(ctx)
+	if len(f.live()) == 0 || ctx.Err() != nil {
+		return nil
+	}
+	transport, err := chooseTransport(f)
+	if err != nil {
+		return err
+	}
+	x := newExecutor(f, findNetwork(ctx, f), transport)
+	defer x.closeJob(ctx)
+	return x.run(ctx, "Timing links", planSweeps(indexes(f.live())))
+}
