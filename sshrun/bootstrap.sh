@@ -21,11 +21,11 @@ run_if_intact() {
 # Fails where the folder is read-only, full or noexec. Writing also refreshes NFS's view of it.
 prepare() {
 	(umask 077 && mkdir -p "$dir") && ours && chmod 700 "$dir" || return
-	part=$dir/part-$mark
+	part=$dir/part-$token
 	echo '#!/bin/sh' >"$part" && chmod 700 "$part" && "$part" </dev/null || return
 	# Hosts that read the same id share the folder, and need one upload between them.
-	ln -s "$mark" "$dir/id" 2>/dev/null
-	id=$(readlink "$dir/id") || id=$mark
+	ln -s "$token" "$dir/id" 2>/dev/null
+	id=$(readlink "$dir/id") || id=$token
 }
 
 # The stream is read to its end even when the disk fills, so that another folder can be tried.
@@ -58,6 +58,7 @@ install_and_run() {
 
 main() {
 	part=
+	token=${mark#?} # unique too, but an error that quotes it is not mistaken for the mark
 	printf '%s' "$mark" >&2
 	platform=$(uname -sm)
 	choose_build "$platform" || { say platform "$platform"; exit 1; }

@@ -113,7 +113,7 @@ func (l *Launcher) readConfig(t Target) (*config, error) {
 	defer cancel()
 
 	var stderr tail
-	cmd := exec.CommandContext(ctx, "ssh", l.configArgs(t)...)
+	cmd := exec.CommandContext(ctx, "ssh", configArgs(t)...)
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	out, err := cmd.Output()
 	if errors.Is(err, exec.ErrNotFound) {
@@ -125,11 +125,8 @@ func (l *Launcher) readConfig(t Target) (*config, error) {
 	return parseConfig(t.Name, string(out)), nil
 }
 
-func (l *Launcher) configArgs(t Target) []string {
+func configArgs(t Target) []string {
 	args := []string{"-G", "-T"}
-	if l.configFile != "" {
-		args = append(args, "-F", l.configFile)
-	}
 	if t.User != "" {
 		args = append(args, "-l", t.User)
 	}

@@ -46,14 +46,13 @@ type Launcher struct {
 	ctx    context.Context // ends at Close, and every connection with it
 	cancel context.CancelCauseFunc
 
-	configFile string // replaces the user's ssh config, in tests
-	configs    memo[Target, *config]
-	keys       *keyring
-	hostKeys   *hostKeys
-	builds     func() (*builds, error)
-	uploads    uploads
-	bastions   bastions
-	servers    memo[string, gate]
+	configs  memo[Target, *config]
+	keys     *keyring
+	hostKeys *hostKeys
+	builds   func() (*builds, error)
+	uploads  uploads
+	bastions bastions
+	servers  memo[string, gate]
 
 	connecting, handshakes, configReaders gate
 }
