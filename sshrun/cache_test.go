@@ -64,7 +64,7 @@ func TestUnusableFolders(t *testing.T) {
 		}
 	}
 	s.asRoot("n04", "touch /home/tester/.cache; mkdir -m 777 /tmp/ape-4243; ln -s /home/tester /var/tmp/ape-4243; mount -o remount,noexec /dev/shm")
-	s.fails("n04", "cannot install the binary: /bin/sh: ")
+	s.fails("n04", "cannot install the binary: mkdir: ")
 }
 
 func TestOtherArchitecture(t *testing.T) {
