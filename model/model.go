@@ -24,6 +24,9 @@ type Model struct {
 	Groups   []Group   `json:"groups"`
 	Findings []Finding `json:"findings"`
 	Links    []Link    `json:"links"`
+
+	// rank numbers the endpoints, hosts first. Links is sorted by it.
+	rank map[string]int
 }
 
 // Host is one host of the run, in the order of the host list.
@@ -103,7 +106,9 @@ type Link struct {
 
 // Curve is transit time as a piecewise linear function of bytes.
 type Curve struct {
-	Segments []Segment `json:"segments,omitempty"`
+	Segments []Segment `json:"segments"`
+	// Tail is nil if the measurements give no bandwidth.
+	Tail *Tail `json:"tail,omitempty"`
 	// Points are the measurements behind the segments, one per size, in rising order.
 	Points []Point `json:"-"`
 }
@@ -114,8 +119,17 @@ type Segment struct {
 	MaxBytes  int64   `json:"max_bytes"`
 	Intercept float64 `json:"intercept"`
 	Slope     float64 `json:"slope"`
-	// Spread is the half-width of a prediction's interval, as a share of the prediction.
+	// Spread gives a prediction's interval: seconds / (1 + Spread) to seconds * (1 + Spread).
 	Spread float64 `json:"spread"`
+}
+
+// Tail is the cost of each byte beyond the last segment, in seconds, with its bounds.
+type Tail struct {
+	Slope float64 `json:"slope"`
+	Low   float64 `json:"low"`
+	High  float64 `json:"high"`
+	// Streamed is set if the slope is from the streamed bandwidth and not from transit times.
+	Streamed bool `json:"streamed,omitempty"`
 }
 
 // Point is the median time at one size, with its interval.

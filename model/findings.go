@@ -1,0 +1,96 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ape/profile"
+)
+
+// addFindings reports each failed host and link once. Corrupt data comes first, then hosts, then links.
+func (m *Model) addFindings(failures []profile.Failure) {
+	type subject struct {
+		kind       Kind
+		host, peer string
+	}
+	m.Findings = []Finding{}
+	seen := map[subject]bool{}
+	for _, f := range failures {
+		s := subject{kindOf(f), f.Host, f.Peer}
+		if seen[s] {
+			continue
+		}
+		seen[s] = true
+		m.Findings = append(m.Findings, findingOf(f))
+		if link, ok := m.Link(f.Host, f.Peer); ok {
+			link.warn(fmt.Sprintf("the link failed during the run (%s)", f.Cause))
+		}
+	}
+	order := []Kind{WrongBytes, FailedHost, FailedLink}
+	slices.SortStableFunc(m.Findings, func(a, b Finding) int {
+		return slices.Index(order, a.Kind) - slices.Index(order, b.Kind)
+	})
+}
+
+func kindOf(f profile.Failure) Kind {
+	switch {
+	case f.Cause == profile.CauseWrongBytes:
+		return WrongBytes
+	case f.Peer != "":
+		return FailedLink
+	default:
+		return FailedHost
+	}
+}
+
+func findingOf(f profile.Failure) Finding {
+	finding := Finding{Kind: kindOf(f), Severity: Problem, Hosts: []string{f.Host}}
+	subject := f.Host
+	if f.Peer != "" {
+		subject = fmt.Sprintf("The link from %s to %s", f.Host, f.Peer)
+		finding.Direction = Out
+		if f.Peer != f.Host {
+			finding.Hosts = append(finding.Hosts, f.Peer)
+		}
+	}
+	verb := "failed"
+	if finding.Kind == WrongBytes {
+		verb = "delivered wrong bytes"
+	}
+	evidence, hint := splitHint(f.Error)
+	finding.Message = fmt.Sprintf("%s %s: %s. Next step: %s.", subject, verb,
+		cmp.Or(strings.TrimPrefix(evidence, f.Host+": "), "no reason was recorded"), cmp.Or(hint, nextStep(f.Cause)))
+	return finding
+}
+
+// splitHint parts an error from the hint that may end it, each as one line with no full stop.
+func splitHint(text string) (evidence, hint string) {
+	evidence, hint, _ = strings.Cut(text, "\nhint: ")
+	hint = strings.ReplaceAll(hint, "\nhint: ", "; ")
+	return oneLine(evidence), oneLine(hint)
+}
+
+func oneLine(text string) string {
+	return strings.TrimSuffix(strings.Join(strings.Fields(text), " "), ".")
+}
+
+func nextStep(cause profile.Cause) string {
+	switch cause {
+	case profile.CauseLogin:
+		return "check that ssh logs in to the host without a prompt"
+	case profile.CauseLost:
+		return "check that the host is still up, and look in its kernel log"
+	case profile.CauseUnreachable:
+		return "check the firewall, the routes and the MTU between the hosts"
+	case profile.CauseMPI:
+		return "check that the same MPI is installed on every host, or use --transport tcp"
+	case profile.CauseStalled:
+		return "check the load and the ports' error counters, then run again"
+	case profile.CauseWrongBytes:
+		return "keep jobs off it, and test the memory, network cards and cables"
+	default:
+		return "run again to see whether it lasts"
+	}
+}

@@ -1,0 +1,66 @@
+package model
+
+import (
+	"strings"
+
+	"ape/profile"
+)
+
+// addHosts lists the header's hosts, then any that only the records name.
+func (m *Model) addHosts(run *profile.Run) {
+	m.Hosts = make([]Host, 0, len(run.Header.Hosts))
+	m.rank = make(map[string]int, len(run.Header.Hosts))
+	for _, h := range run.Header.Hosts {
+		m.addHost(h.Name)
+	}
+	for i := range run.Inventories {
+		m.markAnswered(run.Inventories[i].Host)
+	}
+	for i := range run.Timings {
+		m.markAnswered(run.Timings[i].From)
+		m.markAnswered(run.Timings[i].To)
+	}
+	for _, f := range run.Failures {
+		if f.Peer != "" {
+			m.markAnswered(f.Host)
+			m.markAnswered(f.Peer)
+		} else if h := m.addHost(f.Host); h.Status != StatusFailed {
+			// The first failure is the cause; later ones follow from it.
+			h.Status, h.Error = StatusFailed, f.Error
+		}
+	}
+}
+
+func (m *Model) addHost(name string) *Host {
+	rank := m.rankOf(name)
+	if rank == len(m.Hosts) {
+		m.Hosts = append(m.Hosts, Host{Name: name, Status: StatusUnmeasured})
+	}
+	return &m.Hosts[rank]
+}
+
+func (m *Model) markAnswered(endpoint string) {
+	if endpoint == "" {
+		return
+	}
+	if _, isHost := m.rank[endpoint]; !isHost {
+		endpoint, _, _ = strings.Cut(endpoint, "/")
+	}
+	if h := m.addHost(endpoint); h.Status == StatusUnmeasured {
+		h.Status = StatusOK
+	}
+}
+
+// oneGroup puts all hosts that answered behind one uplink of unknown capacity.
+func oneGroup(hosts []Host) []Group {
+	var names []string
+	for _, h := range hosts {
+		if h.Status == StatusOK {
+			names = append(names, h.Name)
+		}
+	}
+	if names == nil {
+		return []Group{}
+	}
+	return []Group{{Hosts: names}}
+}
