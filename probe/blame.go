@@ -90,56 +90,6 @@ func (j *job) launcherOutput() string {
 	}
 }
 
-// absentees are the hosts on which no rank started, provided that some did elsewhere.
-func (j *job) absentees() []*host {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	var absent []*host
-	for _, h := range j.hosts {
-		if j.members[h].joined == 0 {
-			absent = append(absent, h)
-		}
-	}
-	if len(absent) == len(j.hosts) {
-		return nil
-	}
-	return absent
-}
-
-// blameStart deals with a job that did not start. If it returns nil, another try can do better.
-func (x *executor) blameStart(ctx context.Context, cause error) error {
-	j := x.job
-	allPresent := x.rollCall(ctx, j.hosts)
-	blamed, why := j.absentees(), cause.Error()
-	if culprit := j.culprit(); culprit != nil {
-		blamed, why = []*host{culprit.host}, culprit.why
-	}
-	x.closeJob(ctx)
-	if !allPresent {
-		return nil
-	}
-	why = withOutput(why, j.launcherOutput())
-	what, failure := "the ranks did not start", profile.CauseStalled
-	if j.transport == profile.MPI {
-		what, failure = "MPI did not start", profile.CauseMPI
-	}
-	switch {
-	case j.transport == profile.MPI && x.Options.Transport != string(profile.MPI) && !x.links.measured:
-		if len(blamed) > 0 {
-			what += " on " + names(blamed)
-		}
-		x.notice(profile.SectionNetwork, "Measured over TCP, because %s: %s", what, why)
-		x.transport = profile.TCP
-	case len(blamed) > 0:
-		for _, h := range blamed {
-			x.failHost(h, failure, what+": "+why)
-		}
-	default:
-		return fmt.Errorf("%s: %s\nhint: try a small job of your own on these hosts, or use --transport tcp", what, why)
-	}
-	return nil
-}
-
 // blameBreak deals with a job that broke at work, and closes it. It blames the smallest part that
 // explains the break: a lost host, then a dead or stopped rank, and only then the link.
 func (x *executor) blameBreak(ctx context.Context) error {

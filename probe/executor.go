@@ -78,11 +78,8 @@ func (x *executor) ensureJob(ctx context.Context, r round) error {
 		if first < 0 {
 			return nil
 		}
-		var err error
-		if x.job, err = startJob(ctx, x.network, x.transport, x.company(r[first])); err != nil {
-			if err := x.blameStart(ctx, err); err != nil {
-				return err
-			}
+		if err := x.startAmong(ctx, x.company(r[first])); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -49,7 +49,7 @@ func Serve(scratchDir string) error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
-	defer killDescendants()
+	defer func() { a.swapJob(nil).close(0) }()
 	// With SIGPIPE caught, a write to a lost controller is an error and the clean-up still runs.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)

@@ -25,6 +25,8 @@ type job struct {
 	setup wire.Setup
 	// cores has one CPU per slot, or none if the ranks stay unbound.
 	cores []int
+	// sharedBefore is what /dev/shm held before the job.
+	sharedBefore []string
 
 	mu    sync.Mutex
 	ranks []*wire.Master
@@ -45,7 +47,7 @@ func (a *agent) currentJob() *job {
 }
 
 func (a *agent) openJob(id uint64, spec wire.Job) {
-	j := &job{agent: a, id: id, setup: wire.Setup{
+	j := &job{agent: a, id: id, sharedBefore: sharedFiles(), setup: wire.Setup{
 		Transport: spec.Transport, Token: a.hello.Token, Index: a.hello.Index, Env: []string{a.tmpdirSetting()},
 	}}
 	if !spec.SharedKernel {
@@ -180,6 +182,7 @@ func (j *job) serveRank(rank *wire.Master) {
 		case reply.ID != 0:
 			j.agent.reply(reply)
 		case reply.Ready != nil:
+			j.noteSharedFiles()
 			j.report(wire.Event{Slot: slot, Ready: reply.Ready})
 		default:
 			j.report(wire.Event{Slot: slot, Gone: reply.Error})
@@ -208,7 +211,17 @@ func (a *agent) forward(order wire.Order) {
 	_ = ranks[order.Task.Slot].Send(order)
 }
 
+func (j *job) noteSharedFiles() {
+	if j == nil || j.setup.Transport != profile.MPI {
+		return
+	}
+	for _, pid := range liveDescendants(os.Getpid()) {
+		j.agent.scratch.noteSharedFiles(pid, j.sharedBefore)
+	}
+}
+
 func (j *job) close(grace time.Duration) {
+	j.noteSharedFiles()
 	if grace > 0 {
 		for _, rank := range j.allRanks() {
 			_ = rank.Send(wire.Order{Task: &wire.Task{Finish: true}})

@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/procfs"
 
 	"ape/probe/internal/wire"
 )
@@ -61,7 +65,36 @@ func (s scratch) sharedMemory() string {
 	return s.sharedMemoryPath()
 }
 
+// noteSharedFiles marks for removal the files that a process has mapped from /dev/shm, unless they
+// are among those that were there before. MPICH and PSM leave theirs behind when a rank is killed.
+// The marks are files, so that the keeper finds them if the agent is killed too.
+func (s scratch) noteSharedFiles(pid int, before []string) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return
+	}
+	maps, _ := process.ProcMaps()
+	for _, mapping := range maps {
+		if filepath.Dir(mapping.Pathname) == sharedMemory && !slices.Contains(before, mapping.Pathname) {
+			_ = os.WriteFile(filepath.Join(string(s), litterMark+filepath.Base(mapping.Pathname)), nil, 0o600)
+		}
+	}
+}
+
+const litterMark = "litter-"
+
+func sharedFiles() []string {
+	files, _ := filepath.Glob(filepath.Join(sharedMemory, "*"))
+	return files
+}
+
 func (s scratch) remove() {
+	entries, _ := os.ReadDir(string(s))
+	for _, entry := range entries {
+		if name, marked := strings.CutPrefix(entry.Name(), litterMark); marked {
+			_ = os.Remove(filepath.Join(sharedMemory, name))
+		}
+	}
 	_ = os.RemoveAll(s.sharedMemoryPath())
 	_ = os.RemoveAll(string(s))
 }

@@ -68,7 +68,9 @@ func (in *Install) openMPIOptions(layout Layout) []string {
 	}
 	args := []string{
 		"--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-		mca, plm + "_agent", layout.Relay, mca, plm + "_no_tree_spawn", "1",
+		"--leave-session-attached", // or a daemon that fails does so unseen, and the launcher waits for ever
+		// Every daemon checks that the first word exists, and the relay's folder is on this host only.
+		mca, plm + "_agent", "/usr/bin/env " + layout.Relay, mca, plm + "_no_tree_spawn", "1",
 	}
 	if len(layout.Interfaces) > 0 && !in.siteChoosesInterfaces("oob_tcp", "prte") {
 		args = append(args, mca, "oob_tcp_if_include", strings.Join(layout.Interfaces, ","))
@@ -121,7 +123,8 @@ func (in *Install) RankEnv(network Network) []string {
 		set("FI_TCP_IFACE", network.Interfaces[0])
 	}
 	if network.SharedKernel {
-		set("UCX_TLS", "tcp,self")
+		// Of UCX's ways through memory only sysv stops at the edge of a container.
+		set("UCX_TLS", "tcp,sysv,self")
 	}
 	return env
 }
