@@ -126,9 +126,10 @@ func lastSlopes(points []Point) []float64 {
 
 // agreedSlope returns the median of three slopes, which one jump cannot move, if the last is near it.
 func agreedSlope(slopes []float64) (float64, bool) {
+	const near = 1.3 // noise of 3% moves a slope between neighbours by about 7%
 	if len(slopes) < 3 {
 		return 0, false
 	}
 	slope := median(slices.Clone(slopes))
-	return slope, slope > 0 && slopes[0] > slope/2 && slopes[0] < slope*2
+	return slope, slope > 0 && slopes[0] > slope/near && slopes[0] < slope*near
 }
