@@ -1,0 +1,39 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"ape/model"
+	"ape/profile"
+)
+
+func TestWrongBytesAreReported(t *testing.T) {
+	const spoiledSize = 5000
+	wrapper := fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", openMPI4.mpirun(t))
+	s := newSite(t, hosts(2))
+	// ape takes the library from beside the launcher, so this is an MPI like any other.
+	s.write(s.path("faulty/bin/mpirun"), wrapper)
+	s.compile(openMPI4, "flip.c", s.path("faulty/lib/libmpi.so.40"), "-shared", "-fPIC", `-DHOST="n02"`, fmt.Sprint("-DSIZE=", spoiledSize))
+
+	s.ape("run", "-f", "hosts.txt", "-o", "out", "--sizes", fmt.Sprint("8,", spoiledSize), "--mpirun", s.path("faulty/bin/mpirun")).
+		exits(exitPartial).prints("n02")
+	out := s.load("out")
+	out.wantTransport(openMPI4)
+	var blamed []pair
+	for _, failure := range out.run.Failures {
+		if failure.Cause != profile.CauseWrongBytes {
+			t.Errorf("another failure than wrong bytes: %+v", failure)
+		}
+		blamed = append(blamed, pair{failure.Host, failure.Peer})
+	}
+	if want := []pair{{"n01", "n02"}, {"n02", "n02"}}; !slices.Equal(blamed, want) {
+		t.Errorf("the failed links are %v, want %v", blamed, want)
+	}
+	if found := out.findings(model.WrongBytes); len(found) == 0 || found[0].Severity != model.Problem {
+		t.Errorf("want a problem of wrong bytes, got %+v", out.model.Findings)
+	}
+	out.wantSizes(pair{"n02", "n01"}, []int64{8, spoiledSize})
+	s.wantNothingLeft()
+}

@@ -1,0 +1,32 @@
+package e2e
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"ape/internal/need"
+	"ape/internal/testcluster"
+)
+
+var progressBar = regexp.MustCompile(`\[[=>-]+\] +\d+% +\w+s left`)
+
+func TestTerminalShowsProgressAndThenTheReport(t *testing.T) {
+	script := need.Tool(t, "script", "apt-get install bsdutils")
+	// At this rate a step outlasts several redraws.
+	s := newSite(t, testcluster.Spec{LinkMbit: 100})
+	line := "stty cols 100 rows 30; TERM=xterm ape run -f hosts.txt -o out --transport tcp --sizes 2MiB"
+	screen := s.start(script, "--quiet", "--return", "--command", line, "/dev/null").wait().exits(exitDone).stdout
+	if !progressBar.MatchString(screen) {
+		t.Errorf("no progress bar with the time left:\n%q", screen)
+	}
+	wantLastLine(t, screen, "out/report.html")
+}
+
+func TestPipesGetNoTerminalCodes(t *testing.T) {
+	s := newSite(t, hosts(1))
+	piped := s.start("env", "TERM=xterm", "ape", "run", "-o", "out", "--transport", "tcp", "--sizes", "8").wait().exits(exitDone)
+	if text := piped.stdout + piped.stderr; strings.ContainsAny(text, "\x1b\r") {
+		t.Errorf("terminal codes in a pipe:\n%q", text)
+	}
+}

@@ -1,0 +1,61 @@
+package e2e
+
+import (
+	"testing"
+
+	"ape/internal/need"
+	"ape/profile"
+)
+
+// transport is one of the ways that a site may have to move bytes.
+type transport struct {
+	name string
+	kind profile.Transport
+	// library is how the library's name and version begin.
+	library                    string
+	launcher, compiler, remedy string
+}
+
+var (
+	openMPI4 = transport{
+		name: "openmpi4", kind: profile.MPI, library: "Open MPI 4.",
+		launcher: "mpirun.openmpi", compiler: "mpicc.openmpi", remedy: "apt-get install openmpi-bin",
+	}
+	mpich4 = transport{
+		name: "mpich4", kind: profile.MPI, library: "MPICH 4.",
+		launcher: "mpiexec.hydra", compiler: "mpicc.mpich", remedy: "apt-get install mpich",
+	}
+	openMPI5 = transport{
+		name: "openmpi5", kind: profile.MPI, library: "Open MPI 5.", launcher: "/opt/ape-test/openmpi5/bin/mpirun",
+		remedy: "micromamba create -p /opt/ape-test/openmpi5 -c conda-forge openmpi=5",
+	}
+	mpich5 = transport{
+		name: "mpich5", kind: profile.MPI, library: "MPICH 5.", launcher: "/opt/ape-test/mpich5/bin/mpirun",
+		remedy: "micromamba create -p /opt/ape-test/mpich5 -c conda-forge mpich=5",
+	}
+	tcp = transport{name: "tcp", kind: profile.TCP}
+
+	allTransports = []transport{openMPI4, mpich4, openMPI5, mpich5, tcp}
+	// mainTransports has one of each family.
+	mainTransports = []transport{openMPI4, mpich4, tcp}
+)
+
+func (tr transport) mpirun(tb testing.TB) string {
+	tb.Helper()
+	return need.Tool(tb, tr.launcher, tr.remedy)
+}
+
+// run gives the arguments of an `ape run` over this transport.
+func (tr transport) run(tb testing.TB, args ...string) []string {
+	tb.Helper()
+	if tr.kind == profile.TCP {
+		return append([]string{"run", "--transport", "tcp"}, args...)
+	}
+	return append([]string{"run", "--mpirun", tr.mpirun(tb)}, args...)
+}
+
+func forEach(t *testing.T, transports []transport, test func(*testing.T, transport)) {
+	for _, tr := range transports {
+		t.Run(tr.name, func(t *testing.T) { test(t, tr) })
+	}
+}
