@@ -17,6 +17,8 @@ const (
 	slowSeconds, verySlowSeconds = 0.030, 0.250
 	straightWithin               = 0.05
 
+	outlierFactor = 1.5
+
 	// A jump is a step of jumpShare of the time that the slopes on either side do not explain.
 	jumpShare = 0.2
 	// maxJumps covers a library's usual switches: inline to eager, and eager to rendezvous.
@@ -73,10 +75,34 @@ func explore(measure measureSize) error {
 		}
 		curve = append(curve, p)
 	}
+	if err := revisitOutliers(curve, measure); err != nil {
+		return err
+	}
 	for _, j := range findJumps(curve) {
 		if err := j.bisect(measure); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// revisitOutliers measures twice more each size that took far longer than a larger one, so that the
+// median of the three tells a disturbed moment from a real fall in the curve.
+func revisitOutliers(curve []point, measure measureSize) error {
+	for i := len(curve) - 2; i >= 0; i-- {
+		if !slices.ContainsFunc(curve[i+1:], func(larger point) bool { return curve[i].Median > outlierFactor*larger.Median }) {
+			continue
+		}
+		tries := []point{curve[i]}
+		for range 2 {
+			again, err := measure(curve[i].bytes)
+			if err != nil {
+				return err
+			}
+			tries = append(tries, again)
+		}
+		slices.SortFunc(tries, func(a, b point) int { return cmp.Compare(a.Median, b.Median) })
+		curve[i] = tries[1]
 	}
 	return nil
 }
