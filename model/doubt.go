@@ -42,6 +42,9 @@ func (c Curve) doubt() string {
 	case 2*wide > len(c.Points):
 		return fmt.Sprintf("noisy run: the median is uncertain by over %.0f%% at %d of %d sizes%s",
 			100*maxInterval, wide, len(c.Points), advice)
+	case wide > 0 && c.Points[len(c.Points)-1].spread() > maxInterval:
+		return fmt.Sprintf("noisy run: the median at the largest size, which gives the bandwidth, is uncertain by over %.0f%%%s",
+			100*maxInterval, advice)
 	}
 	return ""
 }

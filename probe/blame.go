@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,12 +30,14 @@ type linkHistory struct {
 	// worked holds the hosts that have finished a step with another, and badPeers those they failed with.
 	worked   map[int]bool
 	badPeers map[int]map[int]bool
+	// diedWith holds the pair that a host's rank was measuring when it died.
+	diedWith map[int]pair
 	// measured is set by the first timing, after which the transport can no longer change.
 	measured bool
 }
 
 func newLinkHistory() linkHistory {
-	return linkHistory{failed: map[link]bool{}, worked: map[int]bool{}, badPeers: map[int]map[int]bool{}}
+	return linkHistory{failed: map[link]bool{}, worked: map[int]bool{}, badPeers: map[int]map[int]bool{}, diedWith: map[int]pair{}}
 }
 
 func (h *linkHistory) note(s step, measured, finished bool) {
@@ -92,7 +95,7 @@ func (j *job) launcherOutput() string {
 
 // blameBreak deals with a job that broke at work, and closes it. It blames the smallest part that
 // explains the break: a lost host, then a dead or stopped rank, and only then the link.
-func (x *executor) blameBreak(ctx context.Context) error {
+func (x *executor) blameBreak(ctx context.Context, unfinished round) error {
 	j := x.job
 	defer x.closeJob(ctx)
 	if !x.rollCall(ctx, j.hosts) {
@@ -100,7 +103,7 @@ func (x *executor) blameBreak(ctx context.Context) error {
 	}
 	if culprit := j.culprit(); culprit != nil {
 		x.closeJob(ctx)
-		x.failHost(culprit.host, profile.CauseStalled, withOutput(culprit.why, j.launcherOutput()))
+		x.blameLoss(culprit.host, withOutput(culprit.why, j.launcherOutput()), unfinished)
 		return nil
 	}
 	cause := context.Cause(j.healthy)
@@ -118,14 +121,33 @@ func (x *executor) blameBreak(ctx context.Context) error {
 func (x *executor) blameStep(ctx context.Context, failed *stepError) {
 	s := failed.step
 	from, to := x.hosts[s.from], x.hosts[s.to]
-	fromSlot, toSlot := s.slots()
-	if !x.rankAnswers(ctx, from, fromSlot) || !x.rankAnswers(ctx, to, toSlot) {
+	if x.rankAnswers(ctx, from, 0) && x.rankAnswers(ctx, to, s.followerSlot()) {
+		x.failStep(s, failed.why)
+	}
+}
+
+// blameLoss fails the link that a rank died on, since a library may abort over its peer's fault.
+// It fails the host if the rank was idle, or if that has happened with another peer before.
+func (x *executor) blameLoss(h *host, why string, unfinished round) {
+	i := slices.IndexFunc(unfinished, func(s step) bool { return s.from != s.to && (s.from == h.index || s.to == h.index) })
+	if i < 0 {
+		x.failHost(h, profile.CauseStalled, why)
 		return
 	}
-	x.failLink(from, to, profile.CauseStalled, failed.why)
+	s := unfinished[i]
+	if earlier, died := x.links.diedWith[h.index]; died && earlier != pairOf(s.from, s.to) {
+		x.failHost(h, profile.CauseStalled, why)
+		return
+	}
+	x.links.diedWith[h.index] = pairOf(s.from, s.to)
+	x.failStep(s, "on "+h.Name+" "+why)
+}
+
+func (x *executor) failStep(s step, why string) {
+	x.failLink(x.hosts[s.from], x.hosts[s.to], profile.CauseStalled, why)
 	for _, suspect := range x.links.fail(s) {
 		x.failHost(x.hosts[suspect], profile.CauseStalled,
-			fmt.Sprintf("no measurement with it finished, with any of %d peers: %s", peersBeforeBlame, failed.why))
+			fmt.Sprintf("no measurement with it finished, with any of %d peers: %s", peersBeforeBlame, why))
 	}
 }
 

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -18,6 +19,9 @@ type executor struct {
 	rounds int
 	// unexplained counts the jobs in a row that broke with nobody to blame.
 	unexplained int
+	advance     func(units int)
+
+	memoryNotice sync.Once
 
 	mu    sync.Mutex
 	links linkHistory
@@ -31,25 +35,23 @@ func newExecutor(f *fleet, n *network, transport profile.Transport) *executor {
 func (x *executor) run(ctx context.Context, stage string, plan []round) error {
 	total := 0
 	for _, r := range plan {
-		total += len(r)
+		total += len(r) * x.unitsPerStep()
 	}
-	var stepDone func()
+	x.advance = nil
 	for len(plan) > 0 && ctx.Err() == nil {
 		var later []round
 		for _, r := range plan {
 			if err := x.ensureJob(ctx, r); err != nil || ctx.Err() != nil {
 				return err
 			}
-			if stepDone == nil {
-				stepDone = x.stage(stage, total)
+			if x.advance == nil {
+				x.advance = x.stage(stage, total)
 			}
 			left, err := x.runRound(ctx, r)
 			if err != nil {
 				return err
 			}
-			for range len(r) - len(left) {
-				stepDone()
-			}
+			x.advance((len(r) - len(left)) * x.unitsPerStep())
 			if len(left) > 0 {
 				later = append(later, left)
 			}
@@ -61,6 +63,9 @@ func (x *executor) run(ctx context.Context, stage string, plan []round) error {
 	}
 	return nil
 }
+
+// unitsPerStep is about the number of timings in a sweep, so that progress shows within one.
+func (x *executor) unitsPerStep() int { return cmp.Or(len(x.Options.Sizes), 36) + 2 }
 
 func (x *executor) possible(s step) bool {
 	from, to := x.hosts[s.from], x.hosts[s.to]
@@ -128,13 +133,14 @@ func (x *executor) runRound(ctx context.Context, r round) (left round, err error
 		group.Go(func() { finished[i] = x.sweep(x.job, s, x.rounds) })
 	}
 	group.Wait()
+	var unfinished round
 	for i, s := range now {
 		if !finished[i] {
-			left = append(left, s)
+			unfinished = append(unfinished, s)
 		}
 	}
 	if x.job.healthy.Err() != nil {
-		return left, x.blameBreak(ctx)
+		return append(left, unfinished...), x.blameBreak(ctx, unfinished)
 	}
 	x.unexplained = 0
 	return left, nil

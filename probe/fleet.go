@@ -89,9 +89,9 @@ func (f *fleet) live() []*host {
 }
 
 func (f *fleet) start(ctx context.Context) {
-	step := f.stage("Reaching hosts", len(f.hosts))
+	advance := f.stage("Reaching hosts", len(f.hosts))
 	onEach(f.hosts, func(h *host) {
-		defer step()
+		defer advance(1)
 		if err := f.startAgent(ctx, h); err != nil && ctx.Err() == nil {
 			f.failHost(h, profile.CauseLogin, err.Error())
 		}
@@ -164,18 +164,18 @@ func (f *fleet) record(record profile.Record) {
 	}
 }
 
-// stage announces a stage, and returns the function that counts one of its steps as done.
-func (f *fleet) stage(name string, total int) (step func()) {
-	done := -1
-	step = func() {
+// stage announces a stage of total units of work, and returns the function that counts some as done.
+func (f *fleet) stage(name string, total int) (advance func(units int)) {
+	done := 0
+	advance = func(units int) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if done++; f.Progress != nil && !f.over {
+		if done += units; f.Progress != nil && !f.over {
 			f.Progress(Progress{Stage: name, Done: done, Total: total})
 		}
 	}
-	step()
-	return step
+	advance(0)
+	return advance
 }
 
 // failHost drops a host from the run. Only its first failure counts.

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -17,6 +18,8 @@ type network struct {
 	reached map[int]map[string]bool
 	// tried holds the outcome for each pair that was tried: empty, or why it failed.
 	tried map[pair]string
+	// routes holds the best address that worked, for each direction that was tried.
+	routes map[link]string
 }
 
 // pair is two hosts in either order.
@@ -38,15 +41,15 @@ const (
 
 // findNetwork finds the addresses that connect the hosts, tries every pair, and reports those that fail.
 func findNetwork(ctx context.Context, f *fleet) *network {
-	n := &network{fleet: f, reached: map[int]map[string]bool{}, tried: map[pair]string{}}
+	n := &network{fleet: f, reached: map[int]map[string]bool{}, tried: map[pair]string{}, routes: map[link]string{}}
 	hosts := f.live()
 	if len(hosts) < 2 {
 		return n
 	}
-	step := f.stage("Finding the network", 2)
+	advance := f.stage("Finding the network", 2)
 	n.try(ctx, n.discovery(hosts, 0, firstCallers))
 	n.try(ctx, n.discovery(hosts, firstCallers, allCallers))
-	step()
+	advance(1)
 	var rest []attempt
 	for i, a := range hosts {
 		for _, b := range hosts[i+1:] {
@@ -56,10 +59,11 @@ func findNetwork(ctx context.Context, f *fleet) *network {
 		}
 	}
 	n.try(ctx, rest)
+	n.try(ctx, n.detours())
 	if f.rollCall(ctx, hosts); ctx.Err() == nil {
 		n.reportCuts(f.live())
 	}
-	step()
+	advance(1)
 	return n
 }
 
@@ -100,11 +104,40 @@ func (n *network) try(ctx context.Context, attempts []attempt) {
 			if n.reached[result.Index] == nil {
 				n.reached[result.Index] = map[string]bool{}
 			}
+			if len(result.Addresses) > 0 {
+				n.routes[link{from.index, result.Index}] = result.Addresses[0]
+			}
 			for _, ip := range result.Addresses {
 				n.reached[result.Index][ip] = true
 			}
 		}
 	})
+}
+
+// detours tries a pair both ways on every address if the best one failed it,
+// as between two islands of a fast network that share a slow one.
+func (n *network) detours() []attempt {
+	var attempts []attempt
+	for key := range n.tried {
+		a, b := n.fleet.hosts[key.low], n.fleet.hosts[key.high]
+		toA, toB := n.addresses(a), n.addresses(b)
+		if len(toA) == 0 || len(toB) == 0 || len(toA)+len(toB) == 2 {
+			continue
+		}
+		if n.tried[key] != "" || n.route(a, b) != toB[0].ip.String() || n.route(b, a) != toA[0].ip.String() {
+			n.tried[key] = ""
+			attempts = append(attempts, attempt{a, b, toB}, attempt{b, a, toA})
+		}
+	}
+	return attempts
+}
+
+// route is the address at which one host reaches another.
+func (n *network) route(from, to *host) string {
+	if from == to {
+		return "127.0.0.1"
+	}
+	return cmp.Or(n.routes[link{from.index, to.index}], n.addresses(to)[0].ip.String())
 }
 
 // addresses are those of a host that peers reached, best first.

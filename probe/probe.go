@@ -39,7 +39,7 @@ type Stream interface {
 	Stderr() string
 }
 
-// Progress counts the steps of a stage.
+// Progress counts the work of a stage, in units of no set size.
 type Progress struct {
 	Stage       string
 	Done, Total int

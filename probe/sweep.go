@@ -21,43 +21,47 @@ type stepError struct {
 
 func (e *stepError) Error() string { return e.why }
 
-// slots gives the ranks that run a step.
-func (s step) slots() (from, to int) {
+// followerSlot gives the rank that follows in a step. Slot 0 leads.
+func (s step) followerSlot() int {
 	if s.from == s.to {
-		return 0, 1
+		return 1
 	}
-	return 0, 0
+	return 0
 }
 
 // sweep runs one step and records what it measured, all or part. It reports whether the step is done with.
 func (x *executor) sweep(j *job, s step, roundNumber int) bool {
 	from, to := x.hosts[s.from], x.hosts[s.to]
-	fromSlot, toSlot := s.slots()
-	leader, follower := j.rank(from, fromSlot), j.rank(to, toSlot)
-	peer := wire.Peer{Rank: follower.Rank, Index: to.index, Address: "127.0.0.1", Port: follower.Port, Step: uint64(roundNumber)}
-	if from != to {
-		peer.Address = x.network.addresses(to)[0].ip.String()
-	}
+	toSlot := s.followerSlot()
+	leader, follower := j.rank(from, 0), j.rank(to, toSlot)
+	peer := wire.Peer{Rank: follower.Rank, Index: to.index, Address: x.network.route(from, to), Port: follower.Port, Step: uint64(roundNumber)}
 	watchdog := time.AfterFunc(x.Timeout, func() { j.trouble(&stepError{s, "the measurement hung"}) })
 	defer watchdog.Stop()
 
 	var mu sync.Mutex
 	var timings []profile.Timing
+	shown := 0 // units of progress lent until the step is counted whole; -1 once they are taken back
 	var led, followed wire.Reply
 	var group sync.WaitGroup
 	group.Go(func() {
 		followed = j.perform(s, to, wire.Task{Slot: toSlot, Follow: &wire.Peer{Rank: leader.Rank, Step: peer.Step}}, nil)
 	})
-	led = j.perform(s, from, wire.Task{Slot: fromSlot, Lead: &wire.Sweep{Peer: peer, Sizes: x.Options.Sizes, Budget: s.budget}},
+	led = j.perform(s, from, wire.Task{Lead: &wire.Sweep{Peer: peer, Sizes: x.Options.Sizes, Budget: s.budget}},
 		func(reply wire.Reply) {
 			watchdog.Reset(x.Timeout + expectSlack*reply.Expect)
 			mu.Lock()
 			defer mu.Unlock()
 			timings = append(timings, reply.Timings...)
+			if units := min(len(timings), x.unitsPerStep()-1); !reply.Done && shown >= 0 {
+				x.advance(units - shown)
+				shown = units
+			}
 		})
 	group.Wait()
 	mu.Lock()
 	measured := slices.Clone(timings)
+	x.advance(-shown)
+	shown = -1
 	mu.Unlock()
 
 	conditions := &profile.Conditions{
@@ -70,6 +74,11 @@ func (x *executor) sweep(j *job, s step, roundNumber int) bool {
 	for _, timing := range measured {
 		timing.From, timing.To, timing.Round, timing.Conditions = from.Name, to.Name, roundNumber, conditions
 		x.record(timing)
+	}
+	if j.transport == profile.MPI && from != to && led.Done && led.Error == "" && led.Port == "" && from.Inventory.BootID == to.Inventory.BootID {
+		x.memoryNotice.Do(func() {
+			x.notice(profile.SectionNetwork, "%s and %s share a kernel and no port carried their traffic, so its figures are those of memory.", from.Name, to.Name)
+		})
 	}
 	if led.WrongBytes != "" {
 		x.failLink(from, to, profile.CauseWrongBytes, led.WrongBytes)

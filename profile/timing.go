@@ -55,7 +55,7 @@ type Conditions struct {
 	// FromCores and ToCores are the CPUs each end could run on, as Linux lists them: "3" or "0-63".
 	FromCores string `json:"from_cores,omitempty"`
 	ToCores   string `json:"to_cores,omitempty"`
-	// FromPort and ToPort are the network interfaces that connect the hosts.
+	// FromPort and ToPort are the interfaces or RDMA devices that carried the traffic, with commas between them.
 	FromPort string `json:"from_port,omitempty"`
 	ToPort   string `json:"to_port,omitempty"`
 	Memory   Memory `json:"memory,omitempty"`

@@ -33,6 +33,9 @@ func runCommand() *cobra.Command {
 			if request.Options.MPIRun != "" && request.Options.Transport == string(profile.TCP) {
 				return usageError{errors.New("--mpirun has no use with --transport tcp: leave one out")}
 			}
+			if request.Options.MPIRun != "" && !command.Flags().Changed("transport") {
+				request.Options.Transport = string(profile.MPI) // or a typo in the path would measure TCP
+			}
 			if request.Hosts, err = hosts.load(command, args); err != nil {
 				return err
 			}

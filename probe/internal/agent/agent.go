@@ -50,6 +50,7 @@ func Serve(scratchDir string) error {
 		return err
 	}
 	defer func() { a.swapJob(nil).close(0) }()
+	allowLockedMemory()
 	// With SIGPIPE caught, a write to a lost controller is an error and the clean-up still runs.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)

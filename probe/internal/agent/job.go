@@ -17,6 +17,9 @@ import (
 	"ape/profile"
 )
 
+// daemonGrace is how long MPI's daemons get to end by themselves once their ranks have.
+const daemonGrace = 300 * time.Millisecond
+
 // job is this host's part of a layout of ranks.
 type job struct {
 	agent *agent
@@ -227,6 +230,13 @@ func (j *job) close(grace time.Duration) {
 			_ = rank.Send(wire.Order{Task: &wire.Task{Finish: true}})
 		}
 		awaitDescendants(grace, func(int) {})
+	}
+	// Daemons that see their ranks go remove their own files, some of which ignore TMPDIR.
+	for _, rank := range j.allRanks() {
+		_ = rank.Send(wire.Order{Close: &wire.Close{}})
+	}
+	if len(j.allRanks()) > 0 {
+		awaitDescendants(daemonGrace, func(int) {})
 	}
 	killDescendants()
 }

@@ -93,3 +93,12 @@ func startCommand(command *exec.Cmd) (wait func() (string, error)) {
 		return printed.String(), err
 	}
 }
+
+// allowLockedMemory lifts the soft limit that RDMA runs into. An ssh login often has it lower than a batch job.
+func allowLockedMemory() {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) == nil {
+		limit.Cur = limit.Max
+		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)
+	}
+}

@@ -34,14 +34,19 @@ func ReadTraffic(root string) Traffic {
 	return traffic
 }
 
-// Carrier names the port that has moved the most since before. It is empty unless that
-// accounts for most of the bytes that are known to have moved.
+// Carrier names the ports that have moved a fair part of the given bytes since before, with commas
+// between them. It is empty unless they account for most of those bytes together.
 func (t Traffic) Carrier(before Traffic, moved int64) string {
-	carrier, most := "", uint64(moved)*2/3
+	const mostRails = 12
+	var carriers []string
+	var carried uint64
 	for _, name := range slices.Sorted(maps.Keys(t)) {
-		if start, known := before[name]; known && t[name] > start && t[name]-start > most {
-			carrier, most = name, t[name]-start
+		if start, known := before[name]; known && t[name] > start+uint64(moved)/mostRails {
+			carriers, carried = append(carriers, name), carried+t[name]-start
 		}
 	}
-	return carrier
+	if carried < uint64(moved)*2/3 {
+		return ""
+	}
+	return strings.Join(carriers, ",")
 }

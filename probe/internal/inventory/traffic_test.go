@@ -21,6 +21,7 @@ func TestReadTraffic(t *testing.T) {
 func TestCarrier(t *testing.T) {
 	before := Traffic{"eth0": 9000, "mlx5_0": 100}
 	wantEqual(t, Traffic{"eth0": 9050, "mlx5_0": 1150}.Carrier(before, 1000), "mlx5_0")
+	wantEqual(t, Traffic{"eth0": 9500, "mlx5_0": 600}.Carrier(before, 1000), "eth0,mlx5_0")
 	// Too little traffic, a counter that was reset, and a port that is new are no evidence.
 	wantEqual(t, Traffic{"eth0": 9050, "mlx5_0": 100}.Carrier(before, 1000), "")
 	wantEqual(t, Traffic{"eth0": 5, "eth1": 5000}.Carrier(before, 1000), "")

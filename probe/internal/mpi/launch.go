@@ -142,8 +142,9 @@ func (in *Install) siteChoosesInterfaces(components ...string) bool {
 		filepath.Join(in.prefix, "etc/openmpi-mca-params.conf"),
 		filepath.Join(in.prefix, "etc/prte-mca-params.conf"),
 	}
-	if in.prefix == "/usr" {
-		files = append(files, "/etc/openmpi/openmpi-mca-params.conf")
+	if in.prefix == "/usr" || strings.HasPrefix(in.prefix, "/usr/lib") {
+		packaged, _ := filepath.Glob("/etc/openmpi*/*-mca-params.conf")
+		files = append(files, packaged...)
 	}
 	return slices.ContainsFunc(files, func(path string) bool {
 		text, _ := os.ReadFile(path)

@@ -62,7 +62,7 @@ func Main(socket string) error {
 func (r *rank) listen(orders chan<- wire.Order) {
 	for {
 		order, err := r.agent.Receive()
-		if err != nil {
+		if err != nil || order.Task == nil {
 			os.Exit(1) // the main thread may never return from C
 		}
 		if *order.Task == (wire.Task{Slot: order.Task.Slot}) {

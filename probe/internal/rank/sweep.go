@@ -143,7 +143,7 @@ func findJumps(curve []point) []jump {
 	return jumps[:min(len(jumps), maxJumps)]
 }
 
-func (j jump) bisect(measure measureSize) error {
+func (j *jump) bisect(measure measureSize) error {
 	for range bisections {
 		if j.right.bytes-j.left.bytes < 2 {
 			break

@@ -121,7 +121,9 @@ func TestSlowLinkStopsEarly(t *testing.T) {
 func TestLongPathGoesOnUntilBandwidthShows(t *testing.T) {
 	wan := simulated{latency: 25e-3, bytesPerSecond: 12.5e6}
 	s := wan.sweep(t)
-	s.wantStream(t, wan, 0.1)
+	s.wantStream(t, wan, 0.02)
+	longAndFast := simulated{latency: 25e-3, bytesPerSecond: 1.25e9}
+	longAndFast.sweep(t).wantStream(t, longAndFast, 0.02)
 	if largest := slices.Max(s.sizes); wan.transit(largest) < 5*wan.latency || largest > 8<<20 {
 		t.Errorf("stopped at %d bytes", largest)
 	}

@@ -13,7 +13,8 @@ const (
 	// shortestSample keeps the clock's own cost, some 25 ns, under half a percent of a sample.
 	shortestSample = 5 * time.Microsecond
 	// blocksPerBudget is how often within a size's budget the interval is looked at.
-	blocksPerBudget = 4
+	blocksPerBudget         = 4
+	firstBlock, blockGrowth = 24, 4
 	// fewestSamples gives a median that one disturbed sample cannot move.
 	fewestSamples = 3
 	// emptyMattersBelow is the multiple of the empty round trip up to which that is measured
@@ -100,8 +101,10 @@ func (t *timer) guess(bytes int64) (time.Duration, error) {
 // series is the samples of one kind of exchange.
 type series struct {
 	block
+	// each is the median time of an exchange, or a guess before there is one.
 	each    time.Duration
 	samples []time.Duration
+	total   time.Duration
 	stats   profile.Stats
 }
 
@@ -110,22 +113,30 @@ func newSeries(bytes, window int64, each time.Duration) *series {
 }
 
 // extend adds a block's worth of samples. The first tenth of a block, or its first sample, is warm-up.
+// A block cannot be cut short, so blocks start small and go by the mean: a lossy link stalls now and then.
 func (t *timer) extend(s *series) error {
 	perSample := s.each * time.Duration(s.Batch)
-	wanted := max(int64(t.budget/blocksPerBudget/perSample), int64(fewestSamples-len(s.samples)), 1)
+	if len(s.samples) > 0 {
+		perSample = max(s.total/time.Duration(len(s.samples)), 1)
+	}
+	wanted := min(int64(t.budget/blocksPerBudget/perSample), max(firstBlock, blockGrowth*int64(len(s.samples))))
+	wanted = max(wanted, int64(fewestSamples-len(s.samples)), 1)
 	warm := wanted/10 + 1
 	s.Samples = wanted + warm
 	samples, err := t.run(s.block, perSample*time.Duration(s.Samples))
 	if err != nil {
 		return err
 	}
-	s.samples = append(s.samples, samples[warm:]...)
+	for _, took := range samples[warm:] {
+		s.samples, s.total = append(s.samples, took), s.total+took
+	}
 	s.stats = sample.Summarize(s.samples, int(s.Batch))
 	s.each = max(duration(s.stats.Median), 1)
 	return nil
 }
 
 // settle extends the series by turns, until all of their intervals are tight or the budget ends.
+// Samples close in time are alike, so a tight interval counts only after a part of the budget.
 func (t *timer) settle(all ...*series) error {
 	for start := time.Now(); ; {
 		tight := true
@@ -135,7 +146,7 @@ func (t *timer) settle(all ...*series) error {
 			}
 			tight = tight && sample.Tight(s.stats)
 		}
-		if tight || time.Since(start) >= t.budget {
+		if spent := time.Since(start); spent >= t.budget || tight && spent >= t.budget/blocksPerBudget {
 			return nil
 		}
 	}
@@ -170,31 +181,35 @@ func lessReply(trip, empty profile.Stats) profile.Stats {
 	return trip
 }
 
-// stream measures the time per message with many in flight.
+// stream measures the time per message with many in flight. Each window ends with a wait for
+// its reply, which on a long path is no small part of it, so an empty round trip is taken off.
 func (t *timer) stream() (profile.Timing, error) {
-	bytes, each, err := t.streamSize()
+	emptyTrip := duration(t.empty.Median)
+	target := max(windowTime, 4*emptyTrip)
+	bytes, each, err := t.streamSize(target/minWindow, emptyTrip)
 	if err != nil {
 		return profile.Timing{}, err
 	}
-	window := min(max(int64(windowTime/each), minWindow), maxWindow)
-	s := newSeries(bytes, window, each*time.Duration(window))
+	window := min(max(int64(target/each), minWindow), maxWindow)
+	s := newSeries(bytes, window, each*time.Duration(window)+emptyTrip)
 	if err := t.settle(s); err != nil {
 		return profile.Timing{}, err
+	}
+	for i, took := range s.samples {
+		s.samples[i] -= min(emptyTrip*time.Duration(s.Batch), took/2)
 	}
 	return profile.Timing{Pattern: profile.Stream, Bytes: bytes, Stats: sample.Summarize(s.samples, int(s.Batch*window))}, nil
 }
 
-// streamSize is the largest power of two of which a window fits in windowTime. On a long path
-// it goes on until the round trip is a small part of the window, or that would pass for bandwidth.
-func (t *timer) streamSize() (bytes int64, each time.Duration, err error) {
-	limit := max(windowTime/minWindow, 4*duration(t.empty.Median))
+// streamSize is the largest power of two whose bytes take no longer than limit, and that time.
+func (t *timer) streamSize(limit, emptyTrip time.Duration) (bytes int64, each time.Duration, err error) {
 	for bytes = minStreamBytes; ; bytes *= 2 {
 		if _, timed := t.known[bytes]; !timed {
 			if err := t.pilot(bytes); err != nil {
 				return 0, 0, err
 			}
 		}
-		if each = max(t.known[bytes], 1); 2*each > limit || bytes == maxStreamBytes {
+		if each = max(t.known[bytes]-emptyTrip, 1); 2*each > limit || bytes == maxStreamBytes {
 			return bytes, each, nil
 		}
 	}
