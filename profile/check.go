@@ -14,6 +14,10 @@ func check(record Record) error {
 		return r.check()
 	case Inventory:
 		return r.check()
+	case GPU:
+		if r.Host == "" || r.Index < 0 || r.MemoryBytes < 0 {
+			return errors.New("the GPU names no host, or has a negative index or size")
+		}
 	case Failure:
 		if r.Host == "" {
 			return errors.New("the failure names no host")
@@ -62,8 +66,10 @@ func (t Timing) check() error {
 	switch {
 	case t.Pattern == "":
 		return errors.New("the timing has no pattern")
-	case (t.Pattern == Transit || t.Pattern == Stream) && (t.From == "" || t.To == ""):
+	case (t.Pattern == Transit || t.Pattern == Stream || t.Pattern == Load) && (t.From == "" || t.To == ""):
 		return errors.New("the timing lacks a sender or a receiver")
+	case (t.Pattern == Matmul || t.Pattern == MatmulCopied) && (t.From == "" || t.N < 1):
+		return errors.New("the matmul lacks an endpoint or an order")
 	case t.Bytes < 0:
 		return fmt.Errorf("the size is negative: %d", t.Bytes)
 	case min(t.Count, t.Batch, t.Round) < 0:

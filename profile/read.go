@@ -127,6 +127,8 @@ func (d *decoder) decode(line []byte) error {
 		err = addRecord[Inventory](d.run, line)
 	case kindFailure:
 		err = addRecord[Failure](d.run, line)
+	case kindGPU:
+		err = addRecord[GPU](d.run, line)
 	case kindNotice:
 		err = addRecord[Notice](d.run, line)
 	case kindEnd:

@@ -16,6 +16,7 @@ const FileName = "profile.jsonl"
 type Run struct {
 	Header      Header
 	Inventories []Inventory
+	GPUs        []GPU
 	Timings     []Timing
 	Failures    []Failure
 	Notices     []Notice
@@ -23,7 +24,7 @@ type Run struct {
 	End *End
 }
 
-// Record is one line after the header: an Inventory, Timing, Failure, Notice or End.
+// Record is one line after the header: an Inventory, GPU, Timing, Failure, Notice or End.
 type Record interface {
 	addTo(*Run)
 }
@@ -32,6 +33,7 @@ type Record interface {
 func (r *Run) Add(record Record) { record.addTo(r) }
 
 func (i Inventory) addTo(r *Run) { r.Inventories = append(r.Inventories, i) }
+func (g GPU) addTo(r *Run)       { r.GPUs = append(r.GPUs, g) }
 func (t Timing) addTo(r *Run)    { r.Timings = append(r.Timings, t) }
 func (f Failure) addTo(r *Run)   { r.Failures = append(r.Failures, f) }
 func (n Notice) addTo(r *Run)    { r.Notices = append(r.Notices, n) }
@@ -64,12 +66,21 @@ type Options struct {
 	MPIRun    string `json:"mpirun,omitempty"`
 	// Sizes is empty if ape chose the sizes.
 	Sizes []int64 `json:"sizes,omitempty"`
+	// Probes is empty for all that the hosts can do.
+	Probes []Section `json:"probes,omitempty"`
+	// MatmulSizes is empty for the default sizes, which may be skipped to save time.
+	MatmulSizes []int `json:"matmul_sizes,omitempty"`
+	// BusyGPUs is set to measure GPUs that another job is using.
+	BusyGPUs bool `json:"busy_gpus,omitempty"`
 }
 
 // Failure is a host that could not be measured or, with Peer, one directed link.
+// With Device it is that device alone, and the host lives.
 type Failure struct {
 	Time time.Time `json:"time,omitzero"`
 	Host string    `json:"host"`
+	// Device is a GPU such as "gpu0", "gpu" for the driver as a whole, or "cpu" for the CPU's matmul.
+	Device string `json:"device,omitempty"`
 	// Peer is the receiver of a link that failed while both of its hosts lived.
 	Peer  string `json:"peer,omitempty"`
 	Cause Cause  `json:"cause"`
@@ -87,7 +98,8 @@ const (
 	CauseUnreachable Cause = "unreachable" // packets do not pass
 	CauseMPI         Cause = "mpi"         // MPI is missing, or does not start
 	CauseStalled     Cause = "stalled"     // a measurement hung or crashed
-	CauseWrongBytes  Cause = "wrong-bytes" // the payload arrived changed
+	CauseWrongBytes  Cause = "wrong-bytes" // the payload arrived changed, or a product is wrong
+	CauseDevice      Cause = "device"      // a device or its driver reported an error
 )
 
 // Notice says why a part of the run was skipped or done another way.
@@ -104,6 +116,8 @@ type Section string
 // The sections of a run.
 const (
 	SectionNetwork Section = "network"
+	SectionGPU     Section = "gpu"
+	SectionCompute Section = "compute"
 )
 
 // End closes a run.

@@ -10,6 +10,8 @@ type Timing struct {
 	From  string `json:"from,omitempty"`
 	To    string `json:"to,omitempty"`
 	Bytes int64  `json:"bytes"`
+	// N is the order of the matrices in a matmul, which has a From and no To.
+	N int `json:"n,omitempty"`
 	Stats
 	Time time.Time `json:"time,omitzero"`
 	// Round counts the run's steps from 1. Timings of one round ran at the same time.
@@ -25,10 +27,17 @@ type Pattern string
 const (
 	// Transit is one message on a path that nothing else uses: the time for Bytes
 	// to go out and an empty reply to come back, less half an empty round trip.
+	// To or from a GPU it is one copy and the wait for it, on the host's clock.
 	Transit Pattern = "transit"
 	// Stream is the time per message with many in flight, so that
 	// Bytes / Median is the streamed bandwidth.
 	Stream Pattern = "stream"
+	// Load is Stream while the other timings of the same round run too. It is never a link's own cost.
+	Load Pattern = "load"
+	// Matmul is one product of two N x N matrices that are on the device already.
+	Matmul Pattern = "matmul"
+	// MatmulCopied is Matmul with both factors copied in from pinned memory, and the product copied out.
+	MatmulCopied Pattern = "matmul-copied"
 )
 
 // Stats sums up the samples of one timing, in seconds. Only Median is always known;
@@ -77,4 +86,8 @@ type Memory string
 // The kinds of memory.
 const (
 	Pageable Memory = "pageable"
+	Pinned   Memory = "pinned"
+	// Peer is a copy between two GPUs that reach each other directly. Staged is one that the driver passes through the host.
+	Peer   Memory = "peer"
+	Staged Memory = "staged"
 )

@@ -21,6 +21,7 @@ const (
 	kindInventory = "inventory"
 	kindTiming    = "timing"
 	kindFailure   = "failure"
+	kindGPU       = "gpu"
 	kindNotice    = "notice"
 	kindEnd       = "end"
 )
@@ -147,6 +148,7 @@ func writeRun(w io.Writer, run *Run) error {
 	for _, write := range []func() error{
 		func() error { return writeHeader(buffer, run.Header) },
 		func() error { return writeRecords(buffer, run.Inventories) },
+		func() error { return writeRecords(buffer, run.GPUs) },
 		func() error { return writeRecords(buffer, run.Timings) },
 		func() error { return writeRecords(buffer, run.Failures) },
 		func() error { return writeRecords(buffer, run.Notices) },
@@ -196,6 +198,8 @@ func encodeRecord(record Record) ([]byte, error) {
 		kind = kindTiming
 	case Failure:
 		kind = kindFailure
+	case GPU:
+		kind = kindGPU
 	case Notice:
 		kind = kindNotice
 	case End:

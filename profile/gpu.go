@@ -1,0 +1,33 @@
+package profile
+
+import "strconv"
+
+// GPU describes one device. A field that is zero could not be read.
+type GPU struct {
+	Host string `json:"host"`
+	// Index is the device's place in the host's PCI order, whichever devices are visible.
+	Index       int    `json:"index"`
+	Name        string `json:"name"`
+	UUID        string `json:"uuid"`
+	BusID       string `json:"bus_id"`
+	MemoryBytes int64  `json:"memory_bytes,omitempty"`
+	// Link is the PCIe link now, and BestLink the most that the device can do.
+	Link     PCIeLink `json:"link,omitzero"`
+	BestLink PCIeLink `json:"best_link,omitzero"`
+	NUMANode *int     `json:"numa_node,omitempty"`
+	Driver   string   `json:"driver,omitempty"`
+	// Busy says how it is known that another job is using the device.
+	Busy string `json:"busy,omitempty"`
+}
+
+// PCIeLink is the generation and the number of lanes of a link. An idle GPU may lower its generation.
+type PCIeLink struct {
+	Generation int `json:"generation,omitempty"`
+	Width      int `json:"width,omitempty"`
+}
+
+// Device is the GPU's name within its host, such as "gpu0".
+func (g GPU) Device() string { return "gpu" + strconv.Itoa(g.Index) }
+
+// Endpoint is the GPU's name in timings and predictions, such as "n01/gpu0".
+func (g GPU) Endpoint() string { return g.Host + "/" + g.Device() }
