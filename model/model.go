@@ -23,9 +23,14 @@ type Model struct {
 	Hosts    []Host    `json:"hosts"`
 	Groups   []Group   `json:"groups"`
 	Findings []Finding `json:"findings"`
-	Links    []Link    `json:"links"`
+	// Links has at most one link per directed pair. Between a host and its GPU that is from pinned memory.
+	Links []Link `json:"links"`
+	// PageableLinks are the links from pageable memory that Links does not hold.
+	PageableLinks []Link    `json:"pageable_links"`
+	GPUs          []GPU     `json:"gpus"`
+	Compute       []Compute `json:"compute"`
 
-	// rank numbers the endpoints, hosts first. Links is sorted by it.
+	// rank numbers the endpoints, hosts first. The lists of links are sorted by it.
 	rank map[string]int
 }
 
@@ -36,14 +41,14 @@ type Host struct {
 	Error  string `json:"error,omitempty"`
 }
 
-// Status says whether a host answered.
+// Status says whether a host or a GPU answered.
 type Status string
 
-// The statuses of a Host.
+// The statuses of a Host or a GPU.
 const (
 	StatusOK     Status = "ok"
 	StatusFailed Status = "failed"
-	// StatusUnmeasured is a host that the run ended before reaching.
+	// StatusUnmeasured is a host that the run ended before reaching, or a GPU that was not timed.
 	StatusUnmeasured Status = "unmeasured"
 )
 
@@ -56,9 +61,11 @@ type Group struct {
 
 // Finding is something that the user should know, in a sentence with the evidence and the next step.
 type Finding struct {
-	Kind      Kind      `json:"kind"`
-	Severity  Severity  `json:"severity"`
-	Hosts     []string  `json:"hosts"`
+	Kind     Kind     `json:"kind"`
+	Severity Severity `json:"severity"`
+	Hosts    []string `json:"hosts"`
+	// Device is the part of the host that is to blame: "gpu0", "gpu" for the driver, or "cpu".
+	Device    string    `json:"device,omitempty"`
 	Direction Direction `json:"direction,omitempty"`
 	Message   string    `json:"message"`
 }
@@ -68,9 +75,10 @@ type Kind string
 
 // The kinds of Finding.
 const (
-	FailedHost Kind = "failed-host"
-	FailedLink Kind = "failed-link"
-	WrongBytes Kind = "wrong-bytes"
+	FailedHost   Kind = "failed-host"
+	FailedLink   Kind = "failed-link"
+	FailedDevice Kind = "failed-device"
+	WrongBytes   Kind = "wrong-bytes"
 )
 
 // Severity says whether a Finding calls for action.
@@ -96,10 +104,14 @@ const (
 type Link struct {
 	From string `json:"from"`
 	To   string `json:"to"`
+	// Memory is empty if the run does not say.
+	Memory profile.Memory `json:"memory,omitempty"`
 	// Curve is empty if only the streamed bandwidth was measured.
 	Curve
 	// StreamBytesPerSecond is the bandwidth with many messages in flight, or zero if it was not measured.
 	StreamBytesPerSecond float64 `json:"stream_bytes_per_second,omitempty"`
+	// LoadBytesPerSecond is the bandwidth while all of the host's GPUs copy at once, or zero if it was not measured.
+	LoadBytesPerSecond float64 `json:"load_bytes_per_second,omitempty"`
 	// Warning says why the curve deserves less trust, such as a noisy run.
 	Warning string `json:"warning,omitempty"`
 }
@@ -145,6 +157,8 @@ type Prediction struct {
 	Low     float64 `json:"low"`
 	High    float64 `json:"high"`
 	Basis   Basis   `json:"basis"`
+	// Staged is set for a sum of links through the hosts' memory. Its Basis is never Measured.
+	Staged bool `json:"staged"`
 }
 
 // Basis says how far a figure is from a measurement.
@@ -159,3 +173,57 @@ const (
 	// Extrapolated is a size outside the measured range.
 	Extrapolated Basis = "extrapolated"
 )
+
+// GPU is one device, in the order of hosts and then of indexes. Of an imported one only Host and Index are known.
+type GPU struct {
+	profile.GPU
+	Status Status `json:"status"`
+	Error  string `json:"error,omitempty"`
+	// SlowedWith lists, if this GPU lost bandwidth when all of the host's copied at once, the endpoints of the others that did.
+	SlowedWith []string `json:"slowed_with,omitempty"`
+	// BeatsCPU is nil if the GPU's matmul never wins, or if either was not measured. BeatsCPUCopied counts the copies too.
+	BeatsCPU       *Crossover `json:"beats_cpu"`
+	BeatsCPUCopied *Crossover `json:"beats_cpu_copied"`
+}
+
+// Crossover is the order of matrices from which a GPU is faster than its host's CPU.
+type Crossover struct {
+	N int `json:"n"`
+	// Basis is Extrapolated if N is outside the sizes measured on either of the two.
+	Basis Basis `json:"basis"`
+}
+
+// Compute is the time of a float32 matrix product on a host's CPU or on a GPU.
+type Compute struct {
+	Endpoint string      `json:"endpoint"`
+	Library  string      `json:"library,omitempty"`
+	Matmul   MatmulCurve `json:"matmul"`
+	// Copied includes copying the factors in and the product out. It is empty for a CPU.
+	Copied MatmulCurve `json:"copied"`
+}
+
+// MatmulCurve is time as a function of the matrices' order. It passes through its points.
+type MatmulCurve struct {
+	// Points are in rising order.
+	Points []MatmulPoint `json:"points"`
+	// Spans[i] joins Points[i] to Points[i+1].
+	Spans []MatmulSpan `json:"spans"`
+}
+
+// MatmulPoint is the median time at one order, with its interval.
+type MatmulPoint struct {
+	N       int     `json:"n"`
+	Seconds float64 `json:"seconds"`
+	Low     float64 `json:"low"`
+	High    float64 `json:"high"`
+}
+
+// MatmulSpan gives seconds = A + B*x^2 + C*x^Power, where x is the order over that of the span's first point.
+type MatmulSpan struct {
+	A     float64 `json:"a"`
+	B     float64 `json:"b"`
+	C     float64 `json:"c"`
+	Power float64 `json:"power"`
+	// Spread is the doubt halfway between the points, on top of their own intervals.
+	Spread float64 `json:"spread"`
+}
