@@ -66,7 +66,7 @@ func (t Timing) check() error {
 	switch {
 	case t.Pattern == "":
 		return errors.New("the timing has no pattern")
-	case (t.Pattern == Transit || t.Pattern == Stream || t.Pattern == Load) && (t.From == "" || t.To == ""):
+	case (t.Pattern == Transit || t.Pattern == Stream || t.Pattern == UnderLoad) && (t.From == "" || t.To == ""):
 		return errors.New("the timing lacks a sender or a receiver")
 	case (t.Pattern == Matmul || t.Pattern == MatmulCopied) && (t.From == "" || t.N < 1):
 		return errors.New("the matmul lacks an endpoint or an order")

@@ -32,8 +32,8 @@ const (
 	// Stream is the time per message with many in flight, so that
 	// Bytes / Median is the streamed bandwidth.
 	Stream Pattern = "stream"
-	// Load is Stream while the other timings of the same round run too. It is never a link's own cost.
-	Load Pattern = "load"
+	// UnderLoad is Stream while the other timings of the same round run too. It is never a link's own cost.
+	UnderLoad Pattern = "load"
 	// Matmul is one product of two N x N matrices that are on the device already.
 	Matmul Pattern = "matmul"
 	// MatmulCopied is Matmul with both factors copied in from pinned memory, and the product copied out.
