@@ -1,0 +1,106 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ebitengine/purego"
+
+	"ape/internal/timedloop"
+)
+
+// Code is a library's nonzero result. Errors from calls wrap one.
+type Code int32
+
+func (c Code) Error() string { return fmt.Sprintf("code %d", int32(c)) }
+
+// ErrNoLibrary is wrapped by the error for a library that cannot be loaded.
+var ErrNoLibrary = errors.New("cannot load")
+
+type library struct {
+	symbols map[string]uintptr
+	// explain gives the library's words for a code. It may be nil.
+	explain func(Code) string
+}
+
+func load(file string, names []string) (*library, error) {
+	handle, err := purego.Dlopen(file, purego.RTLD_LAZY|purego.RTLD_LOCAL)
+	if err != nil {
+		return nil, fmt.Errorf("%w %s: %w", ErrNoLibrary, file, err)
+	}
+	lib := &library{symbols: map[string]uintptr{}}
+	for _, name := range names {
+		if lib.symbols[name], err = purego.Dlsym(handle, name); err != nil {
+			return nil, fmt.Errorf("%s lacks %s\nhint: ape needs CUDA 11.4 (driver 470) or later", file, name)
+		}
+	}
+	return lib, nil
+}
+
+func (l *library) symbol(name string) uintptr {
+	address, ok := l.symbols[name]
+	if !ok {
+		panic("cuda: " + name + " is in no list of symbols")
+	}
+	return address
+}
+
+//go:uintptrescapes
+func (l *library) call(name string, args ...uintptr) error {
+	result, _, _ := purego.SyscallN(l.symbol(name), args...)
+	return l.failure(name, Code(result))
+}
+
+func (l *library) failure(name string, code Code) error {
+	switch {
+	case code == 0:
+		return nil
+	case l.explain == nil:
+		return fmt.Errorf("%s: %w", name, code)
+	}
+	return fmt.Errorf("%s: %s (%w)", name, l.explain(code), code)
+}
+
+// Op is a call with its arguments, ready to be repeated.
+type Op struct {
+	lib  *library
+	name string
+	call timedloop.Call
+}
+
+// op takes no pointers to Go's memory.
+func (l *library) op(name string, args ...uintptr) Op {
+	return Op{l, name, timedloop.NewCall(l.symbol(name), args...)}
+}
+
+// Time runs ops in order, batch times per sample, as timedloop.Run does.
+func Time(ops []Op, batch int, samples []time.Duration) error {
+	calls := make([]timedloop.Call, len(ops))
+	for i, op := range ops {
+		calls[i] = op.call
+	}
+	err := timedloop.Run(calls, batch, samples)
+	if failed, ok := errors.AsType[*timedloop.CallError](err); ok {
+		op := ops[failed.Index]
+		return op.lib.failure(op.name, Code(failed.Code))
+	}
+	return err
+}
+
+// Do runs ops once, in order.
+func Do(ops ...Op) error { return Time(ops, 1, make([]time.Duration, 1)) }
+
+// cleanups undoes things in the reverse of the order they were done in.
+type cleanups []func()
+
+func (c *cleanups) add(undo func()) { *c = append(*c, undo) }
+
+// undoTo leaves the first count.
+func (c *cleanups) undoTo(count int) {
+	for _, undo := range slices.Backward((*c)[count:]) {
+		undo()
+	}
+	*c = (*c)[:count]
+}
