@@ -4,7 +4,13 @@
 // so a cleared buffer that was never written shows too.
 package payload
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// ErrWrong is wrapped by every error about bytes that arrived changed, or a product that is wrong.
+var ErrWrong = errors.New("wrong result")
 
 const wordSize = 8
 

@@ -1,0 +1,159 @@
+package matmul
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"ape/internal/sample"
+	"ape/profile"
+)
+
+const (
+	// pilotN is quick anywhere, yet large enough that its time is arithmetic and not overhead.
+	pilotN = 500
+	// reach is the most times its own order that a size's time is scaled to.
+	reach = 10
+	// slowFlops stands for an engine that has not been timed yet.
+	slowFlops = 1e9
+	// slowBytesPerSecond is the pace at which fresh memory is filled, pinned and copied on a busy host.
+	slowBytesPerSecond = 200e6
+)
+
+type sweep struct {
+	engine   Engine
+	template profile.Timing
+	sink     sample.Sink
+	// lastN is the latest size that was timed, and lastSeconds its quickest product by pattern.
+	lastN       int
+	lastSeconds map[profile.Pattern]float64
+	spent       time.Duration
+}
+
+// Sweep times the plan's sizes in rising order, and records each as a copy of template,
+// which gives From and Conditions. A Copier is timed with its copies too. Sizes that are
+// skipped for time or memory share one Notice. A wrong product wraps payload.ErrWrong.
+func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) error {
+	sizes, budget, err := plan.resolve()
+	if err != nil {
+		return err
+	}
+	s := sweep{engine: engine, template: template, sink: sink, lastSeconds: map[profile.Pattern]float64{}}
+	for i, n := range sizes {
+		if need := s.need(n); i > 0 && need > budget-s.spent {
+			s.skip(sizes[i:], fmt.Sprintf("N = %d would take about %v, which overruns the time budget of %v; --matmul-sizes forces a size",
+				n, need.Round(100*time.Millisecond), budget))
+			return nil
+		}
+		err := s.size(n)
+		if errors.Is(err, ErrNoRoom) {
+			s.skip(sizes[i:], fmt.Sprintf("%v; choose smaller sizes with --matmul-sizes", err))
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("matmul at N = %d: %w", n, err)
+		}
+	}
+	return nil
+}
+
+func (p Plan) resolve() (sizes []int, budget time.Duration, err error) {
+	if len(p.Sizes) == 0 {
+		return defaultSizes, cmp.Or(p.Budget, DefaultBudget), nil
+	}
+	for _, n := range p.Sizes {
+		if n < 1 || n > MaxN {
+			return nil, 0, fmt.Errorf("matmul size %d is out of range\nhint: give --matmul-sizes from 1 to %d", n, MaxN)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(p.Sizes))), math.MaxInt64, nil
+}
+
+type pattern struct {
+	name profile.Pattern
+	run  timer
+}
+
+func (s *sweep) patterns() []pattern {
+	patterns := []pattern{{profile.Matmul, s.engine.Time}}
+	if copier, ok := s.engine.(Copier); ok {
+		patterns = append(patterns, pattern{profile.MatmulCopied, copier.TimeCopied})
+	}
+	return patterns
+}
+
+// guess scales the last size's time to n. It errs on the slow side, since larger products run more efficiently.
+func (s *sweep) guess(name profile.Pattern, n int) float64 {
+	if s.lastN == 0 {
+		return 2 * math.Pow(float64(n), 3) / slowFlops
+	}
+	scale := float64(n) / float64(s.lastN)
+	product := s.lastSeconds[profile.Matmul]
+	copies := max(0, s.lastSeconds[name]-product)
+	return product*scale*scale*scale + copies*scale*scale
+}
+
+func (s *sweep) need(n int) (total time.Duration) {
+	for _, p := range s.patterns() {
+		total += cost(s.guess(p.name, n))
+	}
+	return total
+}
+
+func (s *sweep) size(n int) error {
+	if n > 2*pilotN && s.lastN < pilotN && n > reach*s.lastN {
+		if err := s.time(pilotN, func(profile.Record) {}); err != nil {
+			return err
+		}
+	}
+	return s.time(n, s.sink.Record)
+}
+
+// time gives each pattern factors of its own, so that neither passes on the other's product.
+func (s *sweep) time(n int, record func(profile.Record)) error {
+	seconds := map[profile.Pattern]float64{}
+	handling := time.Duration(float64(Bytes(n)) / slowBytesPerSecond * float64(time.Second))
+	for _, pattern := range s.patterns() {
+		p := newProblem(n)
+		s.sink.Expect(handling + cost(s.guess(pattern.name, n)))
+		if err := s.engine.Load(n, p.fill); err != nil {
+			return err
+		}
+		start := time.Now()
+		stats, err := measure(pattern.run, s.sink)
+		if err != nil {
+			return err
+		}
+		s.spent += time.Since(start)
+		s.sink.Expect(handling)
+		if err := p.check(s.engine); err != nil {
+			return err
+		}
+		if stats.Min <= 0 {
+			return errors.New("the clock measured no time for a product")
+		}
+		timing := s.template
+		timing.Pattern, timing.N, timing.Stats, timing.Time = pattern.name, n, stats, time.Now()
+		record(timing)
+		seconds[pattern.name] = stats.Min
+	}
+	s.lastN, s.lastSeconds = n, seconds
+	return nil
+}
+
+func (s *sweep) skip(sizes []int, why string) {
+	var names []string
+	for _, n := range sizes {
+		names = append(names, strconv.Itoa(n))
+	}
+	host, device, _ := strings.Cut(s.template.From, "/")
+	s.sink.Record(profile.Notice{
+		Section: profile.SectionCompute, Host: host,
+		Message: fmt.Sprintf("matmul on %s skipped N = %s: %s", cmp.Or(device, "the CPU"), strings.Join(names, ", "), why),
+	})
+}
