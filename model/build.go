@@ -21,7 +21,11 @@ func Build(run *profile.Run) *Model {
 	}
 	m.Transport, m.Library = mainTransport(run.Timings)
 	m.addHosts(run)
-	m.addLinks(run.Timings)
+	m.addGPUs(run)
+	timings := withoutCorrupt(run.Timings, run.Failures)
+	m.addLinks(timings)
+	m.addCompute(timings)
+	m.compareGPUs()
 	m.addFindings(run.Failures)
 	m.Groups = oneGroup(m.Hosts)
 	return m
@@ -38,12 +42,14 @@ func mainTransport(timings []profile.Timing) (transport profile.Transport, libra
 		}
 	}
 	for i := range timings {
-		if c := timings[i].Conditions; c != nil && c.Transport == transport && c.Library != "" {
+		if c := timings[i].Conditions; c != nil && c.Transport == transport && c.Library != "" && betweenHosts(&timings[i]) {
 			return transport, c.Library
 		}
 	}
 	return transport, ""
 }
+
+func betweenHosts(t *profile.Timing) bool { return t.To != "" && !isGPU(t.From) && !isGPU(t.To) }
 
 func transportOf(t *profile.Timing) profile.Transport {
 	if t.Conditions == nil {
@@ -62,9 +68,11 @@ type sample struct {
 const minSeconds, maxSeconds = 1e-15, 1e9
 
 func usable(t *profile.Timing) bool {
-	return (t.Pattern == profile.Transit || t.Pattern == profile.Stream && t.Bytes > 0) &&
-		t.From != "" && t.To != "" && t.Bytes >= 0 && t.Median >= minSeconds && t.Median <= maxSeconds
+	return (t.Pattern == profile.Transit || (t.Pattern == profile.Stream || t.Pattern == profile.UnderLoad) && t.Bytes > 0) &&
+		t.From != "" && t.To != "" && t.Bytes >= 0 && plausible(t)
 }
+
+func plausible(t *profile.Timing) bool { return t.Median >= minSeconds && t.Median <= maxSeconds }
 
 func (m *Model) addLinks(timings []profile.Timing) {
 	samples := make([]sample, 0, len(timings))
@@ -82,8 +90,8 @@ func (m *Model) addLinks(timings []profile.Timing) {
 	sameLink := func(a, b sample) bool { return a.from == b.from && a.to == b.to }
 	count := 0
 	eachRun(samples, sameLink, func([]sample) { count++ })
-	m.Links = make([]Link, 0, count)
-	eachRun(samples, sameLink, func(link []sample) { m.Links = append(m.Links, buildLink(link, m.Transport)) })
+	m.Links, m.PageableLinks = make([]Link, 0, count), []Link{}
+	eachRun(samples, sameLink, m.addPair)
 }
 
 // rankOf returns an endpoint's rank, giving it the next one if it is new.
@@ -110,7 +118,7 @@ func eachRun(samples []sample, alike func(a, b sample) bool, visit func([]sample
 
 // buildLink fits one link's samples, which are sorted by pattern and size.
 func buildLink(samples []sample, main profile.Transport) Link {
-	link := Link{From: samples[0].From, To: samples[0].To}
+	link := Link{From: samples[0].From, To: samples[0].To, Memory: memoryOf(samples[0])}
 	foreign := func(s sample) bool { return transportOf(s.Timing) != "" && transportOf(s.Timing) != main }
 	if slices.ContainsFunc(samples, func(s sample) bool { return !foreign(s) }) {
 		samples = slices.DeleteFunc(samples, foreign)
@@ -121,10 +129,13 @@ func buildLink(samples []sample, main profile.Transport) Link {
 	var stream Point
 	sameThing := func(a, b sample) bool { return a.Pattern == b.Pattern && a.Bytes == b.Bytes }
 	eachRun(samples, sameThing, func(repeats []sample) {
-		if repeats[0].Pattern == profile.Stream {
+		switch repeats[0].Pattern {
+		case profile.UnderLoad:
+			link.LoadBytesPerSecond = float64(repeats[0].Bytes) / combine(repeats).Seconds
+		case profile.Stream:
 			stream = combine(repeats) // the largest size comes last
 			link.StreamBytesPerSecond = float64(stream.Bytes) / stream.Seconds
-		} else {
+		default:
 			points = append(points, combine(repeats))
 		}
 	})

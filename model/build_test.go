@@ -35,9 +35,9 @@ func TestFailures(t *testing.T) {
 		t.Errorf("hosts %+v, groups %+v", m.Hosts, m.Groups)
 	}
 	findings := []Finding{
-		{WrongBytes, Problem, []string{"b", "a"}, Out, "The link from b to a delivered wrong bytes: byte 7 differs. Next step: " + nextStep(profile.CauseWrongBytes) + "."},
-		{FailedHost, Problem, []string{"down"}, "", "down failed: key refused. Next step: add your key."},
-		{FailedLink, Problem, []string{"a", "c"}, Out, "The link from a to c failed: no reply. Next step: " + nextStep(profile.CauseUnreachable) + "."},
+		{WrongBytes, Problem, []string{"b", "a"}, "", Out, "The link from b to a delivered wrong bytes: byte 7 differs. Next step: " + nextStep(profile.CauseWrongBytes) + "."},
+		{FailedHost, Problem, []string{"down"}, "", "", "down failed: key refused. Next step: add your key."},
+		{FailedLink, Problem, []string{"a", "c"}, "", Out, "The link from a to c failed: no reply. Next step: " + nextStep(profile.CauseUnreachable) + "."},
 	}
 	if !reflect.DeepEqual(m.Findings, findings) {
 		t.Errorf("findings %+v", m.Findings)

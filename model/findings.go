@@ -9,26 +9,31 @@ import (
 	"ape/profile"
 )
 
-// addFindings reports each failed host and link once. Corrupt data comes first, then hosts, then links.
+// addFindings reports each failed host, device and link once, in that order, after any corrupt data.
 func (m *Model) addFindings(failures []profile.Failure) {
 	type subject struct {
-		kind       Kind
-		host, peer string
+		kind               Kind
+		host, device, peer string
 	}
 	m.Findings = []Finding{}
 	seen := map[subject]bool{}
 	for _, f := range failures {
-		s := subject{kindOf(f), f.Host, f.Peer}
+		s := subject{kindOf(f), f.Host, f.Device, f.Peer}
 		if seen[s] {
 			continue
 		}
 		seen[s] = true
+		if f.Device != "" {
+			m.Findings = append(m.Findings, m.deviceFinding(f))
+			m.warnOfDevice(f)
+			continue
+		}
 		m.Findings = append(m.Findings, findingOf(f))
 		if link, ok := m.Link(f.Host, f.Peer); ok {
 			link.warn(fmt.Sprintf("the link failed during the run (%s)", f.Cause))
 		}
 	}
-	order := []Kind{WrongBytes, FailedHost, FailedLink}
+	order := []Kind{WrongBytes, FailedHost, FailedDevice, FailedLink}
 	slices.SortStableFunc(m.Findings, func(a, b Finding) int {
 		return slices.Index(order, a.Kind) - slices.Index(order, b.Kind)
 	})
@@ -38,6 +43,8 @@ func kindOf(f profile.Failure) Kind {
 	switch {
 	case f.Cause == profile.CauseWrongBytes:
 		return WrongBytes
+	case f.Device != "":
+		return FailedDevice
 	case f.Peer != "":
 		return FailedLink
 	default:
@@ -59,10 +66,15 @@ func findingOf(f profile.Failure) Finding {
 	if finding.Kind == WrongBytes {
 		verb = "delivered wrong bytes"
 	}
-	evidence, hint := splitHint(f.Error)
-	finding.Message = fmt.Sprintf("%s %s: %s. Next step: %s.", subject, verb,
-		cmp.Or(strings.TrimPrefix(evidence, f.Host+": "), "no reason was recorded"), cmp.Or(hint, nextStep(f.Cause)))
+	finding.Message = sentence(subject+" "+verb, f, nextStep(f.Cause))
 	return finding
+}
+
+// sentence joins what happened, the failure's evidence, and its hint or else the given step.
+func sentence(event string, f profile.Failure, step string) string {
+	evidence, hint := splitHint(f.Error)
+	evidence = strings.TrimPrefix(strings.TrimPrefix(evidence, f.Host+": "), f.Host+"/"+f.Device+": ")
+	return fmt.Sprintf("%s: %s. Next step: %s.", event, cmp.Or(evidence, "no reason was recorded"), cmp.Or(hint, step))
 }
 
 // splitHint parts an error from the hint that may end it, each as one line with no full stop.

@@ -16,12 +16,17 @@ func (m *Model) addHosts(run *profile.Run) {
 	for i := range run.Inventories {
 		m.markAnswered(run.Inventories[i].Host)
 	}
+	for i := range run.GPUs {
+		m.markAnswered(run.GPUs[i].Host)
+	}
 	for i := range run.Timings {
 		m.markAnswered(run.Timings[i].From)
 		m.markAnswered(run.Timings[i].To)
 	}
 	for _, f := range run.Failures {
-		if f.Peer != "" {
+		if f.Device != "" {
+			m.markAnswered(f.Host)
+		} else if f.Peer != "" {
 			m.markAnswered(f.Host)
 			m.markAnswered(f.Peer)
 		} else if h := m.addHost(f.Host); h.Status != StatusFailed {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"ape/profile"
 )
 
 // The errors that Predict wraps.
@@ -16,13 +18,29 @@ var (
 	ErrUnmeasured = errors.New("not measured")
 )
 
-// Predict returns the transit time of one message. It allocates nothing unless it fails.
-// A link that was measured before one of its hosts failed still predicts.
+// Predict returns the transit time of one message; to or from a GPU, that of pinned memory. It allocates
+// nothing unless it fails. A link that was measured before one of its hosts failed still predicts.
 func (m *Model) Predict(from, to string, bytes int64) (Prediction, error) {
+	return m.predict(from, to, bytes, false)
+}
+
+// PredictPageable is Predict for bytes that are in ordinary, pageable memory while on a host.
+func (m *Model) PredictPageable(from, to string, bytes int64) (Prediction, error) {
+	return m.predict(from, to, bytes, true)
+}
+
+func (m *Model) predict(from, to string, bytes int64, pageable bool) (Prediction, error) {
 	if bytes < 0 {
 		return Prediction{}, fmt.Errorf("negative size %d\nhint: give a size of 0 bytes or more", bytes)
 	}
-	link, ok := m.Link(from, to)
+	if _, direct := m.linkFor(from, to, pageable); !direct && needsStaging(from, to) {
+		return m.predictStaged(from, to, bytes, pageable)
+	}
+	return m.predictLink(from, to, bytes, pageable)
+}
+
+func (m *Model) predictLink(from, to string, bytes int64, pageable bool) (Prediction, error) {
+	link, ok := m.linkFor(from, to, pageable)
 	if !ok {
 		return Prediction{}, m.explainMissing(from, to)
 	}
@@ -33,41 +51,88 @@ func (m *Model) Predict(from, to string, bytes int64) (Prediction, error) {
 }
 
 // Link returns the link from one endpoint to another, if anything was measured on it. Do not change it.
-func (m *Model) Link(from, to string) (*Link, bool) {
-	i, ok := m.linkIndex(from, to)
-	if !ok {
-		return nil, false
+func (m *Model) Link(from, to string) (*Link, bool) { return m.find(m.Links, from, to) }
+
+// PageableLink is Link for pageable memory. Between two hosts or two GPUs that is, as a rule, the same link.
+func (m *Model) PageableLink(from, to string) (*Link, bool) {
+	if link, ok := m.find(m.PageableLinks, from, to); ok || isGPU(from) != isGPU(to) {
+		return link, ok
 	}
-	return &m.Links[i], true
+	if link, ok := m.Link(from, to); ok && link.Memory != profile.Pinned {
+		return link, true
+	}
+	return nil, false
 }
 
-func (m *Model) linkIndex(from, to string) (int, bool) {
+func (m *Model) linkFor(from, to string, pageable bool) (*Link, bool) {
+	if pageable {
+		return m.PageableLink(from, to)
+	}
+	return m.Link(from, to)
+}
+
+func (m *Model) find(links []Link, from, to string) (*Link, bool) {
+	if i, ok := m.linkIndex(links, from, to); ok {
+		return &links[i], true
+	}
+	return nil, false
+}
+
+func (m *Model) linkIndex(links []Link, from, to string) (int, bool) {
 	if m.rank == nil { // decoded from model.json
-		i := slices.IndexFunc(m.Links, func(l Link) bool { return l.From == from && l.To == to })
+		i := slices.IndexFunc(links, func(l Link) bool { return l.From == from && l.To == to })
 		return i, i >= 0
 	}
 	fromRank, toRank := m.rank[from], m.rank[to]
-	i, ok := slices.BinarySearchFunc(m.Links, fromRank, func(l Link, fromRank int) int {
+	i, ok := slices.BinarySearchFunc(links, fromRank, func(l Link, fromRank int) int {
 		if l.From != from {
 			return m.rank[l.From] - fromRank
 		}
 		return m.rank[l.To] - toRank
 	})
-	return i, ok && m.Links[i].From == from && m.Links[i].To == to
+	return i, ok && links[i].From == from && links[i].To == to
+}
+
+func (m *Model) checkKnown(endpoints ...string) error {
+	for _, name := range endpoints {
+		if !m.knows(name) {
+			return fmt.Errorf("%w %q\nhint: %s", ErrUnknownEndpoint, name, cmp.Or(m.gpusHint(name), m.hostsHint()))
+		}
+	}
+	return nil
+}
+
+// explainEndpoint returns why a GPU or a host has no figures, or nil if nothing is wrong with it.
+func (m *Model) explainEndpoint(what, endpoint string) error {
+	because := func(subject, failure string) error {
+		reason, hint := splitHint(failure)
+		return fmt.Errorf("%s: %w, because %s failed: %s\nhint: %s", what, ErrUnmeasured, subject, reason, cmp.Or(hint, "repair it and run again"))
+	}
+	g := m.gpu(endpoint)
+	if g != nil && g.Status == StatusFailed {
+		return because(endpoint, g.Error)
+	}
+	if g != nil && g.Status == StatusUnmeasured && g.Busy != "" {
+		return fmt.Errorf("%s: %w, because %s was in use: %s\nhint: run again when it is idle", what, ErrUnmeasured, endpoint, oneLine(g.Busy))
+	}
+	for _, h := range m.Hosts {
+		if h.Status == StatusFailed && h.holds(endpoint) {
+			return because("host "+h.Name, h.Error)
+		}
+	}
+	return nil
 }
 
 func (m *Model) explainMissing(from, to string) error {
-	for _, name := range []string{from, to} {
-		if !m.knows(name) {
-			return fmt.Errorf("%w %q\nhint: %s", ErrUnknownEndpoint, name, m.hostsHint())
-		}
+	what := from + " to " + to
+	if err := cmp.Or(m.checkKnown(from, to), m.explainEndpoint(what, from), m.explainEndpoint(what, to)); err != nil {
+		return err
 	}
-	for _, h := range m.Hosts {
-		if h.Status == StatusFailed && (h.holds(from) || h.holds(to)) {
-			reason, hint := splitHint(h.Error)
-			return fmt.Errorf("%s to %s: %w, because host %s failed: %s\nhint: %s",
-				from, to, ErrUnmeasured, h.Name, reason, cmp.Or(hint, "repair the host and run again"))
-		}
+	if _, ok := m.PageableLink(from, to); ok {
+		return fmt.Errorf("%s: %w from pinned memory\nhint: the run has pageable memory only; add --pageable", what, ErrUnmeasured)
+	}
+	if _, ok := m.Link(from, to); ok {
+		return fmt.Errorf("%s: %w from pageable memory\nhint: leave out --pageable", what, ErrUnmeasured)
 	}
 	for _, f := range m.Findings {
 		if f.Direction == Out && slices.Equal(f.Hosts, slices.Compact([]string{from, to})) {
@@ -82,7 +147,7 @@ func (h Host) holds(endpoint string) bool {
 }
 
 func (m *Model) knows(endpoint string) bool {
-	return slices.ContainsFunc(m.Hosts, func(h Host) bool { return h.Name == endpoint }) ||
+	return slices.ContainsFunc(m.Hosts, func(h Host) bool { return h.Name == endpoint }) || m.gpu(endpoint) != nil ||
 		slices.ContainsFunc(m.Links, func(l Link) bool { return l.From == endpoint || l.To == endpoint })
 }
 
