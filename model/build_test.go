@@ -114,8 +114,8 @@ func TestTransportsDoNotMix(t *testing.T) {
 func TestJSON(t *testing.T) {
 	for _, m := range []*Model{modelOf(), modelOf(stream(mib, 1e9)), Build(troubledRun())} {
 		text, err := json.Marshal(m)
-		if err != nil || strings.Count(string(text), "null") != len(m.Groups) {
-			t.Fatalf("only uplinks may be null: %s, %v", text, err)
+		if err != nil || strings.Count(string(text), "null") != len(m.Groups)+2*len(m.GPUs) {
+			t.Fatalf("only uplinks and crossovers may be null: %s, %v", text, err)
 		}
 		var decoded Model
 		if err := json.Unmarshal(text, &decoded); err != nil {

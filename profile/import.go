@@ -61,7 +61,7 @@ type importer struct {
 	hosts      map[string]string
 	conditions map[Conditions]*Conditions
 	// These keep a note from being repeated.
-	respelled, oddTransport bool
+	respelled, oddTransport, oddMemory bool
 }
 
 func (im *importer) addFile(file string) error {
@@ -144,6 +144,10 @@ func (im *importer) share(c Conditions) *Conditions {
 		if c.Transport != "" && c.Transport != MPI && c.Transport != TCP && !im.oddTransport {
 			im.oddTransport = true
 			im.note("kept the transport %.40q, which is neither mpi nor tcp", c.Transport)
+		}
+		if !slices.Contains([]Memory{"", Pageable, Pinned, Peer, Staged}, c.Memory) && !im.oddMemory {
+			im.oddMemory = true
+			im.note("kept the memory %.40q, which is none of pinned, pageable, peer and staged", c.Memory)
 		}
 		shared = new(c)
 		im.conditions[c] = shared

@@ -34,23 +34,29 @@ func wantInputError(t *testing.T, err error, line int, text string) {
 	}
 }
 
-// The sample holds every key of format 1. It is never edited: files like it are on users' disks.
+// The samples hold every key of format 1. They are never edited: files like them are on users' disks.
+var samplePaths = []string{samplePath, "testdata/format1-gpu.jsonl"}
+
 func TestFormat1OpensWhole(t *testing.T) {
-	dir := t.TempDir()
-	if err := Save(dir, must(Load(samplePath))); err != nil {
-		t.Fatal(err)
-	}
-	got, want := must(os.ReadFile(filepath.Join(dir, FileName))), must(os.ReadFile(samplePath))
-	if string(got) != string(want) {
-		t.Errorf("saved again as\n%s\nwant\n%s", got, want)
+	for _, path := range samplePaths {
+		dir := t.TempDir()
+		if err := Save(dir, must(Load(path))); err != nil {
+			t.Fatal(err)
+		}
+		got, want := must(os.ReadFile(filepath.Join(dir, FileName))), must(os.ReadFile(path))
+		if string(got) != string(want) {
+			t.Errorf("saved again as\n%s\nwant\n%s", got, want)
+		}
 	}
 }
 
 func TestDocsNameEveryKey(t *testing.T) {
 	docs := string(must(os.ReadFile("../docs/formats.md")))
-	for _, key := range regexp.MustCompile(`"(\w+)":`).FindAllStringSubmatch(string(must(os.ReadFile(samplePath))), -1) {
-		if !strings.Contains(docs, "`"+key[1]+"`") {
-			t.Errorf("docs/formats.md lacks the key %s", key[1])
+	for _, path := range samplePaths {
+		for _, key := range regexp.MustCompile(`"(\w+)":`).FindAllStringSubmatch(string(must(os.ReadFile(path))), -1) {
+			if !strings.Contains(docs, "`"+key[1]+"`") {
+				t.Errorf("docs/formats.md lacks the key %s", key[1])
+			}
 		}
 	}
 }
