@@ -21,4 +21,5 @@ struct spec {
 	size_t fault_from;
 };
 
-static const struct spec specs[DEVICE_COUNT + 1] __attribute__((unused)) = {DEVICES};
+// Weak, so that all files of a library share one array.
+__attribute__((weak, visibility("hidden"))) const struct spec specs[DEVICE_COUNT + 1] = {DEVICES};
