@@ -7,8 +7,12 @@ export CGO_ENABLED := 0
 GOLANGCI_LINT_VERSION := 2.12.2
 # The benchmarks to run, as a regular expression.
 BENCH ?= .
+# A CUDA toolkit's headers and stub libraries.
+APE_TEST_CUDA ?= /opt/ape-test/cuda
+CUDA_TARGET = $(firstword $(wildcard $(APE_TEST_CUDA)/targets/*) $(APE_TEST_CUDA))
+KIT ?= bin/gpu-kit
 
-.PHONY: build test test-arm64 test-tools lint vet cross bench
+.PHONY: build test test-arm64 test-tools lint vet cross bench gpu-kit gpu-check
 
 build:
 	go build -trimpath -o bin/ape ./cmd/ape
@@ -40,3 +44,16 @@ cross:
 # One package at a time, so that no benchmark disturbs another.
 bench:
 	go test -run '^$$' -bench '$(value BENCH)' -benchtime 1x -p 1 -timeout 0 ./...
+
+# Copy the folder to a machine with a GPU and run gpu-check in it. It needs neither Go nor a network.
+gpu-kit:
+	@test -e $(CUDA_TARGET)/include/cuda.h || { echo "needs cuda.h: run make test-tools, or set APE_TEST_CUDA to a CUDA toolkit" >&2; exit 1; }
+	go build -trimpath -ldflags=-s -o $(KIT)/ape ./cmd/ape
+	go build -trimpath -ldflags=-s -o $(KIT)/gpu-check ./gpu/check
+	go test -c -trimpath -ldflags=-s -o $(KIT)/gpu.test ./gpu
+	$(CC) -O2 -Wall -isystem $(CUDA_TARGET)/include -o $(KIT)/copyloop gpu/check/reference/copyloop.c -L $(CUDA_TARGET)/lib/stubs -lcuda
+	cp gpu/check/reference/matmul.py $(KIT)/
+
+# Without Go, this runs a kit that was built elsewhere.
+gpu-check: $(if $(shell command -v go),gpu-kit)
+	$(KIT)/gpu-check $(GPU_CHECK_FLAGS)

@@ -237,10 +237,6 @@ CUresult cuEventSynchronize(CUevent event) {
 	return event->stream ? await(event->stream, event->number) : CUDA_SUCCESS;
 }
 
-// Older drivers have only the plain name.
-#undef cuEventElapsedTime
-__typeof__(cuEventElapsedTime_v2) cuEventElapsedTime;
-
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
 	LIVE(start);
 	LIVE(end);

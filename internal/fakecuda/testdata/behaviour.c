@@ -9,8 +9,6 @@
 #include <time.h>
 
 #define OK(call) assert((call) == 0)
-#undef cuEventElapsedTime
-__typeof__(cuEventElapsedTime_v2) cuEventElapsedTime;
 
 enum { SIZE = 1 << 20 };
 
