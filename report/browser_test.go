@@ -3,8 +3,10 @@ package report
 import (
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -76,7 +78,7 @@ func TestReportInBrowser(t *testing.T) {
 		openReport(ctx, t, run)
 		drawn := evaluate[bool](ctx, t, `document.querySelectorAll(".tabs button").forEach((tab) => tab.click());
 			document.querySelectorAll("#link-chart svg path").length > 3`)
-		if drawn != (len(run.Timings) > 0) {
+		if drawn != (len(networkLinks(model.Build(run))) > 0) {
 			t.Errorf("%s: chart drawn: %v", name, drawn)
 		}
 	}
@@ -100,6 +102,8 @@ func TestReportInBrowser(t *testing.T) {
 		t.Error("a host's text became markup")
 	}
 
+	checkDevices(ctx, t, runs)
+
 	// The page's policy turns any request into a console error, so a silent console also means offline.
 	evaluate[bool](ctx, t, `console.log("end"); true`)
 	for message, err := range console {
@@ -120,5 +124,43 @@ func checkFit(ctx context.Context, t *testing.T, run *profile.Run) {
 		if want := link.At(bytes).Seconds; got < want*0.9999 || got > want*1.0001 {
 			t.Errorf("at %d bytes the page has %v s and the model %v s", bytes, got, want)
 		}
+	}
+}
+
+func checkDevices(ctx context.Context, t *testing.T, runs map[string]*profile.Run) {
+	t.Helper()
+	text := func(id string) string { return evaluate[string](ctx, t, fmt.Sprintf("byId(%q).innerText", id)) }
+	lastPoints := func(id string) []float64 {
+		return evaluate[[]float64](ctx, t, fmt.Sprintf(`echarts.getInstanceByDom(byId(%q)).getOption().series.map((line) => line.data.at(-1)[1])`, id))
+	}
+	openReport(ctx, t, runs["gpus"])
+	contains(t, text("together"), "12.5 GB/s of 25.0 GB/s · 50%", "24.0 GB/s of 24.0 GB/s · 100%")
+	contains(t, text("peers"), "200 GB/s", "9.00 GB/s")
+	contains(t, text("compute"), "OpenBLAS 0.3.21", "cuBLAS 12.4", "from N = ", "10000")
+	evaluate[bool](ctx, t, `byId("gpu-host").selectedIndex = 1; byId("gpu-host").dispatchEvent(new Event("change"));
+		byId("gpu-device").selectedIndex = 2; byId("gpu-device").dispatchEvent(new Event("change"));
+		document.querySelectorAll("#copies .tabs button")[2].click(); true`)
+	contains(t, text("copies"), "Copies of n02/gpu2", "GPU to host, pageable", "1 MiB")
+	near := func(got, want float64) bool { return math.Abs(got/want-1) < 1e-3 }
+	if got := lastPoints("copies-chart"); !slices.EqualFunc(got, []float64{25e9, 24e9, 11e9, 10e9}, near) {
+		t.Errorf("the copy curves end at %v", got)
+	}
+	if got := lastPoints("compute-chart"); !slices.EqualFunc(got, []float64{0.25, 0.10001, 0.14804}, near) {
+		t.Errorf("the matmul curves end at %v", got)
+	}
+
+	openReport(ctx, t, runs["gpus only"])
+	contains(t, text("network"), "Not asked for")
+	contains(t, text("copies"), "Copies of n01/gpu0", "Size")
+
+	openReport(ctx, t, runs["hostile gpus"])
+	evaluate[bool](ctx, t, `for (const id of ["copies-chart", "compute-chart"])
+		echarts.getInstanceByDom(byId(id)).dispatchAction({type: "showTip", seriesIndex: 1, dataIndex: 1}); true`)
+	for _, id := range []string{"gpu-table", "copies-title", "compute-keys", "compute-chart", "compute-table", "crossovers"} {
+		contains(t, evaluate[string](ctx, t, fmt.Sprintf("byId(%q).textContent", id)), hostileName)
+	}
+	lacks(t, evaluate[string](ctx, t, `document.body.innerText`), "\u202e", "\x1b")
+	if evaluate[bool](ctx, t, `"hacked" in window || document.images.length > 0`) {
+		t.Error("a GPU's text became markup")
 	}
 }

@@ -15,6 +15,8 @@ const (
 	smallBytes = 64
 	// largeBytes is the least size that tells a link's bandwidth, in a run that went so far.
 	largeBytes = 64 << 10
+	// noiseFactor is how far like figures may differ by chance.
+	noiseFactor = 1.1
 )
 
 // measure indexes the figures that sum up a link. Every format shows the same ones.
@@ -66,6 +68,8 @@ type pair struct{ from, to string }
 type linkFigures struct {
 	*model.Link
 	figures [measureCount]figure
+	// stream is the time per copy of many in a row, by size. Only GPU links have it.
+	stream []model.Point
 }
 
 func (l linkFigures) withinHost() bool { return l.From == l.To }
@@ -77,7 +81,7 @@ func (l linkFigures) name() string {
 	return l.From + " → " + l.To
 }
 
-// figuresOf sums up each link from its measured points, so no figure is extrapolated.
+// figuresOf sums up each network link from its measured points, so no figure is extrapolated.
 func figuresOf(run *profile.Run, m *model.Model) []linkFigures {
 	streamBytes := map[pair]int64{}
 	for _, t := range run.Timings {
@@ -85,11 +89,11 @@ func figuresOf(run *profile.Run, m *model.Model) []linkFigures {
 			streamBytes[pair{t.From, t.To}] = max(streamBytes[pair{t.From, t.To}], t.Bytes)
 		}
 	}
-	reach := reachOf(run, m)
-	links := make([]linkFigures, len(m.Links))
-	for i := range m.Links {
-		link := &m.Links[i]
-		links[i] = linkFigures{link, [measureCount]figure{
+	network := networkLinks(m)
+	reach := reachOf(run, m, network)
+	links := make([]linkFigures, len(network))
+	for i, link := range network {
+		links[i] = linkFigures{Link: link, figures: [measureCount]figure{
 			latency:    latencyOf(link.Points),
 			oneMessage: reach.bandwidthOf(link),
 			streamed:   {link.StreamBytesPerSecond, streamBytes[pair{link.From, link.To}]},
@@ -119,13 +123,15 @@ type reach struct {
 	failed map[pair]bool
 }
 
-func reachOf(run *profile.Run, m *model.Model) reach {
+func reachOf(run *profile.Run, m *model.Model, links []*model.Link) reach {
 	r := reach{interrupted: !m.Complete, failed: map[pair]bool{}}
 	for _, f := range run.Failures {
-		r.failed[pair{f.Host, f.Peer}] = true
+		if f.Device == "" {
+			r.failed[pair{f.Host, f.Peer}] = true
+		}
 	}
 	var between, within []int64
-	for _, link := range m.Links {
+	for _, link := range links {
 		if n := len(link.Points); n > 0 && link.From == link.To {
 			within = append(within, link.Points[n-1].Bytes)
 		} else if n > 0 {
@@ -219,7 +225,7 @@ func splitByScope(links []linkFigures) (between, within []linkFigures) {
 func failedLinks(run *profile.Run) map[pair]string {
 	failed := map[pair]string{}
 	for _, f := range run.Failures {
-		if f.Peer != "" {
+		if f.Peer != "" && f.Device == "" {
 			failed[pair{f.Host, f.Peer}] = f.Error
 		}
 	}

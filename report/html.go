@@ -23,7 +23,14 @@ type page struct {
 	Overview  overview
 	Hosts     []model.Host
 	Network   network
+	GPUs      gpuSection
+	Compute   computeSection
 	Inventory inventory
+}
+
+// HasCharts reports whether the page needs the chart library.
+func (p page) HasCharts() bool {
+	return p.Network.Absent == "" || len(p.GPUs.Hosts) > 0 || len(p.Compute.Series) > 0
 }
 
 func writeHTML(w io.Writer, run *profile.Run, m *model.Model) error {
@@ -41,6 +48,8 @@ func writeHTML(w io.Writer, run *profile.Run, m *model.Model) error {
 		Overview:  overviewOf(run, m, links),
 		Hosts:     hostsInGroupOrder(m),
 		Network:   networkOf(run, m, links),
+		GPUs:      gpuSectionOf(run, m),
+		Compute:   computeSectionOf(run, m),
 		Inventory: inventoryOf(run, m),
 	}
 	if !m.Started.IsZero() {

@@ -60,11 +60,15 @@ func linkDetails(index hostIndex, links []linkFigures, failed map[pair]string) [
 	return details
 }
 
-func detailOf(link linkFigures) linkDetail {
-	d := linkDetail{Warning: link.Warning}
-	for what, f := range link.figures {
-		d.Figures[what] = [2]rounded{rounded(f.value), rounded(f.bytes)}
+func (l linkFigures) roundedFigures() (figures [measureCount][2]rounded) {
+	for what, f := range l.figures {
+		figures[what] = [2]rounded{rounded(f.value), rounded(f.bytes)}
 	}
+	return figures
+}
+
+func detailOf(link linkFigures) linkDetail {
+	d := linkDetail{Warning: link.Warning, Figures: link.roundedFigures()}
 	for _, p := range link.Points {
 		d.Points = append(d.Points, pointRow{rounded(p.Bytes), rounded(p.Seconds), rounded(p.Low), rounded(p.High)})
 	}

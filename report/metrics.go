@@ -54,9 +54,18 @@ func newCollector(run *profile.Run, m *model.Model, o Options) *collector {
 	c.addRun(run, m)
 	c.addHosts(m)
 	c.addHostFigures(links)
-	if len(m.Hosts) <= cmp.Or(o.PairMetricsLimit, defaultPairMetricsLimit) {
+	withPairs := len(m.Hosts) <= cmp.Or(o.PairMetricsLimit, defaultPairMetricsLimit)
+	if withPairs {
 		c.addLinks(run, links)
 	}
+	for _, d := range devicesOf(run, m) {
+		c.addGPU(d.GPU)
+		c.addCopies(d)
+		if withPairs {
+			c.addPeers(d)
+		}
+	}
+	c.addMatmuls(m)
 	return c
 }
 

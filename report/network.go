@@ -9,7 +9,8 @@ import (
 // network is the section with the heat map and the chosen link. Its JSON form feeds the section's scripts.
 type network struct {
 	// Absent says why there is nothing to draw.
-	Absent string `json:"-"`
+	Absent  string   `json:"-"`
+	Notices []remark `json:"-"`
 
 	Hosts     []model.Host `json:"hosts"`
 	HeatMaps  []heatMap    `json:"heatMaps"`
@@ -42,7 +43,7 @@ func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
 	failed := failedLinks(run)
 	n.Links = linkDetails(index, links, failed)
 	if len(n.Links) == 0 {
-		return network{Absent: whyNoLinks(m)}
+		return network{Absent: whyNoLinks(run, m), Notices: noticesOf(run, profile.SectionNetwork)}
 	}
 	for what := range measureCount {
 		n.HeatMaps = append(n.HeatMaps, heatMapOf(what, names, index, links, failed))
@@ -51,8 +52,10 @@ func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
 	return n
 }
 
-func whyNoLinks(m *model.Model) string {
+func whyNoLinks(run *profile.Run, m *model.Model) string {
 	switch {
+	case !wasAskedFor(run, profile.SectionNetwork):
+		return notAskedFor(profile.SectionNetwork)
 	case len(m.Hosts) > 0 && len(hostsWith(m, model.StatusFailed)) == len(m.Hosts):
 		return "No link was measured, because no host answered."
 	case !m.Complete:

@@ -13,7 +13,7 @@ import (
 	"ape/profile"
 )
 
-// overview is the report's first screen, and all of the terminal summary.
+// overview is the report's first screen, and most of the terminal summary.
 type overview struct {
 	Verdict  verdict
 	Facts    []fact
@@ -65,6 +65,13 @@ func overviewOf(run *profile.Run, m *model.Model, links []linkFigures) overview 
 			warnings.add(link.Warning, link.name())
 		}
 	}
+	for _, d := range devicesOf(run, m) {
+		for _, link := range d.copies {
+			if link.Link != nil && link.Warning != "" && d.Status != model.StatusFailed {
+				warnings.add(link.Warning, joined(link.name(), string(link.Memory)))
+			}
+		}
+	}
 	o.Notices, o.Warnings = notices.list, warnings.list
 	return o
 }
@@ -73,19 +80,21 @@ func overviewOf(run *profile.Run, m *model.Model, links []linkFigures) overview 
 type remarks struct {
 	list  []remark
 	index map[string]int
+	said  map[[2]string]bool
 }
 
 func (r *remarks) add(message, subject string) {
 	i, seen := r.index[message]
 	if !seen {
 		if r.index == nil {
-			r.index = map[string]int{}
+			r.index, r.said = map[string]int{}, map[[2]string]bool{}
 		}
 		i = len(r.list)
 		r.index[message] = i
 		r.list = append(r.list, remark{Message: message})
 	}
-	if subject != "" {
+	if subject != "" && !r.said[[2]string{message, subject}] {
+		r.said[[2]string{message, subject}] = true
 		r.list[i].Subjects = append(r.list[i].Subjects, subject)
 	}
 }
@@ -116,7 +125,6 @@ func headlinesOf(links []linkFigures, noun string) []headline {
 
 // slowestOf names the link at the slow end of a tally, unless it is so near the median that noise picked it.
 func slowestOf(links []linkFigures, what measure, t tally) string {
-	const noiseFactor = 1.1
 	worst := t.high
 	if measures[what].isRate {
 		worst = t.low
@@ -133,12 +141,15 @@ func factsOf(run *profile.Run, m *model.Model, links []linkFigures) []fact {
 		hosts = fmt.Sprintf("%d in the data", len(m.Hosts))
 	}
 	facts := []fact{{"Hosts", hosts}}
-	if n := len(m.Hosts); n > 1 {
+	if n := len(m.Hosts); n > 1 && wasAskedFor(run, profile.SectionNetwork) {
 		between, _ := splitByScope(links)
 		facts = append(facts, fact{"Links", fmt.Sprintf("%s of %s measured", humanize.Comma(int64(len(between))), humanize.Comma(int64(n*(n-1))))})
 	}
 	if len(links) > 0 {
 		facts = append(facts, fact{"Transport", transportOf(m)})
+	}
+	if len(m.GPUs) > 0 {
+		facts = append(facts, fact{"GPUs", gpuCount(m)})
 	}
 	if isImported(run) {
 		return append(facts, fact{"Imported from", someNames(run.Header.Imported, 3)})

@@ -32,6 +32,8 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	for _, scope := range o.Scopes {
 		s.scope(scope)
 	}
+	s.copies(devicesOf(run, m))
+	s.compute(run, m)
 	var findings []string
 	for _, f := range o.Findings {
 		findings = append(findings, string(f.Severity)+": "+f.Message)

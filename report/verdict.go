@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"ape/model"
 	"ape/profile"
@@ -26,49 +27,73 @@ const (
 	toneBad     tone = "bad"
 )
 
+const namesShown = 3
+
 const speedsNotJudged = "Speeds are reported, not judged: a slow link is not flagged."
 
 func verdictOf(run *profile.Run, m *model.Model) verdict {
-	v := verdict{Caveat: speedsNotJudged}
-	if len(m.Links) == 0 {
-		v.Caveat = ""
-	}
+	v := verdict{Caveat: caveatOf(m)}
+	links := len(m.Links) + len(m.PageableLinks)
+	empty := links == 0 && len(m.Compute) == 0
 	switch trouble := troubleOf(m); {
 	case trouble != "" && !m.Complete:
 		v.Tone, v.Sentence = toneBad, trouble+"; the run stopped early."
 	case trouble != "":
 		v.Tone, v.Sentence = toneBad, trouble+"."
-	case len(m.Links) == 0 && !m.Complete:
+	case empty && !m.Complete:
 		v.Tone, v.Sentence = tonePartial, "The run stopped before it measured anything."
-	case len(m.Links) == 0:
+	case empty:
 		v.Tone, v.Sentence = tonePartial, "Nothing was measured."
 	case !m.Complete:
 		v.Tone, v.Sentence = tonePartial, "The run stopped early; nothing had failed by then."
 	case isImported(run):
-		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s.", counted(len(m.Links), "link"), counted(len(m.Hosts), "host"))
+		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s.", counted(links, "link"), counted(len(m.Hosts), "host"))
 	default:
 		v.Tone, v.Sentence = answered(m)
 	}
 	return v
 }
 
+func caveatOf(m *model.Model) string {
+	var sentences []string
+	if len(m.Links) > 0 {
+		sentences = append(sentences, speedsNotJudged)
+	}
+	var skipped []string
+	for _, gpu := range m.GPUs {
+		if gpu.Status == model.StatusUnmeasured {
+			skipped = append(skipped, gpu.Endpoint())
+		}
+	}
+	if len(skipped) > 0 {
+		sentences = append(sentences, "Not measured: "+someNames(skipped, namesShown)+".")
+	}
+	if len(skipped) < len(m.GPUs) {
+		sentences = append(sentences, "NCCL and GPUDirect RDMA were not exercised.")
+	}
+	return strings.Join(sentences, " ")
+}
+
 // answered is the verdict on a whole run without a problem.
 func answered(m *model.Model) (tone, string) {
+	clean := " answered, and no transfer failed."
+	if len(m.Links) == 0 {
+		clean = " answered, and nothing failed."
+	}
 	switch ok, all := len(hostsWith(m, model.StatusOK)), len(m.Hosts); {
 	case ok < all:
 		return tonePartial, fmt.Sprintf("Only %d of %s answered.", ok, counted(all, "host"))
 	case all == 1:
-		return toneGood, m.Hosts[0].Name + " answered, and no transfer failed."
+		return toneGood, m.Hosts[0].Name + clean
 	case all == 2:
-		return toneGood, "Both hosts answered, and no transfer failed."
+		return toneGood, "Both hosts" + clean
 	default:
-		return toneGood, fmt.Sprintf("All %d hosts answered, and no transfer failed.", all)
+		return toneGood, fmt.Sprintf("All %d hosts", all) + clean
 	}
 }
 
 // troubleOf names the hosts to look at, or is empty.
 func troubleOf(m *model.Model) string {
-	const namesShown = 3
 	failed := hostsWith(m, model.StatusFailed)
 	problems, suspects := otherProblems(m)
 	others := fmt.Sprintf("%s at %s", counted(problems, "problem"), someNames(suspects, namesShown))
@@ -89,7 +114,7 @@ func troubleOf(m *model.Model) string {
 	return sentence
 }
 
-// otherProblems counts the problems that are not failed hosts, and lists their hosts, the most often named first.
+// otherProblems counts the problems that are not failed hosts, and lists their hosts or devices, the most often named first.
 func otherProblems(m *model.Model) (problems int, hosts []string) {
 	mentions := map[string]int{}
 	for _, f := range m.Findings {
@@ -98,6 +123,7 @@ func otherProblems(m *model.Model) (problems int, hosts []string) {
 		}
 		problems++
 		for _, host := range f.Hosts {
+			host = suspect(host, f.Device)
 			if mentions[host]++; mentions[host] == 1 {
 				hosts = append(hosts, host)
 			}
@@ -105,4 +131,17 @@ func otherProblems(m *model.Model) (problems int, hosts []string) {
 	}
 	slices.SortStableFunc(hosts, func(a, b string) int { return mentions[b] - mentions[a] })
 	return problems, hosts
+}
+
+func suspect(host, device string) string {
+	switch device {
+	case "":
+		return host
+	case driverDevice:
+		return host + "'s GPU driver"
+	case cpuDevice:
+		return host + "'s CPU"
+	default:
+		return host + "/" + device
+	}
 }

@@ -12,16 +12,6 @@ function fitted(segments, bytes) {
   return on(segments[i - 1], start) * (1 - share) + on(segment, end) * share;
 }
 
-// logRange gives an axis whose ticks are whole powers of the first base that needs at most maxSteps.
-// ECharts drops nearly all ticks from ten steps up.
-function logRange(values, [base, ...coarser], maxSteps) {
-  const power = (value) => Math.log(value) / Math.log(base);
-  const low = Math.floor(power(Math.min(...values)) + 1e-9);
-  const high = Math.max(Math.ceil(power(Math.max(...values)) - 1e-9), low + 1);
-  if (high - low > maxSteps && coarser.length > 0) return logRange(values, coarser, maxSteps);
-  return { logBase: base, min: base ** low, max: base ** high, splitNumber: high - low };
-}
-
 class LinkPanel {
   constructor(network, onPick) {
     this.network = network;
@@ -76,8 +66,8 @@ class LinkPanel {
     this.chart.setOption(this.network.linkChart, { notMerge: true });
     this.chart.setOption({
       grid: { left: 66, right: 28, top: 20, bottom: 46 },
-      xAxis: this.axis(logRange(points.map(([bytes]) => bytes), [4, 8, 32, 1024], narrow ? 6 : 9), UNITS.bytes),
-      yAxis: this.axis(logRange([...samples, ...fit].flatMap((row) => row.slice(1)), [10, 100], 9), this.asRate ? UNITS.rate : UNITS.seconds),
+      xAxis: logAxis(logRange(points.map(([bytes]) => bytes), [4, 8, 32, 1024], narrow ? 6 : 9), UNITS.bytes),
+      yAxis: logAxis(logRange([...samples, ...fit].flatMap((row) => row.slice(1)), [10, 100], 9), this.asRate ? UNITS.rate : UNITS.seconds),
       tooltip: tooltip(({ dataIndex }) => {
         const [size, median, interval, fitText] = this.sampleText(points[dataIndex]);
         return [size, `median ${median}, ${format(points[dataIndex][0] / points[dataIndex][1], UNITS.rate)}`, `interval ${interval}`, `fit ${fitText}`];
@@ -98,14 +88,6 @@ class LinkPanel {
     const sizes = Array.from({ length: steps + 1 }, (_, i) => first * (last / first) ** (i / steps));
     const joints = segments.flatMap((segment) => segment.slice(0, 2)).filter((bytes) => bytes >= first);
     return [...sizes, ...joints].sort((a, b) => a - b).map((bytes) => [bytes, this.height(bytes, fitted(segments, bytes))]).filter(([, y]) => y > 0);
-  }
-
-  axis(range, units) {
-    return {
-      ...range, axisLine: { show: false }, axisTick: { show: false },
-      splitLine: { show: true, lineStyle: { color: colour("soft") } }, nameTextStyle: { color: colour("muted") },
-      axisLabel: { color: colour("muted"), hideOverlap: true, padding: [0, 2], fontSize: 11, formatter: (value) => format(value, units, true) },
-    };
   }
 
   intervalBars(data) {

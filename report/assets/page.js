@@ -15,6 +15,7 @@ const UNITS = {
   seconds: [[1e-9, "ns"], [1e-6, "µs"], [1e-3, "ms"], [1, "s"]],
   rate: [[1, "B/s"], [1e3, "kB/s"], [1e6, "MB/s"], [1e9, "GB/s"], [1e12, "TB/s"]],
   bytes: [[1, "B"], [2 ** 10, "KiB"], [2 ** 20, "MiB"], [2 ** 30, "GiB"]],
+  count: [[1, ""]],
 };
 
 const threeDigits = (value) => Number(value.toPrecision(3));

@@ -1,0 +1,59 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"ape/model"
+	"ape/profile"
+)
+
+func wasAskedFor(run *profile.Run, section profile.Section) bool {
+	probes := run.Header.Options.Probes
+	return len(probes) == 0 || slices.Contains(probes, section)
+}
+
+func notAskedFor(section profile.Section) string {
+	return fmt.Sprintf("Not asked for: --probes did not include %s.", section)
+}
+
+// whyEmpty says why a section has no timing of a thing. The section's notices give the details.
+func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing string) string {
+	switch {
+	case isImported(run):
+		return fmt.Sprintf("The imported timings have no %s.", thing)
+	case !wasAskedFor(run, section):
+		return notAskedFor(section)
+	case len(m.Hosts) > 0 && len(hostsWith(m, model.StatusFailed)) == len(m.Hosts):
+		return fmt.Sprintf("No %s was measured, because no host answered.", thing)
+	case !m.Complete:
+		return fmt.Sprintf("No %s was measured before the run stopped.", thing)
+	default:
+		return fmt.Sprintf("No %s was measured.", thing)
+	}
+}
+
+// noticesOf folds a section's notices, and the failures that have no row in the device table.
+func noticesOf(run *profile.Run, section profile.Section) []remark {
+	var notices remarks
+	for _, n := range run.Notices {
+		if n.Section == section {
+			notices.add(n.Message, n.Host)
+		}
+	}
+	for _, f := range run.Failures {
+		switch {
+		case f.Device == driverDevice && section == profile.SectionGPU:
+			notices.add("the GPU driver failed: "+f.Error, f.Host)
+		case f.Device == cpuDevice && section == profile.SectionCompute:
+			notices.add("the CPU's matmul failed: "+f.Error, f.Host)
+		}
+	}
+	return notices.list
+}
+
+// The devices of a failure that are not one GPU.
+const (
+	driverDevice = "gpu"
+	cpuDevice    = "cpu"
+)
