@@ -135,12 +135,12 @@ func checkDevices(ctx context.Context, t *testing.T, runs map[string]*profile.Ru
 	}
 	openReport(ctx, t, runs["gpus"])
 	contains(t, text("together"), "12.5 GB/s of 25.0 GB/s · 50%", "24.0 GB/s of 24.0 GB/s · 100%")
-	contains(t, text("peers"), "200 GB/s", "9.00 GB/s")
+	contains(t, text("peers"), "200", "9.00", "8.00 µs")
 	contains(t, text("compute"), "OpenBLAS 0.3.21", "cuBLAS 12.4", "from N = ", "10000")
 	evaluate[bool](ctx, t, `byId("gpu-host").selectedIndex = 1; byId("gpu-host").dispatchEvent(new Event("change"));
 		byId("gpu-device").selectedIndex = 2; byId("gpu-device").dispatchEvent(new Event("change"));
 		document.querySelectorAll("#copies .tabs button")[2].click(); true`)
-	contains(t, text("copies"), "Copies of n02/gpu2", "GPU to host, pageable", "1 MiB")
+	contains(t, text("copies"), "Copies of n02/gpu2", "GPU to host, pageable", "32 KiB")
 	near := func(got, want float64) bool { return math.Abs(got/want-1) < 1e-3 }
 	if got := lastPoints("copies-chart"); !slices.EqualFunc(got, []float64{25e9, 24e9, 11e9, 10e9}, near) {
 		t.Errorf("the copy curves end at %v", got)
@@ -156,7 +156,8 @@ func checkDevices(ctx context.Context, t *testing.T, runs map[string]*profile.Ru
 	openReport(ctx, t, runs["hostile gpus"])
 	evaluate[bool](ctx, t, `for (const id of ["copies-chart", "compute-chart"])
 		echarts.getInstanceByDom(byId(id)).dispatchAction({type: "showTip", seriesIndex: 1, dataIndex: 1}); true`)
-	for _, id := range []string{"gpu-table", "copies-title", "compute-keys", "compute-chart", "compute-table", "crossovers"} {
+	contains(t, text("copies-title"), hostileHost)
+	for _, id := range []string{"gpu-table", "compute-keys", "compute-chart", "compute-table", "crossovers"} {
 		contains(t, evaluate[string](ctx, t, fmt.Sprintf("byId(%q).textContent", id)), hostileName)
 	}
 	lacks(t, evaluate[string](ctx, t, `document.body.innerText`), "\u202e", "\x1b")

@@ -94,14 +94,17 @@ func gpusOnly(hosts []string, perHost int) *profile.Run {
 	return run
 }
 
+// hostileHost has no slash, which parts a host from its device.
+const hostileHost = `<img src=x onerror="window.hacked=1">`
+
 func hostileGPUs() *profile.Run {
-	run := gpusOnly([]string{hostileName}, 2)
+	run := gpusOnly([]string{hostileHost}, 2)
 	addMatmuls(run, hostileError, hostileName)
 	for i := range run.GPUs {
 		gpu := &run.GPUs[i]
 		gpu.Name, gpu.UUID, gpu.Driver, gpu.Busy = hostileName+"\xff", hostileError, hostileError, hostileError
 	}
-	run.Add(profile.Notice{Section: profile.SectionGPU, Host: hostileName, Message: hostileError})
+	run.Add(profile.Notice{Section: profile.SectionGPU, Host: hostileHost, Message: hostileError})
 	return run
 }
 

@@ -51,8 +51,8 @@ func copyLine(name string, links []linkFigures) string {
 	}
 	if t := tallyOf(links, streamed); t.count > 0 {
 		rate = units.Rate(t.median) + " at " + t.sizes()
-		if t.count > 1 {
-			rate += ", " + span(units.Rate(t.low), units.Rate(t.high))
+		if low, high := units.Rate(t.low), units.Rate(t.high); low != high {
+			rate += ", " + span(low, high)
 		}
 	}
 	return fmt.Sprintf("%-21s  %-8s  %s", name, small, rate)

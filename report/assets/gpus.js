@@ -76,7 +76,7 @@ class GPUPanel {
     const cell = (from, to) => {
       const [, , rate, latency, staged] = peers.find((peer) => peer[0] === from && peer[1] === to) ?? [];
       if (rate === undefined) return element("td", from === to ? "" : "–");
-      const node = element("td", rate ? format(rate, UNITS.rate) : "–", element("small", latency ? format(latency, UNITS.seconds) : "–"));
+      const node = element("td", rate ? format(rate / 1e9, UNITS.count) : "–", element("small", latency ? format(latency, UNITS.seconds) : "–"));
       return staged ? withClass("staged", node) : node;
     };
     return tableOf(["", ...gpus.map((gpu) => gpu.device)], gpus.map((gpu, from) => [element("th", gpu.device), ...gpus.map((_, to) => cell(from, to))]));
