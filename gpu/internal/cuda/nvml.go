@@ -11,7 +11,7 @@ import (
 // NVML is the library behind nvidia-smi. It looks at a device without making a context on it.
 type NVML struct{ lib *library }
 
-// OpenNVML loads and starts NVML.
+// OpenNVML loads and starts NVML, for the rest of the process's life.
 func OpenNVML() (*NVML, error) {
 	lib, err := load(nvmlFile, NVMLSymbols)
 	if err != nil {
@@ -22,9 +22,6 @@ func OpenNVML() (*NVML, error) {
 	}
 	return &NVML{lib}, nil
 }
-
-// Close ends the use of NVML.
-func (n *NVML) Close() { _ = n.lib.call("nvmlShutdown") }
 
 // DriverVersion is such as "550.54.15".
 func (n *NVML) DriverVersion() (string, error) {

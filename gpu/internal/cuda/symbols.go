@@ -32,7 +32,7 @@ var BLASSymbols = []string{
 
 // NVMLSymbols must all be in NVML.
 var NVMLSymbols = []string{
-	"nvmlInit_v2", "nvmlShutdown", "nvmlSystemGetDriverVersion", "nvmlDeviceGetHandleByUUID",
+	"nvmlInit_v2", "nvmlSystemGetDriverVersion", "nvmlDeviceGetHandleByUUID",
 	"nvmlDeviceGetComputeRunningProcesses_v2", "nvmlDeviceGetMemoryInfo",
 }
 

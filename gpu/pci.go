@@ -1,0 +1,87 @@
+package gpu
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ape/profile"
+)
+
+// sysfs is where the kernel describes devices. Tests use a tree of their own.
+var sysfs = "/sys"
+
+const (
+	nvidiaVendor = "0x10de"
+	// displayClass covers VGA and 3D controllers, and leaves out NVSwitches and a card's audio.
+	displayClass = "0x03"
+)
+
+// gigatransfers is the speed of each PCIe generation, from the first.
+var gigatransfers = []float64{2.5, 5, 8, 16, 32, 64, 128}
+
+// pciDevice is an address as sysfs spells it, such as "0000:3b:00.0".
+type pciDevice string
+
+// parseBusID takes the driver's spelling, which has capitals and may have a longer domain.
+func parseBusID(id string) pciDevice {
+	var domain, bus, slot, function int
+	if _, err := fmt.Sscanf(id, "%x:%x:%x.%x", &domain, &bus, &slot, &function); err != nil {
+		return ""
+	}
+	return pciDevice(fmt.Sprintf("%04x:%02x:%02x.%x", domain, bus, slot, function))
+}
+
+func pciOrder(a, b pciDevice) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+
+// gpusOnBus lists the host's NVIDIA GPUs, whether or not a driver shows them.
+func gpusOnBus() []pciDevice {
+	entries, _ := os.ReadDir(filepath.Join(sysfs, "bus/pci/devices"))
+	var gpus []pciDevice
+	for _, entry := range entries {
+		if d := pciDevice(entry.Name()); d.read("vendor") == nvidiaVendor && strings.HasPrefix(d.read("class"), displayClass) {
+			gpus = append(gpus, d)
+		}
+	}
+	return gpus
+}
+
+func (d pciDevice) path(name string) string {
+	return filepath.Join(sysfs, "bus/pci/devices", string(d), name)
+}
+
+func (d pciDevice) read(name string) string { return readText(d.path(name)) }
+
+func readText(path string) string {
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(text))
+}
+
+// link reads the "current" or the "max" link.
+func (d pciDevice) link(which string) profile.PCIeLink {
+	number, _, _ := strings.Cut(d.read(which+"_link_speed"), " ")
+	speed, _ := strconv.ParseFloat(number, 64)
+	width, _ := strconv.Atoi(d.read(which + "_link_width"))
+	if width > 32 {
+		// A device that is not on a real link, or does not answer, reads as all ones.
+		width = 0
+	}
+	return profile.PCIeLink{Generation: slices.Index(gigatransfers, speed) + 1, Width: width}
+}
+
+func (d pciDevice) numaNode() *int {
+	if node, err := strconv.Atoi(d.read("numa_node")); err == nil && node >= 0 {
+		return &node
+	}
+	return nil
+}
+
+// forGuest reports whether the device is set aside for a virtual machine.
+func (d pciDevice) forGuest() bool {
+	driver, _ := os.Readlink(d.path("driver"))
+	return strings.Contains(filepath.Base(driver), "vfio")
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package gpu
+
+func bindThread(int) {}
+
+func threadCores() string { return "" }
