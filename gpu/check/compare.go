@@ -64,10 +64,12 @@ func (k kit) round(c *comparisons) error {
 	if err != nil {
 		return errors.Join(torchErr, err)
 	}
-	if len(run.GPUs) != 1 {
-		return fmt.Errorf("ape lists %d GPUs, not one: %+v", len(run.GPUs), run.Notices)
+	// A run may describe one GPU more than once.
+	gpus := slices.CompactFunc(run.GPUs, func(a, b profile.GPU) bool { return a.UUID == b.UUID })
+	if len(gpus) != 1 {
+		return fmt.Errorf("ape lists %d GPUs, not one: %+v", len(gpus), run.Notices)
 	}
-	gpu := run.GPUs[0]
+	gpu := gpus[0]
 	fmt.Fprintf(k.out, "%s, %s, driver %s\n", gpu.Name, gpu.UUID, gpu.Driver)
 	err = k.compareCopies(c, run, gpu)
 	if torchErr != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,9 +20,6 @@ import (
 // programTimeout ends a program that hangs in the driver. The slowest is ape,
 // whose large matmul on a CPU with no BLAS takes minutes.
 const programTimeout = 10 * time.Minute
-
-// realTests picks the tests that use the real driver.
-const realTests = "Real"
 
 // run gives a program's output, also when it fails.
 func run(env []string, program string, args ...string) (string, error) {
@@ -39,11 +37,12 @@ func run(env []string, program string, args ...string) (string, error) {
 
 func (k kit) path(name string) string { return filepath.Join(k.dir, name) }
 
+// With APE_TEST_REAL_GPU the tests use the host's driver, and those that need the stand-in skip.
 func (k kit) runTests() error {
-	out, err := run([]string{"APE_TEST_REAL_GPU=1"}, k.path("gpu.test"), "-test.v", "-test.run", realTests)
+	out, err := run([]string{"APE_TEST_REAL_GPU=1"}, k.path("gpu.test"), "-test.v")
 	fmt.Fprint(k.out, out)
 	if err == nil && !regexp.MustCompile(`(?m)^--- PASS`).MatchString(out) {
-		return fmt.Errorf("gpu.test ran no test on the real driver\nhint: their names must hold %q", realTests)
+		return errors.New("gpu.test ran no test")
 	}
 	return err
 }
