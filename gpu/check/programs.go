@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +19,9 @@ import (
 // programTimeout ends a program that hangs in the driver. The slowest is ape,
 // whose large matmul on a CPU with no BLAS takes minutes.
 const programTimeout = 10 * time.Minute
+
+// driverTest works the driver. Other tests pass without touching it.
+const driverTest = "TestEveryTaskRuns"
 
 // run gives a program's output, also when it fails.
 func run(env []string, program string, args ...string) (string, error) {
@@ -41,8 +43,8 @@ func (k kit) path(name string) string { return filepath.Join(k.dir, name) }
 func (k kit) runTests() error {
 	out, err := run([]string{"APE_TEST_REAL_GPU=1"}, k.path("gpu.test"), "-test.v")
 	fmt.Fprint(k.out, out)
-	if err == nil && !regexp.MustCompile(`(?m)^--- PASS`).MatchString(out) {
-		return errors.New("gpu.test ran no test")
+	if err == nil && !strings.Contains(out, "--- PASS: "+driverTest+" ") {
+		return errors.New("gpu.test did not run " + driverTest)
 	}
 	return err
 }
