@@ -20,7 +20,7 @@ const (
 
 // busyTimeout bounds the look at all devices, which may make a context on each at half a second apiece.
 // A device that has not answered by then is left to its Check, which will hang in turn.
-var busyTimeout = 10 * time.Second
+const busyTimeout = 10 * time.Second
 
 // markBusy sets Busy on the GPUs that another job is using.
 func markBusy(driver cuda.Driver, nvml *cuda.NVML, gpus []profile.GPU) {
