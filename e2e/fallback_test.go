@@ -19,7 +19,7 @@ func TestOnlyAutoFallsBackToTCP(t *testing.T) {
 			s := newSite(t, hosts(2))
 			s.write(s.path("broken"), script)
 			run := func(transport string) result {
-				return s.ape("run", "-f", "hosts.txt", "-o", transport, "--sizes", "8", "--mpirun", s.path(launcher), "--transport", transport)
+				return s.ape("run", "--probes", "network", "-f", "hosts.txt", "-o", transport, "--sizes", "8", "--mpirun", s.path(launcher), "--transport", transport)
 			}
 
 			run("mpi").exits(exitFailed).warns(reason, "hint:")

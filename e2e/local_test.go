@@ -28,7 +28,7 @@ func TestRunOnThisMachine(t *testing.T) {
 
 func TestWithoutMPIAutoSaysItUsesTCP(t *testing.T) {
 	s := newSite(t, hosts(1))
-	s.start("env", "PATH="+s.Dir(), "ape", "run", "-o", "out", "--sizes", "8").wait().exits(exitDone).warns("TCP", "mpirun")
+	s.start("env", "PATH="+s.Dir(), "ape", "run", "--probes", "network", "-o", "out", "--sizes", "8").wait().exits(exitDone).warns("TCP", "mpirun")
 	out := s.load("out")
 	out.wantTransport(tcp)
 	out.wantMeasured(testcluster.Login)

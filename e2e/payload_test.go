@@ -17,7 +17,7 @@ func TestWrongBytesAreReported(t *testing.T) {
 	s.write(s.path("faulty/bin/mpirun"), wrapper)
 	s.compile(openMPI4, "flip.c", s.path("faulty/lib/libmpi.so.40"), "-shared", "-fPIC", `-DHOST="n02"`, fmt.Sprint("-DSIZE=", spoiledSize))
 
-	s.ape("run", "-f", "hosts.txt", "-o", "out", "--sizes", fmt.Sprint("8,", spoiledSize), "--mpirun", s.path("faulty/bin/mpirun")).
+	s.ape("run", "--probes", "network", "-f", "hosts.txt", "-o", "out", "--sizes", fmt.Sprint("8,", spoiledSize), "--mpirun", s.path("faulty/bin/mpirun")).
 		exits(exitPartial).prints("n02")
 	out := s.load("out")
 	out.wantTransport(openMPI4)

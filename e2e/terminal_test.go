@@ -25,7 +25,7 @@ func TestTerminalShowsProgressAndThenTheReport(t *testing.T) {
 
 func TestPipesGetNoTerminalCodes(t *testing.T) {
 	s := newSite(t, hosts(1))
-	piped := s.start("env", "TERM=xterm", "ape", "run", "-o", "out", "--transport", "tcp", "--sizes", "8").wait().exits(exitDone)
+	piped := s.start("env", "TERM=xterm", "ape", "run", "--probes", "network", "-o", "out", "--transport", "tcp", "--sizes", "8").wait().exits(exitDone)
 	if text := piped.stdout + piped.stderr; strings.ContainsAny(text, "\x1b\r") {
 		t.Errorf("terminal codes in a pipe:\n%q", text)
 	}

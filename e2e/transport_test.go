@@ -45,13 +45,13 @@ func (tr transport) mpirun(tb testing.TB) string {
 	return need.Tool(tb, tr.launcher, tr.remedy)
 }
 
-// run gives the arguments of an `ape run` over this transport.
+// run gives the arguments of an `ape run` of the network over this transport.
 func (tr transport) run(tb testing.TB, args ...string) []string {
 	tb.Helper()
 	if tr.kind == profile.TCP {
-		return append([]string{"run", "--transport", "tcp"}, args...)
+		return append([]string{"run", "--probes", "network", "--transport", "tcp"}, args...)
 	}
-	return append([]string{"run", "--mpirun", tr.mpirun(tb)}, args...)
+	return append([]string{"run", "--probes", "network", "--mpirun", tr.mpirun(tb)}, args...)
 }
 
 func forEach(t *testing.T, transports []transport, test func(*testing.T, transport)) {

@@ -15,8 +15,6 @@ type executor struct {
 	network   *network
 	transport profile.Transport
 	job       *job
-	// rounds counts those begun, and is the number in their records.
-	rounds int
 	// unexplained counts the jobs in a row that broke with nobody to blame.
 	unexplained int
 	advance     func(units int)
@@ -27,8 +25,13 @@ type executor struct {
 	links linkHistory
 }
 
-func newExecutor(f *fleet, n *network, transport profile.Transport) *executor {
-	return &executor{fleet: f, network: n, transport: transport, links: newLinkHistory()}
+// newExecutor chooses the transport and finds the network.
+func newExecutor(ctx context.Context, f *fleet) (*executor, error) {
+	transport, err := chooseTransport(f)
+	if err != nil {
+		return nil, err
+	}
+	return &executor{fleet: f, network: findNetwork(ctx, f), transport: transport, links: newLinkHistory()}, nil
 }
 
 // run measures each step of a plan, except those that a failure rules out.
@@ -126,11 +129,11 @@ func (x *executor) runRound(ctx context.Context, r round) (left round, err error
 	if len(now) == 0 {
 		return left, nil
 	}
-	x.rounds++
+	number := x.nextRound()
 	finished := make([]bool, len(now))
 	var group sync.WaitGroup
 	for i, s := range now {
-		group.Go(func() { finished[i] = x.sweep(x.job, s, x.rounds) })
+		group.Go(func() { finished[i] = x.sweep(x.job, s, number) })
 	}
 	group.Wait()
 	var unfinished round

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,9 +19,10 @@ import (
 // fleet is the hosts of a run, their agents, and the one way out for records.
 type fleet struct {
 	Config
-	hosts []*host
-	token string
-	abort context.CancelCauseFunc
+	hosts  []*host
+	token  string
+	abort  context.CancelCauseFunc
+	rounds atomic.Int64
 
 	mu sync.Mutex
 	// over is set once Run has returned, after which the callbacks must not be used.
@@ -34,6 +36,8 @@ type host struct {
 	agent *remote
 	wire.Welcome
 	failed atomic.Bool
+	// gpuList is the answer to the search for its GPUs.
+	gpuList wire.Reply
 }
 
 func newFleet(config Config, abort context.CancelCauseFunc) *fleet {
@@ -88,6 +92,13 @@ func (f *fleet) live() []*host {
 	return live
 }
 
+// nextRound numbers the measurements that are about to run together.
+func (f *fleet) nextRound() int { return int(f.rounds.Add(1)) }
+
+func (f *fleet) wants(section profile.Section) bool {
+	return len(f.Options.Probes) == 0 || slices.Contains(f.Options.Probes, section)
+}
+
 func (f *fleet) start(ctx context.Context) {
 	advance := f.stage("Reaching hosts", len(f.hosts))
 	onEach(f.hosts, func(h *host) {
@@ -109,7 +120,7 @@ func (f *fleet) startAgent(ctx context.Context, h *host) error {
 	defer cancel()
 	reply, err := agent.call(ctx, wire.Order{Hello: &wire.Hello{
 		Token: f.token, Index: h.index, Timeout: f.Timeout,
-		WantMPI: f.Options.Transport != string(profile.TCP), MPIRun: f.Options.MPIRun,
+		WantMPI: f.wants(profile.SectionNetwork) && f.Options.Transport != string(profile.TCP), MPIRun: f.Options.MPIRun,
 	}}, nil)
 	if err != nil {
 		agent.close()
@@ -183,6 +194,10 @@ func (f *fleet) failHost(h *host, cause profile.Cause, why string) {
 	if !h.failed.Swap(true) {
 		f.record(profile.Failure{Time: time.Now(), Host: h.Name, Cause: cause, Error: why})
 	}
+}
+
+func (f *fleet) failDevice(h *host, device string, cause profile.Cause, why string) {
+	f.record(profile.Failure{Time: time.Now(), Host: h.Name, Device: device, Cause: cause, Error: why})
 }
 
 func (f *fleet) failLink(from, to *host, cause profile.Cause, why string) {

@@ -67,14 +67,14 @@ func startJob(ctx context.Context, n *network, transport profile.Transport, host
 	kernels, byName := map[string]int{}, map[string]*host{}
 	for _, h := range slices.Backward(hosts) {
 		j.members[h] = new(member)
-		kernels[h.Inventory.BootID]++
+		kernels[h.kernel()]++
 		byName[n.launchName(h, hosts)] = h
 	}
 	restrict := n.hasDeadEnds(hosts)
 	onEach(hosts, func(h *host) {
 		j.open(h, byName, wire.Job{
 			Transport: transport, Interfaces: portNames(n.addresses(h)), Restrict: restrict,
-			SharedKernel: h.Inventory.BootID != "" && kernels[h.Inventory.BootID] > 1,
+			SharedKernel: kernels[h.kernel()] > 1,
 		})
 	})
 	if transport == profile.MPI && j.healthy.Err() == nil {

@@ -33,3 +33,16 @@ func planSweeps(hosts []int) []round {
 	}
 	return plan
 }
+
+// planRing has each host send to the next, in as few rounds as book no host twice.
+func planRing(hosts []int) []round {
+	var plan [3]round
+	for i, from := range hosts {
+		turn := i % 2
+		if i == len(hosts)-1 && turn == 0 {
+			turn = 2
+		}
+		plan[turn] = append(plan[turn], step{from: from, to: hosts[(i+1)%len(hosts)], budget: shortestBudget})
+	}
+	return plan[:]
+}

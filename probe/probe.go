@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"ape/profile"
@@ -51,11 +52,29 @@ var ErrNoHosts = errors.New("no host could be measured")
 // Run measures the hosts. A host or link that fails is a record and no error.
 // If ctx ends, Run returns its cause. However it returns, its processes have been told to end.
 func Run(ctx context.Context, config Config) error {
+	return withFleet(ctx, config, func(ctx context.Context, f *fleet) error {
+		if f.wants(profile.SectionNetwork) {
+			if err := measureNetwork(ctx, f); err != nil || ctx.Err() != nil {
+				return err
+			}
+		}
+		f.measureDevices(ctx)
+		if slices.Contains(f.Options.Probes, profile.SectionGPU) {
+			return f.errIfNoGPU()
+		}
+		return nil
+	})
+}
+
+// withFleet starts the agents, does the work if any of them answers, and ends them.
+func withFleet(ctx context.Context, config Config, work func(context.Context, *fleet) error) (err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	f := newFleet(config, abort)
 	defer f.close()
-	err := measure(ctx, f)
+	if f.start(ctx); len(f.live()) > 0 && ctx.Err() == nil {
+		err = work(ctx, f)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
@@ -65,16 +84,11 @@ func Run(ctx context.Context, config Config) error {
 	return err
 }
 
-func measure(ctx context.Context, f *fleet) error {
-	f.start(ctx)
-	if len(f.live()) == 0 || ctx.Err() != nil {
-		return nil
-	}
-	transport, err := chooseTransport(f)
+func measureNetwork(ctx context.Context, f *fleet) error {
+	x, err := newExecutor(ctx, f)
 	if err != nil {
 		return err
 	}
-	x := newExecutor(f, findNetwork(ctx, f), transport)
 	defer x.closeJob(ctx)
 	return x.run(ctx, "Timing links", planSweeps(indexes(f.live())))
 }

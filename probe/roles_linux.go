@@ -6,6 +6,7 @@ import (
 	"ape/probe/internal/agent"
 	"ape/probe/internal/rank"
 	"ape/probe/internal/wire"
+	"ape/probe/internal/worker"
 )
 
 // Role returns the work of a process that Run started, given its whole command line.
@@ -22,6 +23,8 @@ func Role(argv []string) func() error {
 	switch {
 	case len(argv) == 2 && argv[1] == wire.RoleKeeper:
 		return func() error { return agent.Keep(wire.RoleAgent) }
+	case len(argv) == 2 && argv[1] == wire.RoleWorker:
+		return worker.Main
 	case len(argv) == 3 && argv[1] == wire.RoleInspect:
 		return func() error { return agent.Inspect(argv[2]) }
 	case len(argv) == 3 && argv[1] == wire.RoleAgent:

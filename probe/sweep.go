@@ -10,9 +10,6 @@ import (
 	"ape/profile"
 )
 
-// expectSlack multiplies a rank's own guess of how long it will be busy, before it counts as hung.
-const expectSlack = 4
-
 // stepError is a step that hung or failed.
 type stepError struct {
 	step step
@@ -48,7 +45,7 @@ func (x *executor) sweep(j *job, s step, roundNumber int) bool {
 	})
 	led = j.perform(s, from, wire.Task{Lead: &wire.Sweep{Peer: peer, Sizes: x.Options.Sizes, Budget: s.budget}},
 		func(reply wire.Reply) {
-			watchdog.Reset(x.Timeout + expectSlack*reply.Expect)
+			watchdog.Reset(x.Timeout + wire.ExpectSlack*reply.Expect)
 			mu.Lock()
 			defer mu.Unlock()
 			timings = append(timings, reply.Timings...)
@@ -75,7 +72,7 @@ func (x *executor) sweep(j *job, s step, roundNumber int) bool {
 		timing.From, timing.To, timing.Round, timing.Conditions = from.Name, to.Name, roundNumber, conditions
 		x.record(timing)
 	}
-	if j.transport == profile.MPI && from != to && led.Done && led.Error == "" && led.Port == "" && from.Inventory.BootID == to.Inventory.BootID {
+	if j.transport == profile.MPI && from != to && led.Done && led.Error == "" && led.Port == "" && from.kernel() == to.kernel() {
 		x.memoryNotice.Do(func() {
 			x.notice(profile.SectionNetwork, "%s and %s share a kernel and no port carried their traffic, so its figures are those of memory.", from.Name, to.Name)
 		})

@@ -31,3 +31,9 @@ func (g GPU) Device() string { return "gpu" + strconv.Itoa(g.Index) }
 
 // Endpoint is the GPU's name in timings and predictions, such as "n01/gpu0".
 func (g GPU) Endpoint() string { return g.Host + "/" + g.Device() }
+
+// The names in Failure.Device for what is not one GPU.
+const (
+	DeviceDriver = "gpu"
+	DeviceCPU    = "cpu"
+)

@@ -3,59 +3,16 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"ape/internal/hostlist"
-	"ape/internal/units"
+	"ape/internal/run"
+	"ape/probe"
 	"ape/profile"
 	"ape/report"
 )
-
-// choice is a flag with a fixed set of values.
-type choice struct {
-	value   *string
-	allowed []string
-}
-
-func addChoice(command *cobra.Command, value *string, name, usage string, allowed ...string) {
-	command.Flags().Var(choice{value, allowed}, name, usage)
-	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
-}
-
-func (c choice) String() string { return *c.value }
-func (c choice) Type() string   { return strings.Join(c.allowed, "|") }
-
-func (c choice) Set(text string) error {
-	if text = strings.ToLower(text); !slices.Contains(c.allowed, text) {
-		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
-	}
-	*c.value = text
-	return nil
-}
-
-// maxMessageBytes keeps a message's count within the C int that MPI takes.
-const maxMessageBytes = 1 << 30
-
-// sizeList is a flag such as 8,4KiB,1MiB. Given twice, it holds both lists.
-type sizeList struct{ sizes *[]int64 }
-
-func (sizeList) String() string { return "" }
-func (sizeList) Type() string   { return "list" }
-
-func (l sizeList) Set(text string) error {
-	sizes, err := units.ParseSizes(text)
-	if err != nil {
-		return err
-	}
-	if largest := slices.Max(sizes); largest > maxMessageBytes {
-		return fmt.Errorf("%s is past the largest message, %s; `ape predict` extrapolates beyond it", units.Bytes(largest), units.Bytes(maxMessageBytes))
-	}
-	*l.sizes = slices.Compact(slices.Sorted(slices.Values(append(*l.sizes, sizes...))))
-	return nil
-}
 
 // hostFlags name hosts, together with a command's arguments.
 type hostFlags struct{ file string }
@@ -81,4 +38,34 @@ func (f *outputFlags) add(command *cobra.Command) {
 	command.Flags().BoolVar(&f.json, "json", false, "print the model as JSON in place of the summary")
 	command.Flags().IntVar(&f.report.PairMetricsLimit, "pair-metrics-limit", 0,
 		"leave per-pair series out of the metrics above `N` hosts (default 64; -1 for always)")
+}
+
+// shortestTimeout leaves room for a login and for MPI's own start.
+const shortestTimeout = time.Second
+
+// reachFlags say which hosts a command works on, and how it gets to them.
+type reachFlags struct{ hosts hostFlags }
+
+func (f *reachFlags) add(command *cobra.Command, request *run.Request) {
+	f.hosts.add(command)
+	request.Options.Transport = "auto"
+	addChoice(command, &request.Options.Transport, "transport", "auto is MPI if every host has it, else TCP", "auto", "mpi", "tcp")
+	flags := command.Flags()
+	flags.StringVar(&request.Options.MPIRun, "mpirun", "", "the MPI launcher's `PATH` on the hosts; its own library is used")
+	flags.DurationVar(&request.Timeout, "timeout", probe.DefaultTimeout, "how long a host or a measurement may stay silent")
+	flags.BoolVar(&request.Options.BusyGPUs, "busy-gpus", false, "use GPUs that another job is using too")
+}
+
+func (f *reachFlags) fill(command *cobra.Command, args []string, request *run.Request) (err error) {
+	if request.Timeout < shortestTimeout {
+		return usageError{fmt.Errorf("--timeout is %v: give at least %v", request.Timeout, shortestTimeout)}
+	}
+	if request.Options.MPIRun != "" && request.Options.Transport == string(profile.TCP) {
+		return usageError{errors.New("--mpirun has no use with --transport tcp: leave one out")}
+	}
+	if request.Options.MPIRun != "" && !command.Flags().Changed("transport") {
+		request.Options.Transport = string(profile.MPI) // or a typo in the path would measure TCP
+	}
+	request.Hosts, err = f.hosts.load(command, args)
+	return err
 }

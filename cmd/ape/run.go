@@ -3,22 +3,19 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"ape/internal/run"
-	"ape/probe"
 	"ape/profile"
 )
 
-// shortestTimeout leaves room for a login and for MPI's own start.
-const shortestTimeout = time.Second
-
 func runCommand() *cobra.Command {
-	var hosts hostFlags
+	var reach reachFlags
 	var output outputFlags
-	request := run.Request{Options: profile.Options{Transport: "auto"}}
+	var request run.Request
 	command := &cobra.Command{
 		Use:   "run [HOSTS...]",
 		Short: "Measure the hosts, or with none, this machine",
@@ -26,31 +23,24 @@ func runCommand() *cobra.Command {
 			"profile.jsonl, model.json, metrics.prom and report.html.\n\n" +
 			"Exit status: 0 done; 1 failed or interrupted; 2 bad usage or input; 3 some hosts or links failed.",
 		Example: "  ape run -f hosts.txt -o out\n  ape run 'n[01-04]' --sizes 8,4KiB,1MiB",
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			if request.Timeout < shortestTimeout {
-				return usageError{fmt.Errorf("--timeout is %v: give at least %v", request.Timeout, shortestTimeout)}
-			}
-			if request.Options.MPIRun != "" && request.Options.Transport == string(profile.TCP) {
-				return usageError{errors.New("--mpirun has no use with --transport tcp: leave one out")}
-			}
-			if request.Options.MPIRun != "" && !command.Flags().Changed("transport") {
-				request.Options.Transport = string(profile.MPI) // or a typo in the path would measure TCP
-			}
-			if request.Hosts, err = hosts.load(command, args); err != nil {
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := reach.fill(command, args, &request); err != nil {
 				return err
+			}
+			if len(request.Options.MatmulSizes) > 0 && len(request.Options.Probes) > 0 && !slices.Contains(request.Options.Probes, profile.SectionCompute) {
+				return usageError{errors.New("--matmul-sizes has no use unless --probes includes compute")}
 			}
 			request.Report = output.report
 			return measure(command, request, output)
 		},
 	}
-	hosts.add(command)
+	reach.add(command, &request)
 	output.add(command)
 	flags := command.Flags()
 	flags.StringVarP(&request.Dir, "output", "o", "", "write the run to `DIR` (default: a new dated folder)")
 	flags.Var(sizeList{&request.Options.Sizes}, "sizes", "measure exactly these sizes, such as 8,4KiB,1MiB")
-	addChoice(command, &request.Options.Transport, "transport", "auto is MPI if every host has it, else TCP", "auto", "mpi", "tcp")
-	flags.StringVar(&request.Options.MPIRun, "mpirun", "", "the MPI launcher's `PATH` on the hosts; its own library is used")
-	flags.DurationVar(&request.Timeout, "timeout", probe.DefaultTimeout, "how long a host or a measurement may stay silent")
+	flags.Var(probeList{&request.Options.Probes}, "probes", "what to measure, from network,gpu,compute (default: all that the hosts can do)")
+	flags.Var(orderList{&request.Options.MatmulSizes}, "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
 	return command
 }
 
@@ -63,8 +53,7 @@ func measure(command *cobra.Command, request run.Request, output outputFlags) (e
 	ctx, stop := interruptible(command.Context())
 	defer stop()
 	screen := newScreen(command.ErrOrStderr())
-	request.Progress, request.SSH.Warn, request.SSH.Passphrase = screen.progress, screen.warn, screen.passphraseAsker(ctx)
-	request.Notice = func(notice profile.Notice) { screen.warn(notice.Message) }
+	screen.follow(ctx, &request)
 	result, err := run.Measure(ctx, request)
 	screen.close()
 	if result == nil {

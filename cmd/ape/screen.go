@@ -13,7 +13,9 @@ import (
 	"golang.org/x/term"
 
 	"ape/internal/plain"
+	"ape/internal/run"
 	"ape/probe"
+	"ape/profile"
 )
 
 // redrawEvery is slow for a progress bar, because on this machine it may share cores with the ranks.
@@ -37,6 +39,12 @@ type screen struct {
 func newScreen(stderr io.Writer) *screen {
 	file, isFile := stderr.(*os.File)
 	return &screen{stderr: stderr, terminal: isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"}
+}
+
+// follow has the screen show a run and ask its questions.
+func (s *screen) follow(ctx context.Context, request *run.Request) {
+	request.Progress, request.SSH.Warn, request.SSH.Passphrase = s.progress, s.warn, s.passphraseAsker(ctx)
+	request.Notice = func(notice profile.Notice) { s.warn(notice.Message) }
 }
 
 func (s *screen) progress(p probe.Progress) {

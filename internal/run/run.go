@@ -25,7 +25,7 @@ type Request struct {
 	Timeout time.Duration
 	SSH     sshrun.Options
 	Report  report.Options
-	// Progress and Notice, if set, are told what happens as it happens.
+	// Progress and Notice, if set, are told what happens as it happens. Notices about one host wait for the summary.
 	Progress func(probe.Progress)
 	Notice   func(profile.Notice)
 }
@@ -39,17 +39,11 @@ type Result struct {
 // Measure makes a run and writes its folder. What was measured is kept however the run ends,
 // so there may be both a result and an error.
 func Measure(ctx context.Context, request Request) (*Result, error) {
-	config := probe.Config{Hosts: request.Hosts, Options: request.Options, Timeout: request.Timeout, Progress: request.Progress}
-	if len(config.Hosts) == 0 {
-		var err error
-		if config.Hosts, err = ThisMachine(); err != nil {
-			return nil, err
-		}
-	} else {
-		ssh := sshrun.New(request.SSH)
-		defer func() { _ = ssh.Close() }()
-		config.Launch = overSSH(ssh)
+	config, hangUp, err := request.connect()
+	if err != nil {
+		return nil, err
 	}
+	defer hangUp()
 	stored := &profile.Run{Header: profile.Header{
 		Format: profile.Format, Version: Version(), Started: time.Now(), Hosts: config.Hosts, Options: request.Options,
 	}}
@@ -62,7 +56,7 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 			return fmt.Errorf("store a result: %w", err)
 		}
 		stored.Add(record)
-		if notice, ok := record.(profile.Notice); ok && request.Notice != nil {
+		if notice, ok := record.(profile.Notice); ok && notice.Host == "" && request.Notice != nil {
 			request.Notice(notice)
 		}
 		return nil
@@ -71,6 +65,18 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 	endErr := config.Record(profile.End{Time: time.Now(), Interrupted: measureErr != nil && !errors.Is(measureErr, probe.ErrNoHosts)})
 	result, deriveErr := Derive(request.Dir, stored, request.Report)
 	return result, errors.Join(measureErr, endErr, writer.Close(), deriveErr)
+}
+
+// connect gives the probes their hosts and a way to reach them.
+func (r Request) connect() (config probe.Config, hangUp func(), err error) {
+	config = probe.Config{Hosts: r.Hosts, Options: r.Options, Timeout: r.Timeout, Progress: r.Progress}
+	if len(r.Hosts) == 0 {
+		config.Hosts, err = ThisMachine()
+		return config, func() {}, err
+	}
+	ssh := sshrun.New(r.SSH)
+	config.Launch = overSSH(ssh)
+	return config, func() { _ = ssh.Close() }, nil
 }
 
 // ThisMachine is the host list of a run that names no hosts.

@@ -40,6 +40,9 @@ type agent struct {
 
 	mu  sync.Mutex
 	job *job
+
+	working sync.Mutex
+	worker  *worker
 }
 
 // Serve carries out the orders on stdin until there are no more.
@@ -113,6 +116,8 @@ func (a *agent) obey(order wire.Order) {
 		a.runForJob(order.ID, shellCommand(order.Shell))
 	case order.Task != nil:
 		a.forward(order)
+	case order.Work != nil:
+		go a.work(order)
 	case order.Close != nil:
 		job := a.swapJob(nil)
 		go func() {

@@ -3,6 +3,8 @@ package wire
 import (
 	"time"
 
+	"ape/gpu"
+	"ape/internal/matmul"
 	"ape/profile"
 )
 
@@ -17,6 +19,7 @@ type Order struct {
 	Shell string `json:",omitempty"`
 	Close *Close `json:",omitempty"`
 	Task  *Task  `json:",omitempty"`
+	Work  *Work  `json:",omitempty"`
 	// Setup goes from an agent to a rank that has just connected.
 	Setup *Setup `json:",omitempty"`
 }
@@ -121,4 +124,12 @@ type Sweep struct {
 	Sizes []int64
 	// Budget is the time to spend on a size whose interval stays wide.
 	Budget time.Duration
+}
+
+// Work is an order for a host's worker. With no part set it checks the CPU, and Output names the BLAS.
+type Work struct {
+	Host     string
+	ListGPUs bool         `json:",omitempty"`
+	GPU      *gpu.Task    `json:",omitempty"`
+	CPU      *matmul.Plan `json:",omitempty"`
 }

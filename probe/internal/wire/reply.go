@@ -20,7 +20,7 @@ type Reply struct {
 	// Output is the start of what a command printed.
 	Output string `json:",omitempty"`
 
-	// Timings lack their endpoints and conditions, which the controller knows.
+	// A rank's timings lack their endpoints and conditions, which the controller knows.
 	Timings []profile.Timing `json:",omitempty"`
 	// Expect is how long the rank expects to work before it replies again.
 	Expect time.Duration `json:",omitempty"`
@@ -28,7 +28,16 @@ type Reply struct {
 	Port string `json:",omitempty"`
 	// WrongBytes says how a payload differed from what was sent.
 	WrongBytes string `json:",omitempty"`
+
+	GPUs    []profile.GPU    `json:",omitempty"`
+	Notices []profile.Notice `json:",omitempty"`
+	// Cause sorts a worker's Error. Absent is set if the error is only that the host has no GPU.
+	Cause  profile.Cause `json:",omitempty"`
+	Absent bool          `json:",omitempty"`
 }
+
+// ExpectSlack multiplies a process's own guess of how long it will be busy, before it counts as hung.
+const ExpectSlack = 4
 
 // Last is the reply that ends an order, well if err is nil.
 func Last(id uint64, err error) Reply {

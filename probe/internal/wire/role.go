@@ -5,6 +5,7 @@ const (
 	RoleKeeper  = "ape-agent"
 	RoleAgent   = "ape-agent-main"
 	RoleRank    = "ape-rank"
+	RoleWorker  = "ape-worker"
 	RoleRelay   = "ape-relay"
 	RoleInspect = "ape-inspect"
 )

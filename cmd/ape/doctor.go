@@ -1,0 +1,115 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ape/internal/plain"
+	"ape/internal/run"
+	"ape/internal/units"
+	"ape/profile"
+)
+
+func doctorCommand() *cobra.Command {
+	var reach reachFlags
+	var request run.Request
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "doctor [HOSTS...]",
+		Short: "Try SSH, MPI, the CPU and each GPU on the hosts, and say what to fix",
+		Long: "Try SSH, MPI, the CPU and each GPU on the hosts, and say what to fix. To have no MPI or no GPU is no fault.\n\n" +
+			"Exit status: 0 all works; 1 no host answered, or MPI starts nowhere; 3 some part is broken.",
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := reach.fill(command, args, &request); err != nil {
+				return err
+			}
+			ctx, stop := interruptible(command.Context())
+			defer stop()
+			screen := newScreen(command.ErrOrStderr())
+			screen.follow(ctx, &request)
+			diagnosis, err := run.Diagnose(ctx, request)
+			screen.close()
+			if diagnosis == nil || ctx.Err() != nil {
+				return err
+			}
+			if err == nil && len(diagnosis.Problems) > 0 {
+				err = exitStatus(exitPartial)
+			}
+			if asJSON {
+				return errors.Join(json.NewEncoder(command.OutOrStdout()).Encode(diagnosis), err)
+			}
+			return errors.Join(printDiagnosis(command.OutOrStdout(), diagnosis, err == nil), err)
+		},
+	}
+	reach.add(command, &request)
+	command.Flags().BoolVar(&asJSON, "json", false, "print the diagnosis as JSON")
+	return command
+}
+
+func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) error {
+	var lines []string
+	row := func(name string, state run.State, details ...string) {
+		details = slices.DeleteFunc(details, func(detail string) bool { return detail == "" })
+		first, _, _ := strings.Cut(strings.Join(details, ", "), "\n")
+		lines = append(lines, strings.TrimRight(fmt.Sprintf("  %-8s %-8s %s", name, state, first), " "))
+	}
+	for _, host := range diagnosis.Hosts {
+		lines = append(lines, host.Name)
+		if host.SSH.State != run.Untried {
+			row("SSH", host.SSH.State)
+		}
+		if host.Inventory == nil {
+			continue
+		}
+		row("network", host.Network.State)
+		row("MPI", host.MPI.State, host.MPI.Detail)
+		row("CPU", host.CPU.State, host.Inventory.CPU.Model, fmt.Sprintf("%d cores", host.Inventory.CPU.Cores), host.CPU.Detail)
+		if len(host.GPUs) == 0 {
+			row("GPUs", host.Driver.State, host.Driver.Detail)
+		}
+		for _, device := range host.GPUs {
+			row(device.Device(), device.State, describeGPU(device.GPU)...)
+		}
+	}
+	if len(diagnosis.Problems) > 0 {
+		lines = append(lines, "", "To fix:")
+	} else if healthy {
+		lines = append(lines, "", "Nothing is broken.")
+	}
+	for _, problem := range diagnosis.Problems {
+		lines = append(lines, "  "+problem.Message)
+	}
+	for i := range lines {
+		lines[i] = plain.Line(lines[i])
+	}
+	_, err := fmt.Fprintln(stdout, strings.Join(lines, "\n"))
+	return err
+}
+
+func describeGPU(device profile.GPU) []string {
+	pcie := func(link profile.PCIeLink) string {
+		if link.Width == 0 {
+			return "unknown"
+		}
+		return fmt.Sprintf("gen %d x%d", link.Generation, link.Width)
+	}
+	node := "unknown"
+	if device.NUMANode != nil {
+		node = strconv.Itoa(*device.NUMANode)
+	}
+	details := []string{
+		device.Name, device.UUID, units.Bytes(device.MemoryBytes), "bus " + device.BusID,
+		fmt.Sprintf("PCIe %s (at best %s)", pcie(device.Link), pcie(device.BestLink)), "NUMA node " + node, "driver " + device.Driver,
+	}
+	if device.Busy != "" {
+		details = append(details, "in use: "+device.Busy)
+	}
+	return details
+}

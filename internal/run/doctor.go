@@ -1,0 +1,141 @@
+package run
+
+import (
+	"context"
+	"slices"
+
+	"ape/model"
+	"ape/probe"
+	"ape/profile"
+)
+
+// Diagnosis is what works on each host, and what to fix.
+type Diagnosis struct {
+	Hosts    []HostHealth    `json:"hosts"`
+	Problems []model.Finding `json:"problems"`
+}
+
+// HostHealth is the state of each part of a host.
+type HostHealth struct {
+	Name    string      `json:"name"`
+	SSH     Part        `json:"ssh"`
+	Network Part        `json:"network"`
+	MPI     Part        `json:"mpi"`
+	CPU     Part        `json:"cpu"`
+	Driver  Part        `json:"gpu_driver"`
+	GPUs    []GPUHealth `json:"gpus"`
+	// Inventory is nil if the host did not answer.
+	Inventory *profile.Inventory `json:"inventory,omitempty"`
+}
+
+// GPUHealth is a GPU and its state.
+type GPUHealth struct {
+	profile.GPU
+	State State `json:"state"`
+}
+
+// Part is the state of something, with the library that works or the reason that it is absent.
+type Part struct {
+	State  State  `json:"state"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// State is the outcome of trying a part.
+type State string
+
+// The states of a part.
+const (
+	Works   State = "ok"
+	Broken  State = "broken"
+	Absent  State = "absent"
+	Untried State = "untried"
+)
+
+// Diagnose tries each part of each host, and stores nothing. There may be both a diagnosis and an error.
+func Diagnose(ctx context.Context, request Request) (*Diagnosis, error) {
+	config, hangUp, err := request.connect()
+	if err != nil {
+		return nil, err
+	}
+	defer hangUp()
+	found := &profile.Run{Header: profile.Header{Hosts: config.Hosts}}
+	config.Record = func(record profile.Record) error {
+		if _, isTiming := record.(profile.Timing); !isTiming {
+			found.Add(record)
+		}
+		return nil
+	}
+	checkups, err := probe.Examine(ctx, config)
+	diagnosis := &Diagnosis{Problems: slices.DeleteFunc(model.Build(found).Findings, func(f model.Finding) bool { return f.Severity != model.Problem })}
+	for _, host := range config.Hosts {
+		health := HostHealth{Name: host.Name, GPUs: []GPUHealth{}}
+		for _, part := range []*Part{&health.SSH, &health.Network, &health.MPI, &health.CPU, &health.Driver} {
+			part.State = Untried
+		}
+		if i := slices.IndexFunc(checkups, func(c probe.Checkup) bool { return c.Host == host.Name }); i >= 0 {
+			health.addCheckup(checkups[i], found, len(request.Hosts) > 0)
+		}
+		for _, failure := range found.Failures {
+			if failure.Host == host.Name {
+				health.addFailure(failure)
+			}
+		}
+		diagnosis.Hosts = append(diagnosis.Hosts, health)
+	}
+	return diagnosis, err
+}
+
+func (h *HostHealth) addCheckup(checkup probe.Checkup, found *profile.Run, overSSH bool) {
+	h.Inventory = &found.Inventories[slices.IndexFunc(found.Inventories, func(i profile.Inventory) bool { return i.Host == h.Name })]
+	if overSSH {
+		h.SSH.State = Works
+	}
+	if checkup.Transport != "" {
+		h.Network.State = Works
+	}
+	if mpi := h.Inventory.MPI; mpi != nil {
+		if h.MPI.Detail = mpi.Version; checkup.Transport == profile.MPI {
+			h.MPI.State = Works
+		}
+	} else if checkup.NoMPI != "" {
+		h.MPI = Part{Absent, checkup.NoMPI}
+	}
+	if checkup.BLAS != "" {
+		h.CPU = Part{Works, checkup.BLAS}
+	}
+	if checkup.NoGPU != "" {
+		h.Driver = Part{Absent, checkup.NoGPU}
+	}
+	for _, device := range found.GPUs {
+		if device.Host != h.Name || slices.ContainsFunc(h.GPUs, func(g GPUHealth) bool { return g.Index == device.Index }) {
+			continue
+		}
+		h.Driver = Part{Works, device.Driver}
+		state := Untried
+		if slices.Contains(checkup.GoodGPUs, device.Index) {
+			state = Works
+		}
+		h.GPUs = append(h.GPUs, GPUHealth{device, state})
+	}
+}
+
+func (h *HostHealth) addFailure(failure profile.Failure) {
+	switch {
+	case failure.Device == profile.DeviceCPU:
+		h.CPU.State = Broken
+	case failure.Device == profile.DeviceDriver:
+		h.Driver.State = Broken
+	case failure.Device != "":
+		for i := range h.GPUs {
+			if h.GPUs[i].Device() == failure.Device {
+				h.GPUs[i].State = Broken
+			}
+		}
+	case failure.Cause == profile.CauseLogin || failure.Cause == profile.CauseLost:
+		h.SSH.State = Broken
+	case failure.Cause == profile.CauseMPI:
+		h.MPI.State = Broken
+	default:
+		h.Network.State = Broken
+	}
+}

@@ -1,0 +1,110 @@
+//go:build linux
+
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// driverStartup multiplies the timeout for a worker's first reply:
+// a cold GPU driver takes seconds per device to start, and a host may have eight.
+const driverStartup = 4
+
+// worker is a process for GPU and BLAS calls. It is kept between orders, since a driver is slow to start.
+type worker struct {
+	socket  *os.File
+	conn    *wire.Master
+	command *exec.Cmd
+	wait    func() (string, error)
+	warm    bool
+}
+
+func startWorker() (*worker, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "agent")
+	defer func() { _ = theirs.Close() }()
+	w := &worker{socket: ours, conn: wire.NewMaster(ours), command: exec.Command("/proc/self/exe", wire.RoleWorker)}
+	w.command.ExtraFiles = []*os.File{theirs}
+	w.wait = startCommand(w.command)
+	return w, nil
+}
+
+// end kills the worker, and says how it ended. One that is stuck in a driver is not waited for.
+func (w *worker) end() (printed string, err error) {
+	_ = w.socket.Close()
+	if w.command.Process != nil {
+		_ = w.command.Process.Kill()
+	}
+	type ending struct {
+		printed string
+		err     error
+	}
+	ended := make(chan ending, 1)
+	go func() {
+		printed, err := w.wait()
+		ended <- ending{printed, err}
+	}()
+	select {
+	case e := <-ended:
+		return e.printed, e.err
+	case <-time.After(killPatience):
+		return "", errors.New("it cannot be killed")
+	}
+}
+
+// work has a worker carry out an order. The controller gives one at a time.
+func (a *agent) work(order wire.Order) {
+	a.working.Lock()
+	defer a.working.Unlock()
+	if a.worker == nil {
+		var err error
+		if a.worker, err = startWorker(); err != nil {
+			a.reply(wire.Last(order.ID, err))
+			return
+		}
+	}
+	last, err := a.worker.relay(order, a.hello.Timeout, a.reply)
+	// A driver may stay in an error state, and a BLAS keeps its threads spinning.
+	if err != nil || last.Error != "" || order.Work.GPU == nil && !order.Work.ListGPUs {
+		printed, ending := a.worker.end()
+		a.worker = nil
+		if err != nil {
+			last = wire.Reply{ID: order.ID, Done: true, Cause: profile.CauseStalled, Error: "it hung", Output: printed}
+			if !errors.Is(err, os.ErrDeadlineExceeded) {
+				last.Error = fmt.Sprintf("it crashed (%v)", ending)
+			}
+		}
+	}
+	a.reply(last)
+}
+
+// relay passes on the worker's replies, except the last, which it returns.
+func (w *worker) relay(order wire.Order, timeout time.Duration, pass func(wire.Reply)) (wire.Reply, error) {
+	patience := timeout
+	if !w.warm {
+		patience, w.warm = driverStartup*timeout, true
+	}
+	err := w.conn.Send(order)
+	for deadline := time.Now().Add(patience); err == nil; {
+		_ = w.socket.SetReadDeadline(deadline)
+		var reply wire.Reply
+		if reply, err = w.conn.Receive(); err != nil || reply.Done {
+			return reply, err
+		}
+		pass(reply)
+		deadline = time.Now().Add(timeout + wire.ExpectSlack*reply.Expect)
+	}
+	return wire.Reply{}, err
+}
