@@ -42,12 +42,12 @@ func BenchmarkMatmulOverhead(b *testing.B) {
 // BenchmarkMatmulPrediction compares what one run predicts between its sizes with what the next run measures there.
 func BenchmarkMatmulPrediction(b *testing.B) {
 	const launches = 7
-	between := []int{30, 70, 300, 500}
+	between := []int{25, 40, 68, 85, 200, 700}
 	s := newSite(b, hosts(1))
 	ratios := map[int][]float64{}
 	for i := range launches * b.N {
 		known := fmt.Sprint("known", i)
-		s.matmuls(known, 10, 20, 50, 100, 1000)
+		s.ape("run", "-o", known, "--probes", "compute").exits(exitDone)
 		for _, truth := range s.matmuls(fmt.Sprint("truth", i), between...) {
 			ratios[truth.N] = append(ratios[truth.N], s.predictedMatmul(known, truth.N)/truth.Median)
 		}

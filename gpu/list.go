@@ -55,7 +55,7 @@ func explainNoDevices(err error, onBus []pciDevice) error {
 	visible, limited := os.LookupEnv("CUDA_VISIBLE_DEVICES")
 	switch {
 	case !errors.Is(err, cuda.ErrNoLibrary) && !errors.Is(err, cuda.ErrNoDevice) && !errors.Is(err, cuda.ErrStubLibrary):
-		return fmt.Errorf("%w\nhint: run nvidia-smi on the host, and look for NVRM in dmesg", err)
+		return fmt.Errorf("%w\nhint: run nvidia-smi on the host, and look for NVRM in dmesg; a host with NVSwitch needs nvidia-fabricmanager running", err)
 	case len(onBus) == 0:
 		return fmt.Errorf("%w: %w", ErrAbsent, err)
 	case limited && hidesAll(visible, len(onBus)):

@@ -1,14 +1,14 @@
 package gpu
 
 import (
+	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/prometheus/procfs"
 
+	"ape/internal/freemem"
 	"ape/internal/sample"
 	"ape/profile"
 )
@@ -23,16 +23,8 @@ const (
 // room is the largest size that fits once on the device and hostCopies times on the host.
 func (d *device) room(hostCopies int) (int64, error) {
 	free, _, err := d.Memory()
-	return min(free, hostFree()/int64(hostCopies)) / 100 * memoryPercent, err
-}
-
-func hostFree() int64 {
-	if proc, err := procfs.NewDefaultFS(); err == nil {
-		if memory, err := proc.Meminfo(); err == nil && memory.MemAvailableBytes != nil {
-			return int64(*memory.MemAvailableBytes)
-		}
-	}
-	return math.MaxInt64
+	hostFree, hostErr := freemem.Bytes("/")
+	return min(free, hostFree/int64(hostCopies)) / 100 * memoryPercent, errors.Join(err, hostErr)
 }
 
 func describeRoom(room int64) string {

@@ -19,7 +19,11 @@ func slow(rate float64) fakecuda.Link {
 
 func TestEveryTaskRuns(t *testing.T) {
 	m := anyDriver(t)
-	gpus, sizes := m.list(), []int64{1, 4097, 4 << 20}
+	gpus := slices.DeleteFunc(m.list(), func(g profile.GPU) bool { return g.Busy != "" })
+	if len(gpus) == 0 {
+		t.Fatal("every GPU is in use by another job")
+	}
+	sizes := []int64{1, 4097, 4 << 20}
 	want := func(task Task, count int) {
 		t.Helper()
 		o := m.run(task)

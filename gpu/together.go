@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,6 +32,9 @@ type crowd struct {
 }
 
 func together(gpus []profile.GPU, asked []int64, sink sample.Sink) error {
+	if cores := runtime.NumCPU(); cores < len(gpus) {
+		notice(sink, gpus[0].Host, "%d GPUs copied at once from %d cores, which can hide a PCIe switch that they share", len(gpus), cores)
+	}
 	c := &crowd{count: len(gpus), size: max(1, slices.Max(sizesOrDefault(asked)))}
 	for i := range c.windows {
 		c.windows[i].toStart.Store(int64(c.count))

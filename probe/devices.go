@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -87,8 +88,12 @@ func (f *fleet) listGPUs(ctx context.Context) {
 // errIfNoGPU is the failure of a run that asked for GPUs by name and found none.
 func (f *fleet) errIfNoGPU() error {
 	live := f.live()
-	if len(live) == 0 || slices.ContainsFunc(live, func(h *host) bool { return len(h.gpuList.GPUs) > 0 }) {
+	free := func(device profile.GPU) bool { return device.Busy == "" || f.Options.BusyGPUs }
+	switch {
+	case len(live) == 0 || slices.ContainsFunc(live, func(h *host) bool { return slices.ContainsFunc(h.gpuList.GPUs, free) }):
 		return nil
+	case slices.ContainsFunc(live, func(h *host) bool { return len(h.gpuList.GPUs) > 0 }):
+		return errors.New("--probes gpu, but other jobs are using every GPU\nhint: wait for them, or give --busy-gpus")
 	}
 	return fmt.Errorf("--probes gpu, but no host has a GPU: %s: %s", live[0].Name, live[0].gpuList.Error)
 }
@@ -151,7 +156,8 @@ func (g *hostGPUs) timeCopies(ctx context.Context) {
 			}
 		}
 	}
-	if len(g.usable) > 1 {
+	for tried := 0; len(g.usable) > 1 && len(g.usable) != tried; { // again, if one of them was dropped
+		tried = len(g.usable)
 		if failure, unexplained := g.jointly(ctx, gpu.Together, g.usable...); unexplained {
 			g.failDevice(g.host, profile.DeviceDriver, failure.Cause, "with all GPUs copying at once, "+failure.Error)
 		}

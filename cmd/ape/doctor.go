@@ -55,6 +55,7 @@ func doctorCommand() *cobra.Command {
 
 func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) error {
 	var lines []string
+	untried := 0
 	row := func(name string, state run.State, details ...string) {
 		details = slices.DeleteFunc(details, func(detail string) bool { return detail == "" })
 		first, _, _ := strings.Cut(strings.Join(details, ", "), "\n")
@@ -76,7 +77,13 @@ func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) er
 		}
 		for _, device := range host.GPUs {
 			row(device.Device(), device.State, describeGPU(device.GPU)...)
+			if device.State == run.Untried {
+				untried++
+			}
 		}
+	}
+	if untried > 0 {
+		lines = append(lines, "", fmt.Sprintf("GPUs not tried: %d. --busy-gpus tries those that other jobs are using.", untried))
 	}
 	if len(diagnosis.Problems) > 0 {
 		lines = append(lines, "", "To fix:")

@@ -20,9 +20,11 @@ type device struct {
 	// first is added to the first product after a Load.
 	first   time.Duration
 	largest int
-	round   func(float32) float32
-	spoil   func(c []float32)
-	stale   bool
+	// stepAt, if set, is the size from which products take twice as long.
+	stepAt int
+	round  func(float32) float32
+	spoil  func(c []float32)
+	stale  bool
 
 	n, calls          int
 	a, b, c           []float32
@@ -47,7 +49,12 @@ func (d *device) Load(n int, fill func(a, b []float32)) error {
 	return nil
 }
 
-func (d *device) seconds(n int) float64 { return 2 * math.Pow(float64(n), 3) / d.flops }
+func (d *device) seconds(n int) float64 {
+	if d.stepAt > 0 && n >= d.stepAt {
+		return 4 * math.Pow(float64(n), 3) / d.flops
+	}
+	return 2 * math.Pow(float64(n), 3) / d.flops
+}
 
 func (d *device) Time(batch int, samples []time.Duration) error {
 	for i := range samples {
@@ -112,7 +119,19 @@ func (d *device) want(t *testing.T, err error, sizes []int, notice ...string) {
 
 func TestDefaultSizesKeepToTheBudget(t *testing.T) {
 	d := &device{flops: 1e9}
-	d.want(t, d.sweep(d, Plan{}), []int{10, 20, 50, 100}, "gpu0", "N = 1000, 5000, 10000:", "budget of 4s", "--matmul-sizes")
+	d.want(t, d.sweep(d, Plan{}), []int{10, 20, 50, 100, 14, 32, 71}, "gpu0", "N = 1000, 5000, 10000:", "budget of 4s", "--matmul-sizes")
+}
+
+func TestAStepIsClosedInOn(t *testing.T) {
+	d := &device{flops: 1e9, stepAt: 65}
+	if err := d.sweep(d, Plan{}); err != nil {
+		t.Fatal(err)
+	}
+	for _, n := range []int{64, 65} {
+		if !slices.ContainsFunc(d.Timings, func(timing profile.Timing) bool { return timing.N == n }) {
+			t.Errorf("N = %d was not timed: %+v", n, d.Timings)
+		}
+	}
 }
 
 func TestForcedSizeIgnoresTheBudgetAndIsAnnounced(t *testing.T) {

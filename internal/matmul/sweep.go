@@ -32,10 +32,12 @@ type sweep struct {
 	// lastN is the latest size that was timed, and lastSeconds its quickest product by pattern.
 	lastN       int
 	lastSeconds map[profile.Pattern]float64
-	spent       time.Duration
+	// medians holds the time of a product at each size so far.
+	medians map[int]float64
+	spent   time.Duration
 }
 
-// Sweep times the plan's sizes in rising order, and records each as a copy of template,
+// Sweep times the plan's sizes in rising order, then some between the default ones, and records each as a copy of template,
 // which gives From and Conditions. A Copier is timed with its copies too. Sizes that are
 // skipped for time or memory share one Notice. A wrong product wraps payload.ErrWrong.
 func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) error {
@@ -43,23 +45,26 @@ func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) 
 	if err != nil {
 		return err
 	}
-	s := sweep{engine: engine, template: template, sink: sink, lastSeconds: map[profile.Pattern]float64{}}
+	s := sweep{engine: engine, template: template, sink: sink, lastSeconds: map[profile.Pattern]float64{}, medians: map[int]float64{}}
 	for i, n := range sizes {
 		if need := s.need(n); i > 0 && need > budget-s.spent {
 			s.skip(sizes[i:], fmt.Sprintf("N = %d would take about %v, which overruns the time budget of %v; --matmul-sizes forces a size",
 				n, need.Round(100*time.Millisecond), budget))
-			return nil
+			break
 		}
 		err := s.size(n)
 		if errors.Is(err, ErrNoRoom) {
 			s.skip(sizes[i:], fmt.Sprintf("%v; choose smaller sizes with --matmul-sizes", err))
-			return nil
+			break
 		}
 		if err != nil {
 			return fmt.Errorf("matmul at N = %d: %w", n, err)
 		}
 	}
-	return nil
+	if len(plan.Sizes) > 0 {
+		return nil
+	}
+	return s.refine(budget)
 }
 
 func (p Plan) resolve() (sizes []int, budget time.Duration, err error) {
@@ -141,6 +146,9 @@ func (s *sweep) time(n int, record func(profile.Record)) error {
 		timing.Pattern, timing.N, timing.Stats, timing.Time = pattern.name, n, stats, time.Now()
 		record(timing)
 		seconds[pattern.name] = stats.Min
+		if pattern.name == profile.Matmul {
+			s.medians[n] = stats.Median
+		}
 	}
 	s.lastN, s.lastSeconds = n, seconds
 	return nil

@@ -36,6 +36,7 @@ func startWorker() (*worker, error) {
 	ours, theirs := os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "agent")
 	defer func() { _ = theirs.Close() }()
 	w := &worker{socket: ours, conn: wire.NewMaster(ours), command: exec.Command("/proc/self/exe", wire.RoleWorker)}
+	w.command.Env = append(os.Environ(), "NVIDIA_TF32_OVERRIDE=0") // float32 has to mean float32
 	w.command.ExtraFiles = []*os.File{theirs}
 	w.wait = startCommand(w.command)
 	return w, nil

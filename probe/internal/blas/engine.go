@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
 
+	"ape/internal/freemem"
 	"ape/internal/matmul"
 	"ape/internal/timedloop"
 )
@@ -44,7 +45,7 @@ type engine struct {
 
 func (e *engine) Load(n int, fill func(a, b []float32)) error {
 	e.free()
-	available, err := availableMemory(e.root)
+	available, err := freemem.Bytes(e.root)
 	if err != nil {
 		return err
 	}

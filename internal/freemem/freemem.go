@@ -1,6 +1,5 @@
-//go:build linux
-
-package blas
+// Package freemem says how much memory a probe could take on a Linux host.
+package freemem
 
 import (
 	"fmt"
@@ -26,9 +25,9 @@ var cgroupVersions = []cgroupFiles{
 	{"", []string{"memory.max", "memory.high"}, "memory.current", "inactive_file"},
 }
 
-// availableMemory is the least that the host, the process's cgroup or any above it has left.
+// Bytes is the least that the host, the process's cgroup or any above it has left.
 // Slurm sets its limit on the job, some levels above the task.
-func availableMemory(root string) (int64, error) {
+func Bytes(root string) (int64, error) {
 	meminfo := filepath.Join(root, "proc/meminfo")
 	kibibytes, ok := number(meminfo, "MemAvailable:")
 	if !ok {
