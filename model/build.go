@@ -27,7 +27,7 @@ func Build(run *profile.Run) *Model {
 	m.addCompute(timings)
 	m.compareGPUs()
 	m.addFindings(run.Failures)
-	m.Groups = oneGroup(m.Hosts)
+	m.addGroups(run)
 	return m
 }
 

@@ -55,17 +55,3 @@ func (m *Model) markAnswered(endpoint string) {
 		h.Status = StatusOK
 	}
 }
-
-// oneGroup puts all hosts that answered behind one uplink of unknown capacity.
-func oneGroup(hosts []Host) []Group {
-	var names []string
-	for _, h := range hosts {
-		if h.Status == StatusOK {
-			names = append(names, h.Name)
-		}
-	}
-	if names == nil {
-		return []Group{}
-	}
-	return []Group{{Hosts: names}}
-}

@@ -19,10 +19,14 @@ type Model struct {
 	Library   string            `json:"library,omitempty"`
 	Started   time.Time         `json:"started"`
 	// Complete is false if the run was interrupted or killed.
-	Complete bool      `json:"complete"`
-	Hosts    []Host    `json:"hosts"`
-	Groups   []Group   `json:"groups"`
-	Findings []Finding `json:"findings"`
+	Complete bool    `json:"complete"`
+	Hosts    []Host  `json:"hosts"`
+	Groups   []Group `json:"groups"`
+	// Levels holds the levels above Groups, lowest first, where the data shows any.
+	Levels [][]Group `json:"levels"`
+	// GroupedBy is what told the groups apart.
+	GroupedBy Evidence  `json:"grouped_by"`
+	Findings  []Finding `json:"findings"`
 	// Links has at most one link per directed pair. Between a host and its GPU that is from pinned memory.
 	Links []Link `json:"links"`
 	// PageableLinks are the links from pageable memory that Links does not hold.
@@ -50,54 +54,6 @@ const (
 	StatusFailed Status = "failed"
 	// StatusUnmeasured is a host that the run ended before reaching, or a GPU that was not timed.
 	StatusUnmeasured Status = "unmeasured"
-)
-
-// Group is a set of hosts behind one uplink: a switch or a rack.
-type Group struct {
-	Hosts []string `json:"hosts"`
-	// UplinkBytesPerSecond is nil if unknown.
-	UplinkBytesPerSecond *float64 `json:"uplink_bytes_per_second"`
-}
-
-// Finding is something that the user should know, in a sentence with the evidence and the next step.
-type Finding struct {
-	Kind     Kind     `json:"kind"`
-	Severity Severity `json:"severity"`
-	Hosts    []string `json:"hosts"`
-	// Device is the part of the host that is to blame: "gpu0", "gpu" for the driver, or "cpu".
-	Device    string    `json:"device,omitempty"`
-	Direction Direction `json:"direction,omitempty"`
-	Message   string    `json:"message"`
-}
-
-// Kind names a sort of Finding.
-type Kind string
-
-// The kinds of Finding.
-const (
-	FailedHost   Kind = "failed-host"
-	FailedLink   Kind = "failed-link"
-	FailedDevice Kind = "failed-device"
-	WrongBytes   Kind = "wrong-bytes"
-)
-
-// Severity says whether a Finding calls for action.
-type Severity string
-
-// The severities of a Finding.
-const (
-	Problem Severity = "problem"
-	Note    Severity = "note"
-)
-
-// Direction is the way of the traffic, as seen from a Finding's first host.
-type Direction string
-
-// The directions of a Finding.
-const (
-	Out  Direction = "out"
-	In   Direction = "in"
-	Both Direction = "both"
 )
 
 // Link is the measured cost of one directed pair of endpoints.

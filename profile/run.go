@@ -66,6 +66,10 @@ type Options struct {
 	MPIRun    string `json:"mpirun,omitempty"`
 	// Sizes is empty if ape chose the sizes.
 	Sizes []int64 `json:"sizes,omitempty"`
+	// AllPairs is set to sweep every pair however many there are.
+	AllPairs bool `json:"all_pairs,omitempty"`
+	// TimeLimit is in seconds, or zero for none.
+	TimeLimit float64 `json:"time_limit,omitempty"`
 	// Probes is empty for all that the hosts can do.
 	Probes []Section `json:"probes,omitempty"`
 	// MatmulSizes is empty for the default sizes, which may be skipped to save time.

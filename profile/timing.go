@@ -16,6 +16,8 @@ type Timing struct {
 	Time time.Time `json:"time,omitzero"`
 	// Round counts the run's steps from 1. Timings of one round ran at the same time.
 	Round int `json:"round,omitempty"`
+	// Beside counts the other sweeps that ran at the same time, on paths taken to share no link with this one.
+	Beside int `json:"beside,omitempty"`
 	// Conditions may be shared between timings, so do not change it. It is nil if unknown.
 	Conditions *Conditions `json:"conditions,omitempty"`
 }

@@ -1,0 +1,40 @@
+// Package plan decides what to measure next, from the hosts, the options and the records so far.
+// It has no clock and contacts nobody.
+package plan
+
+import "time"
+
+// Kind is a way to measure one directed pair.
+type Kind int
+
+// The kinds of Step.
+const (
+	// Latency is the transit time of 8 bytes.
+	Latency Kind = iota
+	// Load streams while all other steps of its round do. It gives one UnderLoad timing.
+	Load
+	// Sweep is the transit time at each size, and then Stream.
+	Sweep
+	// Stream is the streamed bandwidth.
+	Stream
+)
+
+// Step is one measurement between two hosts, by their places in the host list.
+// Equal places mean two ranks on one host.
+type Step struct {
+	Kind     Kind
+	From, To int
+	// Budget is the time to spend on a size whose interval stays wide. Load has no use for it.
+	Budget time.Duration
+}
+
+// Round is steps of one kind that run at the same time. A host is in at most one of them,
+// except that under Load it may send in one and receive in another.
+type Round []Step
+
+// Stage is rounds that can be planned without their results.
+type Stage struct {
+	// Name is for the progress bar. Consecutive stages may share one.
+	Name   string
+	Rounds []Round
+}
