@@ -24,6 +24,8 @@ func Build(run *profile.Run) *Model {
 	m.addGPUs(run)
 	timings := withoutCorrupt(run.Timings, run.Failures)
 	m.addLinks(timings)
+	network := m.hostLinks()
+	m.addCoverage(run.Header, network)
 	m.addCompute(timings)
 	m.compareGPUs()
 	m.addFindings(run.Failures)
@@ -123,6 +125,7 @@ func buildLink(samples []sample, main profile.Transport) Link {
 	if slices.ContainsFunc(samples, func(s sample) bool { return !foreign(s) }) {
 		samples = slices.DeleteFunc(samples, foreign)
 	} else {
+		link.foreign = true
 		link.warn(fmt.Sprintf("measured over %s, unlike the rest of the run", transportOf(samples[0].Timing)))
 	}
 	var points []Point

@@ -29,12 +29,16 @@ func (m *Model) addPair(samples []sample) {
 	}
 	var kinds []profile.Memory
 	for _, s := range samples {
-		if s.Pattern != profile.UnderLoad && !slices.Contains(kinds, kind(s)) {
+		if (s.Pattern != profile.UnderLoad || !fromGPU && !toGPU) && !slices.Contains(kinds, kind(s)) {
 			kinds = append(kinds, kind(s))
 		}
 	}
 	build := func(memory profile.Memory) Link {
-		return buildLink(slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return kind(s) != memory }), m.Transport)
+		other := func(s sample) bool { return kind(s) != memory }
+		if !slices.ContainsFunc(samples, other) {
+			return buildLink(samples, m.Transport)
+		}
+		return buildLink(slices.DeleteFunc(slices.Clone(samples), other), m.Transport)
 	}
 	if i := slices.Index(kinds, profile.Pageable); i >= 0 && (fromGPU != toGPU || slices.Contains(kinds, profile.Pinned)) {
 		m.PageableLinks = append(m.PageableLinks, build(profile.Pageable))

@@ -27,6 +27,7 @@ type Model struct {
 	// GroupedBy is what told the groups apart.
 	GroupedBy Evidence  `json:"grouped_by"`
 	Findings  []Finding `json:"findings"`
+	Coverage  Coverage  `json:"coverage"`
 	// Links has at most one link per directed pair. Between a host and its GPU that is from pinned memory.
 	Links []Link `json:"links"`
 	// PageableLinks are the links from pageable memory that Links does not hold.
@@ -43,6 +44,24 @@ type Host struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	Error  string `json:"error,omitempty"`
+	// OutBytesPerSecond and InBytesPerSecond are the streamed bandwidths with its best peers.
+	// Each is zero if it was not measured, or only with a peer that is slow itself.
+	OutBytesPerSecond float64 `json:"out_bytes_per_second,omitempty"`
+	InBytesPerSecond  float64 `json:"in_bytes_per_second,omitempty"`
+	// LatencySeconds is the median over its links to and from other hosts, or zero if none was measured.
+	LatencySeconds float64 `json:"latency_seconds,omitempty"`
+}
+
+// Coverage counts the directed pairs of different hosts, failed hosts included, by what was measured on them.
+type Coverage struct {
+	Pairs int `json:"pairs"`
+	// Swept pairs have transit times beyond a latency, or at the only sizes that the run was to measure.
+	Swept int `json:"swept"`
+	// WithLatency pairs have a latency in either direction.
+	WithLatency int `json:"with_latency"`
+	UnderLoad   int `json:"under_load"`
+	// UnsweptHosts were not swept both as a sender and as a receiver. A run of one host has none.
+	UnsweptHosts []string `json:"unswept_hosts"`
 }
 
 // Status says whether a host or a GPU answered.
@@ -62,14 +81,17 @@ type Link struct {
 	To   string `json:"to"`
 	// Memory is empty if the run does not say.
 	Memory profile.Memory `json:"memory,omitempty"`
-	// Curve is empty if only the streamed bandwidth was measured.
+	// Curve is empty if only bandwidths were measured, and one point if only the latency was.
 	Curve
 	// StreamBytesPerSecond is the bandwidth with many messages in flight, or zero if it was not measured.
 	StreamBytesPerSecond float64 `json:"stream_bytes_per_second,omitempty"`
-	// LoadBytesPerSecond is the bandwidth while all of the host's GPUs copy at once, or zero if it was not measured.
+	// LoadBytesPerSecond is the bandwidth while all hosts send at once, or all of the host's GPUs copy, or zero if it was not measured.
 	LoadBytesPerSecond float64 `json:"load_bytes_per_second,omitempty"`
 	// Warning says why the curve deserves less trust, such as a noisy run.
 	Warning string `json:"warning,omitempty"`
+
+	// foreign marks a link that was measured over another transport than the rest of the run.
+	foreign bool
 }
 
 // Curve is transit time as a piecewise linear function of bytes.
