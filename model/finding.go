@@ -24,6 +24,23 @@ const (
 	SlowHost     Kind = "slow-host"
 	SlowLink     Kind = "slow-link"
 	WrongBytes   Kind = "wrong-bytes"
+	// SlowKind is a third or more of the hosts, equally slow, that no inventory tells from the rest.
+	SlowKind Kind = "slow-kind"
+	// SlowDevice is a GPU or a CPU that is slower than its like.
+	SlowDevice Kind = "slow-device"
+	// SlowPort is a physical port that runs, or carries traffic, far below its line rate.
+	SlowPort Kind = "slow-port"
+	// SlowUplink is an uplink far below those of the other groups.
+	SlowUplink     Kind = "slow-uplink"
+	Oversubscribed Kind = "oversubscribed-uplink"
+	// UnusedRDMA is MPI over Ethernet or IPoIB while an RDMA port is active.
+	UnusedRDMA Kind = "unused-rdma"
+	NarrowPCIe Kind = "narrow-pcie"
+	// MissingDevice is a host that lacks a GPU or a port that its like have.
+	MissingDevice Kind = "missing-device"
+	MixedMTU      Kind = "mixed-mtu"
+	MixedMPI      Kind = "mixed-mpi"
+	MixedDriver   Kind = "mixed-driver"
 )
 
 // Severity says whether a Finding calls for action.
