@@ -30,6 +30,7 @@ func Build(run *profile.Run) *Model {
 	m.compareGPUs()
 	m.addFindings(run.Failures)
 	m.addGroups(run)
+	m.addEstimates(run, network)
 	return m
 }
 
@@ -128,22 +129,7 @@ func buildLink(samples []sample, main profile.Transport) Link {
 		link.foreign = true
 		link.warn(fmt.Sprintf("measured over %s, unlike the rest of the run", transportOf(samples[0].Timing)))
 	}
-	var points []Point
-	var stream Point
-	sameThing := func(a, b sample) bool { return a.Pattern == b.Pattern && a.Bytes == b.Bytes }
-	eachRun(samples, sameThing, func(repeats []sample) {
-		switch repeats[0].Pattern {
-		case profile.UnderLoad:
-			link.LoadBytesPerSecond = float64(repeats[0].Bytes) / combine(repeats).Seconds
-		case profile.Stream:
-			stream = combine(repeats) // the largest size comes last
-			link.StreamBytesPerSecond = float64(stream.Bytes) / stream.Seconds
-		default:
-			points = append(points, combine(repeats))
-		}
-	})
-	link.Curve = fitCurve(points, stream)
-	link.warn(link.doubt())
+	link.fit(samples)
 	return link
 }
 

@@ -48,10 +48,21 @@ func (m *Model) markAnswered(endpoint string) {
 	if endpoint == "" {
 		return
 	}
-	if _, isHost := m.rank[endpoint]; !isHost {
-		endpoint, _, _ = strings.Cut(endpoint, "/")
-	}
-	if h := m.addHost(endpoint); h.Status == StatusUnmeasured {
+	if h := m.addHost(m.ownerOf(endpoint)); h.Status == StatusUnmeasured {
 		h.Status = StatusOK
+	}
+}
+
+// ownerOf returns the longest listed host that an endpoint starts with, or else the name before its device.
+func (m *Model) ownerOf(endpoint string) string {
+	for {
+		slash := strings.LastIndexByte(endpoint, '/')
+		if slash <= 0 {
+			return endpoint
+		}
+		if _, isHost := m.rank[endpoint]; isHost {
+			return endpoint
+		}
+		endpoint = endpoint[:slash]
 	}
 }

@@ -34,6 +34,7 @@ type Model struct {
 	PageableLinks []Link    `json:"pageable_links"`
 	GPUs          []GPU     `json:"gpus"`
 	Compute       []Compute `json:"compute"`
+	Estimates     Estimates `json:"estimates"`
 
 	// rank numbers the endpoints, hosts first. The lists of links are sorted by it.
 	rank map[string]int

@@ -20,6 +20,7 @@ var (
 
 // Predict returns the transit time of one message; to or from a GPU, that of pinned memory. It allocates
 // nothing unless it fails. A link that was measured before one of its hosts failed still predicts.
+// A pair of hosts that was not swept is Estimated from like pairs, unless it or one of its hosts failed.
 func (m *Model) Predict(from, to string, bytes int64) (Prediction, error) {
 	return m.predict(from, to, bytes, false)
 }
@@ -41,11 +42,18 @@ func (m *Model) predict(from, to string, bytes int64, pageable bool) (Prediction
 
 func (m *Model) predictLink(from, to string, bytes int64, pageable bool) (Prediction, error) {
 	link, ok := m.linkFor(from, to, pageable)
-	if !ok {
+	reaches := ok && link.reaches(bytes)
+	if !reaches || bytes > tinyBytes && !link.beyondLatency() {
+		if p, ok := m.estimate(from, to, link, bytes); ok {
+			return p, nil
+		}
+	}
+	if !ok || !reaches && m.linkFailed(from, to) {
 		return Prediction{}, m.explainMissing(from, to)
 	}
-	if !link.reaches(bytes) {
-		return Prediction{}, link.explainReach(bytes)
+	if !reaches {
+		what := from + " to " + to
+		return Prediction{}, cmp.Or(m.explainEndpoint(what, from), m.explainEndpoint(what, to), link.explainReach(bytes))
 	}
 	return link.At(bytes), nil
 }
@@ -79,7 +87,7 @@ func (m *Model) find(links []Link, from, to string) (*Link, bool) {
 }
 
 func (m *Model) linkIndex(links []Link, from, to string) (int, bool) {
-	if m.rank == nil { // decoded from model.json
+	if m.rank == nil { // made by hand
 		i := slices.IndexFunc(links, func(l Link) bool { return l.From == from && l.To == to })
 		return i, i >= 0
 	}
@@ -128,18 +136,26 @@ func (m *Model) explainMissing(from, to string) error {
 	if err := cmp.Or(m.checkKnown(from, to), m.explainEndpoint(what, from), m.explainEndpoint(what, to)); err != nil {
 		return err
 	}
+	for _, f := range m.Findings {
+		if failedLink(f, from, to) {
+			return fmt.Errorf("%s: %w, because the link failed\nhint: %s", what, ErrUnmeasured, f.Message)
+		}
+	}
 	if _, ok := m.PageableLink(from, to); ok {
 		return fmt.Errorf("%s: %w from pinned memory\nhint: the run has pageable memory only; add --pageable", what, ErrUnmeasured)
 	}
 	if _, ok := m.Link(from, to); ok {
 		return fmt.Errorf("%s: %w from pageable memory\nhint: leave out --pageable", what, ErrUnmeasured)
 	}
-	for _, f := range m.Findings {
-		if f.Direction == Out && slices.Equal(f.Hosts, slices.Compact([]string{from, to})) {
-			return fmt.Errorf("%s to %s: %w, because the link failed\nhint: %s", from, to, ErrUnmeasured, f.Message)
-		}
-	}
 	return fmt.Errorf("%s to %s: %w in this run\nhint: measure the link with `ape run` on its hosts", from, to, ErrUnmeasured)
+}
+
+func failedLink(f Finding, from, to string) bool {
+	return (f.Kind == FailedLink || f.Kind == WrongBytes) && f.Direction == Out && slices.Equal(f.Hosts, slices.Compact([]string{from, to}))
+}
+
+func (m *Model) linkFailed(from, to string) bool {
+	return slices.ContainsFunc(m.Findings, func(f Finding) bool { return failedLink(f, from, to) })
 }
 
 func (h Host) holds(endpoint string) bool {
@@ -169,6 +185,9 @@ func (m *Model) hostsHint() string {
 
 func (l *Link) explainReach(bytes int64) error {
 	evidence := "the link has only a streamed bandwidth"
+	if l.StreamBytesPerSecond == 0 {
+		evidence = "the link was only timed under load"
+	}
 	if len(l.Segments) > 0 {
 		first, last := l.Segments[0].MinBytes, l.Segments[len(l.Segments)-1].MaxBytes
 		sizes, lacking := fmt.Sprintf("%d to %d", first, last), "bandwidth"

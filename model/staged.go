@@ -38,7 +38,8 @@ func (m *Model) predictStaged(from, to string, bytes int64, pageable bool) (Pred
 	return sum, nil
 }
 
-// Route returns the links that Predict, or else PredictPageable, adds up. It is nil if one is missing.
+// Route returns the links that Predict, or else PredictPageable, adds up. It leaves out a pair of hosts
+// on which nothing was measured but that can be estimated, and is nil if any other is missing.
 func (m *Model) Route(from, to string, pageable bool) []*Link {
 	if link, ok := m.linkFor(from, to, pageable); ok {
 		return []*Link{link}
@@ -53,10 +54,11 @@ func (m *Model) Route(from, to string, pageable bool) []*Link {
 			continue
 		}
 		link, ok := m.linkFor(way[i], next, pageable)
-		if !ok {
+		if ok {
+			route = append(route, link)
+		} else if like, _ := m.Estimates.lookUp(way[i], next); like == nil {
 			return nil
 		}
-		route = append(route, link)
 	}
 	return route
 }
