@@ -1,6 +1,10 @@
 package model
 
-import "ape/profile"
+import (
+	"slices"
+
+	"ape/profile"
+)
 
 // Group is a set of hosts behind one uplink: a switch or a rack.
 type Group struct {
@@ -25,8 +29,47 @@ const (
 	ByBoth       Evidence = "latency and contention"
 )
 
-func (m *Model) addGroups(*profile.Run) {
+func (m *Model) addGroups(run *profile.Run) {
 	m.Groups, m.Levels, m.GroupedBy = oneGroup(m.Hosts), [][]Group{}, Unresolved
+	if len(m.Groups) == 0 || len(m.Groups[0].Hosts) < fewestToGroup {
+		return
+	}
+	names := m.Groups[0].Hosts
+	clues := gatherClues(run, names, m.Transport)
+	load := newSurvey(len(names), clues.flows)
+	byLatency := latencyLevels(len(names), clues.latencies, clues.sharedKernel)
+	levels, evidence := joinLevels(byLatency, load.contentionLevels(byLatency))
+	if len(levels) == 0 {
+		return
+	}
+	groups := make([][]Group, len(levels))
+	for i, level := range levels {
+		groups[i] = level.named(names)
+	}
+	load.describeUplinks(levels, groups, clues.streams)
+	m.Groups, m.Levels, m.GroupedBy = groups[0], groups[1:], evidence
+}
+
+// fewestToGroup is two groups of two. A host alone behind an uplink cannot be told from a slow host.
+const fewestToGroup = 4
+
+// joinLevels adds to the levels from latency those from contention that nest with them.
+// Where the two cross, latency wins, since routing can make contention follow something other than switches.
+func joinLevels(byLatency, byContention []grouping) ([]grouping, Evidence) {
+	if len(byLatency) == 0 {
+		return byContention, ByContention
+	}
+	levels, evidence := slices.Clone(byLatency), ByLatency
+	for _, p := range byContention {
+		if slices.ContainsFunc(levels, func(q grouping) bool { return !p.nestsWith(q) }) {
+			continue
+		}
+		evidence = ByBoth
+		if !slices.ContainsFunc(levels, func(q grouping) bool { return q.count == p.count }) {
+			levels = append(levels, p)
+		}
+	}
+	return lowestFirst(levels), evidence
 }
 
 // oneGroup puts all hosts that answered behind one uplink of unknown capacity.

@@ -1,0 +1,236 @@
+package model
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	// fewestForContention is the number of hosts below which several wirings explain a survey equally well.
+	fewestForContention = 6
+	// searchBudget bounds the flows played while searching, to about half a second.
+	searchBudget = 3_000_000
+	// leastMisfit keeps differences of a few percent from counting as structure.
+	leastMisfit = 0.04 * 0.04
+	// A level must leave at most this part of the misfit, and lower the cost by clearGain.
+	mostMisfitLeft, clearGain = 0.7, 6.0
+)
+
+// wiring is a partition with how well it explains the survey.
+type wiring struct {
+	grouping
+	misfit float64
+	// cost is the negative log-likelihood, plus a price for the freedom that groups give.
+	cost   float64
+	byHost []float64
+}
+
+// wiringSearch looks for the partition under which fair sharing best predicts the survey.
+type wiringSearch struct {
+	*survey
+	budget int
+}
+
+// contentionLevels returns the levels that the survey shows, lowest first. The hints are tried too.
+func (s *survey) contentionLevels(hints []grouping) []grouping {
+	if s.hosts < fewestForContention || len(s.rounds) < 3 || len(s.flows) < 3*s.hosts {
+		return nil
+	}
+	search := &wiringSearch{s, searchBudget}
+	flat := search.judge(newGrouping(make([]int32, s.hosts)))
+	if flat.misfit*mostMisfitLeft < leastMisfit {
+		return nil
+	}
+	slowness, slowdown := s.distances()
+	dense := mostPairsKnown(s.hosts, len(s.flows))
+	starts := slices.Clone(hints)
+	if dense {
+		starts = append(starts, s.roughPartitions(slowness, slowdown)...)
+	} else if len(hints) == 0 {
+		starts = clearLevels(s.hosts, slowness, slowness, leastStep).levels
+	}
+	tried := search.judgeAll(starts)
+	best := flat
+	for _, w := range tried {
+		if dense {
+			w = search.improve(w)
+		}
+		if w.cost < best.cost {
+			best = w
+		}
+	}
+	if !best.explainsMoreThan(flat) || !best.closerInside(slowness, leastStep) || s.hosts < 8 && !search.unrivalled(best) {
+		return nil
+	}
+	return search.withSecondLevel(best, tried)
+}
+
+func (w wiring) explainsMoreThan(simpler wiring) bool {
+	return w.misfit <= mostMisfitLeft*simpler.misfit && w.cost+clearGain <= simpler.cost
+}
+
+// distances returns for each flow the logarithm of its time per byte, and of how far it fell short of its hosts.
+func (s *survey) distances() (slowness, slowdown []pairValue) {
+	slowness, slowdown = make([]pairValue, len(s.flows)), make([]pairValue, len(s.flows))
+	for i, f := range s.flows {
+		slowness[i] = pairValue{f.from, f.to, -math.Log(f.rate)}
+		slowdown[i] = pairValue{f.from, f.to, math.Log(f.ceiling / f.rate)}
+	}
+	return slowness, slowdown
+}
+
+// roughPartitions returns places to start from. A slow host seems far from all others by its rates and near to all
+// by its slowdowns, so one of the dendrograms is made without such hosts, which then join the nearest group.
+func (s *survey) roughPartitions(slowness, slowdown []pairValue) []grouping {
+	const cuts = 3
+	fast := 0.75 * roughQuantile(s.out, 0.8)
+	amongFast := slices.DeleteFunc(slices.Clone(slowness), func(d pairValue) bool {
+		return min(s.out[d.a], s.in[d.a], s.out[d.b], s.in[d.b]) < fast
+	})
+	var found []grouping
+	for _, distances := range [][]pairValue{amongFast, slowdown, slowness} {
+		tree := averageLinkage(s.hosts, distances)
+		for _, gap := range tree.widestGaps(cuts) {
+			found = append(found, tree.after(gap.joins).adopt(slowdown, math.Inf(1)))
+		}
+	}
+	return found
+}
+
+func (s *wiringSearch) judge(p grouping, others ...grouping) wiring {
+	s.budget -= len(s.flows)
+	levels := append(others, p)
+	w := wiring{grouping: p}
+	w.misfit, w.byHost = s.misfit(levels...)
+	w.misfit += leastMisfit
+	w.cost = float64(len(s.flows)-len(s.rounds)) / 2 * math.Log(w.misfit)
+	for _, level := range levels {
+		w.cost += float64(s.hosts)/2*math.Log(float64(level.count)) + 2*float64(level.count)
+	}
+	return w
+}
+
+// judgeAll returns the distinct partitions of several groups, best first.
+func (s *wiringSearch) judgeAll(partitions []grouping) []wiring {
+	var judged []wiring
+	for _, p := range partitions {
+		if p.count > 1 && !slices.ContainsFunc(judged, func(w wiring) bool { return w.equal(p) }) {
+			judged = append(judged, s.judge(p))
+		}
+	}
+	slices.SortStableFunc(judged, func(a, b wiring) int { return cmp.Compare(a.cost, b.cost) })
+	return judged
+}
+
+// improve makes small changes while they help and the budget lasts. This places even a host too slow
+// to feel an uplink, by what its flows take from the others.
+func (s *wiringSearch) improve(w wiring) wiring {
+	for s.budget > 0 {
+		before := w.cost
+		for _, change := range []func(wiring) wiring{s.moveHosts, s.mergeGroups, s.swapHosts, s.splitOffPairs} {
+			if w = change(w); w.cost < before {
+				break
+			}
+		}
+		if w.cost >= before {
+			break
+		}
+	}
+	return w
+}
+
+// better returns the wiring that labels give if it is better than w. No host is left alone.
+func (s *wiringSearch) better(w wiring, labels []int32) wiring {
+	if s.budget <= 0 {
+		return w
+	}
+	if p := newGrouping(labels); p.count > 1 && p.loners() == 0 && !p.equal(w.grouping) {
+		if changed := s.judge(p); changed.cost < w.cost {
+			return changed
+		}
+	}
+	return w
+}
+
+// suspects returns the hosts whose place is most in doubt first: slow ones, and those predicted worst.
+func (s *wiringSearch) suspects(w wiring) []int32 {
+	doubt := func(host int32) float64 {
+		rate := min(s.out[host], s.in[host])
+		return w.byHost[host] / (rate * rate)
+	}
+	hosts := eachAlone(s.hosts).of
+	slices.SortStableFunc(hosts, func(a, b int32) int { return cmp.Compare(doubt(b), doubt(a)) })
+	return hosts
+}
+
+func (s *wiringSearch) moveHosts(w wiring) wiring {
+	for _, host := range s.suspects(w) {
+		labels := slices.Clone(w.of)
+		for group := range int32(w.count) {
+			labels[host] = group
+			w = s.better(w, labels)
+		}
+	}
+	return w
+}
+
+func (s *wiringSearch) mergeGroups(w wiring) wiring {
+	start := w.grouping
+	for a := range int32(start.count) {
+		for b := int32(0); b < a && s.budget > 0; b++ {
+			labels := slices.Clone(start.of)
+			for host := range labels {
+				if labels[host] == a {
+					labels[host] = b
+				}
+			}
+			w = s.better(w, labels)
+		}
+	}
+	return w
+}
+
+func (s *wiringSearch) swapHosts(w wiring) wiring {
+	return s.changePairs(w, func(labels []int32, a, b int32) { labels[a], labels[b] = labels[b], labels[a] })
+}
+
+func (s *wiringSearch) splitOffPairs(w wiring) wiring {
+	// No group has fewer than two hosts, so the last label is free.
+	free := int32(s.hosts - 1)
+	return s.changePairs(w, func(labels []int32, a, b int32) { labels[a], labels[b] = free, free })
+}
+
+// changePairs tries a change on each pair of the most suspect hosts.
+func (s *wiringSearch) changePairs(w wiring, change func(labels []int32, a, b int32)) wiring {
+	const most = 16
+	hosts := s.suspects(w)[:min(most, s.hosts)]
+	for i, a := range hosts {
+		for _, b := range hosts[:i] {
+			labels := slices.Clone(w.of)
+			change(labels, a, b)
+			w = s.better(w, labels)
+		}
+	}
+	return w
+}
+
+// unrivalled reports whether every small change makes a wiring clearly worse.
+func (s *wiringSearch) unrivalled(w wiring) bool {
+	w.cost += clearGain
+	return s.improve(w).cost == w.cost && w.loners() == 0
+}
+
+// withSecondLevel adds the level above or below that helps most, if any helps clearly.
+func (s *wiringSearch) withSecondLevel(first wiring, tried []wiring) []grouping {
+	levels, least := []grouping{first.grouping}, first.cost
+	for _, w := range tried {
+		if w.count == first.count || !w.nestsWith(first.grouping) {
+			continue
+		}
+		if both := s.judge(w.grouping, first.grouping); both.explainsMoreThan(first) && both.cost < least {
+			levels, least = []grouping{first.grouping, w.grouping}, both.cost
+		}
+	}
+	return lowestFirst(levels)
+}

@@ -1,0 +1,135 @@
+package model
+
+import "slices"
+
+// grouping is a partition of the hosts: it gives each host's group. Groups are numbered in the order of their first hosts.
+type grouping struct {
+	of    []int32
+	count int
+}
+
+// newGrouping renumbers labels, which must be below the number of hosts.
+func newGrouping(labels []int32) grouping {
+	p := grouping{of: make([]int32, len(labels))}
+	number := make([]int32, len(labels))
+	for host, label := range labels {
+		if number[label] == 0 {
+			p.count++
+			number[label] = int32(p.count)
+		}
+		p.of[host] = number[label] - 1
+	}
+	return p
+}
+
+func eachAlone(hosts int) grouping {
+	p := grouping{of: make([]int32, hosts), count: hosts}
+	for host := range p.of {
+		p.of[host] = int32(host)
+	}
+	return p
+}
+
+func (p grouping) sizes() []int {
+	sizes := make([]int, p.count)
+	for _, group := range p.of {
+		sizes[group]++
+	}
+	return sizes
+}
+
+// loners counts the groups of one host.
+func (p grouping) loners() int {
+	return len(slices.DeleteFunc(p.sizes(), func(size int) bool { return size > 1 }))
+}
+
+func (p grouping) together(a, b int32) bool { return p.of[a] == p.of[b] }
+
+func (p grouping) equal(q grouping) bool { return slices.Equal(p.of, q.of) }
+
+// nestsWith reports whether each group of the finer of the two lies within one group of the other.
+func (p grouping) nestsWith(q grouping) bool {
+	if p.count < q.count {
+		p, q = q, p
+	}
+	parent := make([]int32, p.count)
+	for host, group := range p.of {
+		if parent[group] != 0 && parent[group] != q.of[host]+1 {
+			return false
+		}
+		parent[group] = q.of[host] + 1
+	}
+	return true
+}
+
+func (p grouping) named(names []string) []Group {
+	groups := make([]Group, p.count)
+	for host, group := range p.of {
+		groups[group].Hosts = append(groups[group].Hosts, names[host])
+	}
+	return groups
+}
+
+func lowestFirst(levels []grouping) []grouping {
+	slices.SortFunc(levels, func(p, q grouping) int { return q.count - p.count })
+	return levels
+}
+
+// runningMean is a mean that is still being added to.
+type runningMean struct{ sum, count float64 }
+
+func (m *runningMean) add(value float64) { m.sum, m.count = m.sum+value, m.count+1 }
+
+func (m *runningMean) mean() float64 { return m.sum / m.count }
+
+// closerInside reports whether most groups are closer within than to the rest, by a margin.
+// Fast hosts are close to each other too, but slow ones are not, so this tells racks from generations.
+func (p grouping) closerInside(distances []pairValue, margin float64) bool {
+	inside, outside := make([]runningMean, p.count), make([]runningMean, p.count)
+	for _, d := range distances {
+		if p.together(d.a, d.b) {
+			inside[p.of[d.a]].add(d.value)
+		} else {
+			outside[p.of[d.a]].add(d.value)
+			outside[p.of[d.b]].add(d.value)
+		}
+	}
+	closer, judged := 0, 0
+	for g := range inside {
+		if inside[g].count > 0 && outside[g].count > 0 {
+			judged++
+			if inside[g].mean()+margin < outside[g].mean() {
+				closer++
+			}
+		}
+	}
+	return 2*closer > judged
+}
+
+// adopt puts each host that is alone in the nearest group of several, if that is nearer than limit.
+func (p grouping) adopt(distances []pairValue, limit float64) grouping {
+	sizes := p.sizes()
+	toGroups := make([][]pairValue, len(p.of))
+	for _, d := range distances {
+		if sizes[p.of[d.a]] > 1 {
+			d.a, d.b = d.b, d.a
+		}
+		if sizes[p.of[d.a]] == 1 && sizes[p.of[d.b]] > 1 {
+			toGroups[d.a] = append(toGroups[d.a], d)
+		}
+	}
+	labels, means := slices.Clone(p.of), make([]runningMean, p.count)
+	for host, row := range toGroups {
+		for _, d := range row {
+			means[p.of[d.b]].add(d.value)
+		}
+		nearest := limit
+		for _, d := range row {
+			if m := &means[p.of[d.b]]; m.count > 0 && m.mean() < nearest {
+				nearest, labels[host] = m.mean(), p.of[d.b]
+			}
+			means[p.of[d.b]] = runningMean{}
+		}
+	}
+	return newGrouping(labels)
+}
