@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"sort"
 
 	"ape/internal/units"
 	"ape/model"
@@ -29,27 +30,37 @@ const (
 	measureCount
 )
 
+const (
+	// underLoad is not one of a link's own figures: it depends on what else ran.
+	underLoad = measureCount
+	viewCount = underLoad + 1
+)
+
 // measureInfo says how to name and print a measure.
 type measureInfo struct {
-	name, meaning string
+	name, meaning, tab string
 	// absent says why a run that measured something else lacks this.
 	absent string
 	format func(float64) string
 	isRate bool
 }
 
-var measures = [measureCount]measureInfo{
+var measures = [viewCount]measureInfo{
 	latency: {
-		name: "Latency", meaning: "The time for one small message to arrive.",
+		name: "Latency", tab: "Latency", meaning: "The time for one small message to arrive.",
 		absent: "This run has no message of 64 B or less.", format: units.Seconds,
 	},
 	oneMessage: {
-		name: "One-message bandwidth", meaning: "The size of one large message over its transit time.",
+		name: "One-message bandwidth", tab: "One message", meaning: "The size of one large message over its transit time.",
 		absent: "This run has no large message.", format: units.Rate, isRate: true,
 	},
 	streamed: {
-		name: "Streamed bandwidth", meaning: "The rate with many messages in flight, as osu_bw measures it.",
+		name: "Streamed bandwidth", tab: "Streamed", meaning: "The rate with many messages in flight, as osu_bw measures it.",
 		absent: "This run has no streamed messages.", format: units.Rate, isRate: true,
+	},
+	underLoad: {
+		name: "Bandwidth under load", tab: "Under load", meaning: "The rate while every host sends and receives at once, so that flows share the uplinks.",
+		absent: "This run has no survey under load.", format: units.Rate, isRate: true,
 	},
 }
 
@@ -72,6 +83,16 @@ type linkFigures struct {
 	stream []model.Point
 }
 
+func (l linkFigures) figure(what measure) figure {
+	if what == underLoad {
+		return figure{value: l.LoadBytesPerSecond}
+	}
+	return l.figures[what]
+}
+
+// swept reports whether the link was timed alone with large messages.
+func (l linkFigures) swept() bool { return l.figures[oneMessage].known() }
+
 func (l linkFigures) withinHost() bool { return l.From == l.To }
 
 func (l linkFigures) name() string {
@@ -82,6 +103,7 @@ func (l linkFigures) name() string {
 }
 
 // figuresOf sums up each network link from its measured points, so no figure is extrapolated.
+// The links between hosts come first.
 func figuresOf(run *profile.Run, m *model.Model) []linkFigures {
 	streamBytes := map[pair]int64{}
 	for _, t := range run.Timings {
@@ -91,15 +113,21 @@ func figuresOf(run *profile.Run, m *model.Model) []linkFigures {
 	}
 	network := networkLinks(m)
 	reach := reachOf(run, m, network)
-	links := make([]linkFigures, len(network))
-	for i, link := range network {
-		links[i] = linkFigures{Link: link, figures: [measureCount]figure{
+	links := make([]linkFigures, 0, len(network))
+	var within []linkFigures
+	for _, link := range network {
+		l := linkFigures{Link: link, figures: [measureCount]figure{
 			latency:    latencyOf(link.Points),
 			oneMessage: reach.bandwidthOf(link),
 			streamed:   {link.StreamBytesPerSecond, streamBytes[pair{link.From, link.To}]},
 		}}
+		if l.withinHost() {
+			within = append(within, l)
+		} else {
+			links = append(links, l)
+		}
 	}
-	return links
+	return append(links, within...)
 }
 
 // latencyOf takes the small size that is nearest to latencyBytes.
@@ -132,9 +160,11 @@ func reachOf(run *profile.Run, m *model.Model, links []*model.Link) reach {
 	}
 	var between, within []int64
 	for _, link := range links {
-		if n := len(link.Points); n > 0 && link.From == link.To {
+		switch n := len(link.Points); {
+		case n == 0 || link.Points[n-1].Bytes <= smallBytes: // never swept
+		case link.From == link.To:
 			within = append(within, link.Points[n-1].Bytes)
-		} else if n > 0 {
+		default:
 			between = append(between, link.Points[n-1].Bytes)
 		}
 	}
@@ -149,7 +179,7 @@ func reachOf(run *profile.Run, m *model.Model, links []*model.Link) reach {
 }
 
 func (r reach) bandwidthOf(link *model.Link) figure {
-	if len(link.Points) == 0 {
+	if len(link.Points) == 0 || link.Points[len(link.Points)-1].Bytes <= smallBytes {
 		return figure{}
 	}
 	last := link.Points[len(link.Points)-1]
@@ -159,7 +189,7 @@ func (r reach) bandwidthOf(link *model.Link) figure {
 	if stopped && link.StreamBytesPerSecond == 0 {
 		needed = r.typicalBytes
 	}
-	if last.Bytes <= smallBytes || last.Bytes < needed || last.Seconds <= 0 {
+	if last.Bytes < needed || last.Seconds <= 0 {
 		return figure{}
 	}
 	return figure{float64(last.Bytes) / last.Seconds, last.Bytes}
@@ -184,14 +214,15 @@ func spreadOf(values []float64) spread {
 // tally is one measure over several links, with the message sizes behind it.
 type tally struct {
 	spread
+	what               measure
 	minBytes, maxBytes int64
 }
 
 func tallyOf(links []linkFigures, what measure) tally {
-	var t tally
+	t := tally{what: what}
 	var values []float64
 	for _, link := range links {
-		f := link.figures[what]
+		f := link.figure(what)
 		if !f.known() {
 			continue
 		}
@@ -205,20 +236,18 @@ func tallyOf(links []linkFigures, what measure) tally {
 	return t
 }
 
+// sizes is empty for a measure that has no one message size.
 func (t tally) sizes() string {
+	if t.what == underLoad {
+		return ""
+	}
 	return span(units.Bytes(t.minBytes), units.Bytes(t.maxBytes))
 }
 
-// splitByScope parts the links between hosts from those within one, which are never summed up together.
+// splitByScope parts figuresOf's links between hosts from those within one, which are never summed up together.
 func splitByScope(links []linkFigures) (between, within []linkFigures) {
-	for _, link := range links {
-		if link.withinHost() {
-			within = append(within, link)
-		} else {
-			between = append(between, link)
-		}
-	}
-	return between, within
+	i := sort.Search(len(links), func(i int) bool { return links[i].withinHost() })
+	return links[:i], links[i:]
 }
 
 // failedLinks gives the error of each link that failed while both of its hosts lived.

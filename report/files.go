@@ -4,6 +4,7 @@
 package report
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -35,40 +36,61 @@ type Options struct {
 // WriteFiles writes model.json, metrics.prom and report.html into dir. Each is replaced
 // atomically, and one that fails does not stop the others.
 func WriteFiles(dir string, run *profile.Run, m *model.Model, o Options) error {
+	links := figuresOf(run, m)
 	return errors.Join(
 		writeFile(dir, modelName, func(w io.Writer) error { return writeModel(w, m) }),
-		writeFile(dir, metricsName, func(w io.Writer) error { return writeMetrics(w, run, m, o) }),
-		writeFile(dir, HTMLName, func(w io.Writer) error { return writeHTML(w, run, m) }),
+		writeFile(dir, metricsName, func(w io.Writer) error { return writeMetrics(w, run, m, links, o) }),
+		writeFile(dir, HTMLName, func(w io.Writer) error { return writeHTML(w, run, m, links) }),
 	)
 }
 
 func writeFile(dir, name string, write func(io.Writer) error) error {
 	path := filepath.Join(dir, name)
-	var content bytes.Buffer
-	if err := write(&content); err != nil {
-		return fmt.Errorf("make %s: %w", path, err)
-	}
-	if err := replace(path, content.Bytes()); err != nil {
+	if err := replace(path, write); err != nil {
 		return fmt.Errorf("write %s: %w\nhint: make room or fix the folder's permissions, then run `ape report` on it", path, err)
 	}
 	return nil
 }
 
 // replace overrides the umask and the old file's mode, because node_exporter reads the metrics as another user.
-func replace(path string, content []byte) error {
+func replace(path string, write func(io.Writer) error) error {
 	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0o644), renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Cleanup() }()
-	if _, err := file.Write(content); err != nil {
+	out := bufio.NewWriter(file)
+	if err := write(out); err != nil {
+		return err
+	}
+	if err := out.Flush(); err != nil {
 		return err
 	}
 	return file.CloseAtomicallyReplace()
 }
 
+// writeModel writes the links one at a time, a line each, since there may be a million.
 func writeModel(w io.Writer, m *model.Model) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(m)
+	const key = "\n  \"links\": ["
+	rest := *m
+	rest.Links = []model.Link{}
+	text, err := json.MarshalIndent(&rest, "", "  ")
+	if err != nil {
+		return err
+	}
+	head, tail, _ := bytes.Cut(text, []byte(key))
+	out := bufio.NewWriter(w) // keeps the first error for Flush
+	_, _ = out.WriteString(string(head) + key)
+	separator := "\n    "
+	for i := range m.Links {
+		line, err := json.Marshal(&m.Links[i])
+		if err != nil {
+			return err
+		}
+		_, _ = out.WriteString(separator)
+		_, _ = out.Write(line)
+		separator = ",\n    "
+	}
+	_, _ = out.WriteString(string(tail) + "\n")
+	return out.Flush()
 }

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"math"
-
 	"github.com/go-echarts/go-echarts/v2/charts"
 	"github.com/go-echarts/go-echarts/v2/opts"
 )
@@ -15,53 +13,47 @@ const (
 	maxScaleFactor = 4
 )
 
+// maxVectorHosts is the size above which the heat map is a bitmap: a shape for each cell would take seconds to draw.
+const maxVectorHosts = 200
+
 // heatMap is one measure for every directed pair of hosts.
 type heatMap struct {
 	Name    string `json:"name"`
 	Meaning string `json:"meaning"`
 	IsRate  bool   `json:"isRate"`
-	// Sizes is empty if no link has this measure, and then Absent says why.
-	Sizes  string `json:"sizes"`
-	Absent string `json:"absent"`
+	Tab     string `json:"-"`
+	// Measured is false if no link has this measure, and then Absent says why.
+	Measured bool   `json:"measured"`
+	Absent   string `json:"absent"`
+	Sizes    string `json:"sizes"`
 	// Median is the middle of the colour scale, and zero if no link between hosts has this measure.
 	Median float64 `json:"median"`
 	Factor float64 `json:"factor"`
-	// Chart has a cell [column, row, shade] for each link between hosts. Shade runs from -1, better, to 1, worse.
-	Chart chartOptions `json:"chart"`
+	// Cells holds the measured values, row by row, as packCells writes them.
+	Cells []byte `json:"cells"`
+	// bytes is the size that estimates are made for.
+	bytes int64
 }
 
-func heatMapOf(what measure, names []string, index hostIndex, links []linkFigures, failed map[pair]string) heatMap {
+func heatMapOf(what measure, links []linkFigures, cells []cell) heatMap {
 	info := measures[what]
-	h := heatMap{Name: info.name, Meaning: info.meaning, IsRate: info.isRate, Absent: info.absent, Factor: minScaleFactor}
+	h := heatMap{
+		Name: info.name, Tab: info.tab, Meaning: info.meaning, IsRate: info.isRate, Absent: info.absent,
+		Factor: minScaleFactor, Cells: packCells(cells, what),
+	}
 	// Two ranks on one host are many times faster than any link, so they stay off the scale.
 	between, within := splitByScope(links)
 	if t := tallyOf(between, what); t.count > 0 {
-		h.Sizes, h.Median = t.sizes(), t.median
+		h.Measured, h.Sizes, h.Median, h.bytes = true, t.sizes(), t.median, t.maxBytes
 		h.Factor = min(max(minScaleFactor, t.high/t.median, t.median/t.low), maxScaleFactor)
 	} else if t := tallyOf(within, what); t.count > 0 {
-		h.Sizes = t.sizes()
+		h.Measured, h.Sizes = true, t.sizes()
 	}
-	cells := []opts.HeatMapData{}
-	for _, link := range between {
-		row, column, ok := index.cell(pair{link.From, link.To})
-		_, isFailed := failed[pair{link.From, link.To}]
-		if f := link.figures[what]; ok && f.known() && !isFailed {
-			cells = append(cells, opts.HeatMapData{Value: [3]float64{float64(column), float64(row), h.shade(f.value)}})
-		}
-	}
-	h.Chart = heatMapChart(names, cells)
 	return h
 }
 
-func (h heatMap) shade(value float64) float64 {
-	shade := math.Log(value/h.Median) / math.Log(h.Factor)
-	if h.IsRate {
-		shade = -shade
-	}
-	return math.Round(min(max(shade, -1), 1)*1000) / 1000
-}
-
-func heatMapChart(names []string, cells []opts.HeatMapData) chartOptions {
+// heatMapChart is the empty chart that the page fills with cells, shaded from -1, better, to 1, worse.
+func heatMapChart(names []string) chartOptions {
 	chart := charts.NewHeatMap()
 	chart.SetGlobalOptions(
 		charts.WithAnimation(false),
@@ -70,7 +62,7 @@ func heatMapChart(names []string, cells []opts.HeatMapData) chartOptions {
 		charts.WithYAxisOpts(opts.YAxis{Type: "category", Data: names, Inverse: opts.Bool(true)}),
 		charts.WithVisualMapOpts(opts.VisualMap{Min: -1, Max: 1, Show: opts.Bool(false), Calculable: opts.Bool(false)}),
 	)
-	chart.AddSeries("between hosts", cells)
+	chart.AddSeries("between hosts", nil)
 	chart.Validate()
 	return chart.JSON()
 }

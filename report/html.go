@@ -21,7 +21,8 @@ type page struct {
 	Title, Started, Version string
 
 	Overview  overview
-	Hosts     []model.Host
+	Hosts     []mapHost
+	Groups    groupSection
 	Network   network
 	GPUs      gpuSection
 	Compute   computeSection
@@ -33,7 +34,7 @@ func (p page) HasCharts() bool {
 	return p.Network.Absent == "" || len(p.GPUs.Hosts) > 0 || len(p.Compute.Series) > 0
 }
 
-func writeHTML(w io.Writer, run *profile.Run, m *model.Model) error {
+func writeHTML(w io.Writer, run *profile.Run, m *model.Model, links []linkFigures) error {
 	templates, err := template.New("page.html").Funcs(template.FuncMap{
 		"printable": plain.Lines,
 		"text":      readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
@@ -41,12 +42,12 @@ func writeHTML(w io.Writer, run *profile.Run, m *model.Model) error {
 	if err != nil {
 		return err
 	}
-	links := figuresOf(run, m)
 	p := page{
 		Title:     counted(len(m.Hosts), "host"),
 		Version:   run.Header.Version,
 		Overview:  overviewOf(run, m, links),
-		Hosts:     hostsInGroupOrder(m),
+		Hosts:     mapHostsOf(m),
+		Groups:    groupSectionOf(m),
 		Network:   networkOf(run, m, links),
 		GPUs:      gpuSectionOf(run, m),
 		Compute:   computeSectionOf(run, m),
@@ -62,32 +63,4 @@ func writeHTML(w io.Writer, run *profile.Run, m *model.Model) error {
 func readAsset[T ~string](name string) (T, error) {
 	content, err := assets.ReadFile("assets/" + name)
 	return T(strings.TrimSpace(string(content))), err
-}
-
-// hostsInGroupOrder puts the hosts of a group side by side, and those of no group last.
-func hostsInGroupOrder(m *model.Model) []model.Host {
-	// One group resolves nothing, so failed hosts keep their place in the list.
-	if len(m.Groups) < 2 {
-		return m.Hosts
-	}
-	left := map[string]model.Host{}
-	for _, host := range m.Hosts {
-		left[host.Name] = host
-	}
-	var ordered []model.Host
-	take := func(name string) {
-		if host, ok := left[name]; ok {
-			ordered = append(ordered, host)
-			delete(left, name)
-		}
-	}
-	for _, group := range m.Groups {
-		for _, name := range group.Hosts {
-			take(name)
-		}
-	}
-	for _, host := range m.Hosts {
-		take(host.Name)
-	}
-	return ordered
 }

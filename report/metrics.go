@@ -48,9 +48,8 @@ var (
 // collector holds the series of one run. They are worked out once, so a scrape only copies them.
 type collector struct{ series []prometheus.Metric }
 
-func newCollector(run *profile.Run, m *model.Model, o Options) *collector {
+func newCollector(run *profile.Run, m *model.Model, links []linkFigures, o Options) *collector {
 	c := &collector{}
-	links := figuresOf(run, m)
 	c.addRun(run, m)
 	c.addHosts(m)
 	c.addHostFigures(links)
@@ -170,9 +169,9 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-func writeMetrics(w io.Writer, run *profile.Run, m *model.Model, o Options) error {
+func writeMetrics(w io.Writer, run *profile.Run, m *model.Model, links []linkFigures, o Options) error {
 	registry := prometheus.NewRegistry()
-	if err := registry.Register(newCollector(run, m, o)); err != nil {
+	if err := registry.Register(newCollector(run, m, links, o)); err != nil {
 		return err
 	}
 	families, err := registry.Gather()

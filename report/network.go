@@ -1,7 +1,6 @@
 package report
 
 import (
-	"ape/internal/plain"
 	"ape/model"
 	"ape/profile"
 )
@@ -12,9 +11,16 @@ type network struct {
 	Absent  string   `json:"-"`
 	Notices []remark `json:"-"`
 
-	Hosts     []model.Host `json:"hosts"`
+	Hosts []mapHost `json:"hosts"`
+	// Levels holds, for each level of groups from the lowest, the stretches of Hosts that they cover.
+	Levels    [][]stretch  `json:"levels"`
+	Bitmap    bool         `json:"bitmap"`
 	HeatMaps  []heatMap    `json:"heatMaps"`
+	HeatChart chartOptions `json:"heatChart"`
 	Links     []linkDetail `json:"links"`
+	Estimates estimates    `json:"estimates"`
+	// First is the link that the gravest finding points at, if any does.
+	First     []int        `json:"first"`
 	LinkChart chartOptions `json:"linkChart"`
 }
 
@@ -32,23 +38,29 @@ func (index hostIndex) cell(link pair) (row, column int, ok bool) {
 }
 
 func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
-	var n network
+	failed := failedLinks(run)
+	if len(links) == 0 && len(failed) == 0 {
+		return network{Absent: whyNoLinks(run, m), Notices: noticesOf(run, profile.SectionNetwork)}
+	}
+	n := network{Hosts: mapHostsOf(m), LinkChart: linkChart()}
 	index, names := hostIndex{}, []string{}
-	for i, host := range hostsInGroupOrder(m) {
-		host.Error = plain.Lines(host.Error)
-		n.Hosts = append(n.Hosts, host)
+	for i, host := range n.Hosts {
 		index[host.Name] = i
 		names = append(names, host.Name)
 	}
-	failed := failedLinks(run)
-	n.Links = linkDetails(index, links, failed)
-	if len(n.Links) == 0 {
-		return network{Absent: whyNoLinks(run, m), Notices: noticesOf(run, profile.SectionNetwork)}
+	n.Levels, n.Bitmap, n.HeatChart = stretchesOf(m, index), len(names) > maxVectorHosts, heatMapChart(names)
+	n.Links = linkDetails(index, m, links, failed)
+	cells := cellsOf(index, links, failed)
+	for what := range viewCount {
+		n.HeatMaps = append(n.HeatMaps, heatMapOf(what, links, cells))
 	}
-	for what := range measureCount {
-		n.HeatMaps = append(n.HeatMaps, heatMapOf(what, names, index, links, failed))
+	n.Estimates = estimatesOf(m, n.Hosts)
+	for _, f := range ranked(m.Findings) {
+		if f.Kind == model.SlowLink && f.Severity == model.Problem && len(f.Hosts) == 2 {
+			n.First = []int{index[f.Hosts[0]], index[f.Hosts[1]]}
+			break
+		}
 	}
-	n.LinkChart = linkChart()
 	return n
 }
 

@@ -28,22 +28,29 @@ class LinkPanel {
   select(from, to) {
     [this.pickers[0].selectedIndex, this.pickers[1].selectedIndex] = [from, to];
     this.link = this.network.link(from, to);
+    const [, oneMessage, streamed] = this.figures = this.network.heatMaps.map((_, i) => this.network.figure(i, from, to));
+    const swept = !oneMessage.estimated || this.link?.points?.length > 2;
+    this.estimate = swept || streamed.failed ? [] : this.network.estimates.curve(from, to);
+    byId("link-route").textContent = this.network.route(from, to);
     byId("link-title").textContent = this.network.title(from, to);
     byId("link-note").textContent = this.note(from, to);
-    byId("link-figures").replaceChildren(...(this.link?.figures ?? []).map((figure, i) => this.figure(figure, this.network.heatMaps[i])));
+    byId("link-figures").replaceChildren(...this.figures.map((figure, i) => this.figure(figure, this.network.heatMaps[i])));
     byId("link-samples").replaceChildren(...(this.link?.points ?? []).map((point) => element("tr", ...this.sampleText(point).map((text) => element("td", text)))));
     this.draw();
   }
 
   note(from, to) {
-    if (this.link?.failed) return `This link failed: ${this.link.error ?? ""}`;
+    if (this.figures[0].failed) return `This link failed: ${this.link?.error ?? "see the findings"}`;
+    if (this.estimate.length > 0) return "This link was not swept. Its curve and the figures marked ≈ are estimated from the links between like hosts.";
     if (this.link) return this.link.warning ?? "";
+    if (this.figures.some(({ estimated }) => !estimated)) return "To stay small, this report leaves out this link's samples. ape export --format csv has them.";
     const failed = [from, to].map((i) => this.network.hosts[i]).find((host) => host.status === "failed");
     return failed ? `Not measured, because ${failed.name} failed: ${failed.error ?? ""}` : "This run did not measure this link.";
   }
 
-  figure([value, bytes], { name, isRate }) {
-    const shown = value ? [format(value, isRate ? UNITS.rate : UNITS.seconds), element("small", `at ${format(bytes, UNITS.bytes)}`)] : ["not measured"];
+  figure({ value, bytes, estimated }, { name, isRate }) {
+    const basis = estimated ? "estimated" : bytes ? `at ${format(bytes, UNITS.bytes)}` : "measured";
+    const shown = value ? [(estimated ? "≈ " : "") + format(value, isRate ? UNITS.rate : UNITS.seconds), element("small", basis)] : ["not measured"];
     return element("div", element("dt", name), element("dd", ...shown));
   }
 
@@ -57,23 +64,25 @@ class LinkPanel {
 
   draw() {
     const points = (this.link?.points ?? []).filter(([bytes]) => bytes > 0); // a log axis has no zero
-    byId("link-curve").hidden = points.length === 0;
-    if (points.length === 0) return;
+    const estimated = this.estimate.length > 0;
+    byId("link-curve").hidden = points.length === 0 && !estimated;
+    if (byId("link-curve").hidden) return;
+    [byId("key-fit").hidden, byId("key-estimate").hidden] = [estimated, !estimated];
     const samples = points.map(([bytes, ...times]) => [bytes, ...times.map((time) => this.height(bytes, time || times[0]))]);
-    const fit = this.fitLine(points[0][0], points.at(-1)[0]);
+    const fit = estimated ? this.estimate.map(([bytes, seconds]) => [bytes, this.height(bytes, seconds)]) : this.fitLine(points[0][0], points.at(-1)[0]);
     const narrow = byId("link-chart").clientWidth < 460;
     this.chart.resize();
     this.chart.setOption(this.network.linkChart, { notMerge: true });
     this.chart.setOption({
       grid: { left: 66, right: 28, top: 20, bottom: 46 },
-      xAxis: logAxis(logRange(points.map(([bytes]) => bytes), [4, 8, 32, 1024], narrow ? 6 : 9), UNITS.bytes),
+      xAxis: logAxis(logRange([...points, ...this.estimate].map(([bytes]) => bytes), [4, 8, 32, 1024], narrow ? 6 : 9), UNITS.bytes),
       yAxis: logAxis(logRange([...samples, ...fit].flatMap((row) => row.slice(1)), [10, 100], 9), this.asRate ? UNITS.rate : UNITS.seconds),
       tooltip: tooltip(({ dataIndex }) => {
         const [size, median, interval, fitText] = this.sampleText(points[dataIndex]);
         return [size, `median ${median}, ${format(points[dataIndex][0] / points[dataIndex][1], UNITS.rate)}`, `interval ${interval}`, `fit ${fitText}`];
       }),
       series: [
-        { data: fit, silent: true, lineStyle: { color: colour("accent"), width: 2.5 } },
+        { data: fit, silent: true, lineStyle: { color: colour("accent"), width: 2.5, type: estimated ? "dashed" : "solid" } },
         { data: samples.map((row) => row.slice(0, 2)), symbolSize: 6, z: 4, itemStyle: { color: colour("ink"), opacity: 1 } },
         this.intervalBars(samples.filter(([, , low, high]) => low !== high)),
       ],

@@ -1,0 +1,79 @@
+package report
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"slices"
+)
+
+// The page holds each value as a 16-bit code on a log scale, in steps of 0.09%. assets/cells.js reads them.
+const (
+	codesPerDoubling = 800
+	// codeOfOne puts the range at 2^-34 to 2^47: from 0.1 ns to 100 TB/s.
+	codeOfOne = 34 * codesPerDoubling
+	// skipCode is followed by a count of cells that have no value.
+	skipCode   = 0
+	failedCode = 1
+)
+
+// cell is a pair of hosts that was measured or failed, at row * hosts + column.
+type cell struct {
+	at   int
+	link *linkFigures // nil if it failed
+}
+
+// cellsOf lists the heat map's cells row by row.
+func cellsOf(index hostIndex, links []linkFigures, failed map[pair]string) []cell {
+	cells := make([]cell, 0, len(links)+len(failed))
+	add := func(p pair, link *linkFigures) {
+		if row, column, ok := index.cell(p); ok {
+			cells = append(cells, cell{row*len(index) + column, link})
+		}
+	}
+	for i := range links {
+		p := pair{links[i].From, links[i].To}
+		if _, isFailed := failed[p]; !isFailed {
+			add(p, &links[i])
+		}
+	}
+	for p := range failed {
+		add(p, nil)
+	}
+	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(a.at, b.at) })
+	return cells
+}
+
+// codeOf gives zero for an unknown value.
+func codeOf(value float64) uint16 {
+	if value <= 0 {
+		return 0
+	}
+	return uint16(min(max(math.Round(math.Log2(value)*codesPerDoubling)+codeOfOne, failedCode+1), math.MaxUint16))
+}
+
+// packCells takes two bytes a value where all pairs were measured, and six where few were.
+func packCells(cells []cell, what measure) []byte {
+	packed, next := []byte{}, 0
+	for _, c := range cells {
+		code := uint16(failedCode)
+		if c.link != nil {
+			code = codeOf(c.link.figure(what).value)
+		}
+		if code == 0 {
+			continue
+		}
+		for gap := c.at - next; gap > 0; gap -= math.MaxUint16 {
+			packed = appendCodes(packed, skipCode, uint16(min(gap, math.MaxUint16)))
+		}
+		packed, next = appendCodes(packed, code), c.at+1
+	}
+	return packed
+}
+
+func appendCodes(packed []byte, codes ...uint16) []byte {
+	for _, code := range codes {
+		packed = binary.LittleEndian.AppendUint16(packed, code)
+	}
+	return packed
+}
