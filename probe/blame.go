@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
+	"ape/probe/internal/plan"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -40,17 +40,17 @@ func newLinkHistory() linkHistory {
 	return linkHistory{failed: map[link]bool{}, worked: map[int]bool{}, badPeers: map[int]map[int]bool{}, diedWith: map[int]pair{}}
 }
 
-func (h *linkHistory) note(s step, measured, finished bool) {
+func (h *linkHistory) note(s plan.Step, measured, finished bool) {
 	h.measured = h.measured || measured
-	if finished && s.from != s.to {
-		h.worked[s.from], h.worked[s.to] = true, true
+	if finished && s.From != s.To {
+		h.worked[s.From], h.worked[s.To] = true, true
 	}
 }
 
 // fail rules a link out, and returns those of its hosts that now look to be at fault themselves.
-func (h *linkHistory) fail(s step) (suspects []int) {
-	h.failed[link{s.from, s.to}] = true
-	for _, l := range []link{{s.from, s.to}, {s.to, s.from}} {
+func (h *linkHistory) fail(s plan.Step) (suspects []int) {
+	h.failed[link{s.From, s.To}] = true
+	for _, l := range []link{{s.From, s.To}, {s.To, s.From}} {
 		if h.badPeers[l.from] == nil {
 			h.badPeers[l.from] = map[int]bool{}
 		}
@@ -95,7 +95,7 @@ func (j *job) launcherOutput() string {
 
 // blameBreak deals with a job that broke at work, and closes it. It blames the smallest part that
 // explains the break: a lost host, then a dead or stopped rank, and only then the link.
-func (x *executor) blameBreak(ctx context.Context, unfinished round) error {
+func (x *executor) blameBreak(ctx context.Context) error {
 	j := x.job
 	defer x.closeJob(ctx)
 	if !x.rollCall(ctx, j.hosts) {
@@ -103,7 +103,7 @@ func (x *executor) blameBreak(ctx context.Context, unfinished round) error {
 	}
 	if culprit := j.culprit(); culprit != nil {
 		x.closeJob(ctx)
-		x.blameLoss(culprit.host, withOutput(culprit.why, j.launcherOutput()), unfinished)
+		x.blameLoss(culprit.host, withOutput(culprit.why, j.launcherOutput()), j.stepsOf(culprit.host))
 		return nil
 	}
 	cause := context.Cause(j.healthy)
@@ -120,31 +120,30 @@ func (x *executor) blameBreak(ctx context.Context, unfinished round) error {
 
 func (x *executor) blameStep(ctx context.Context, failed *stepError) {
 	s := failed.step
-	from, to := x.hosts[s.from], x.hosts[s.to]
-	if x.rankAnswers(ctx, from, 0) && x.rankAnswers(ctx, to, s.followerSlot()) {
+	from, to := x.hosts[s.From], x.hosts[s.To]
+	if x.rankAnswers(ctx, from, 0) && x.rankAnswers(ctx, to, followerSlot(s)) {
 		x.failStep(s, failed.why)
 	}
 }
 
 // blameLoss fails the link that a rank died on, since a library may abort over its peer's fault.
-// It fails the host if the rank was idle, or if that has happened with another peer before.
-func (x *executor) blameLoss(h *host, why string, unfinished round) {
-	i := slices.IndexFunc(unfinished, func(s step) bool { return s.from != s.to && (s.from == h.index || s.to == h.index) })
-	if i < 0 {
+// It fails the host if the rank had no one peer, or if that has happened with another peer before.
+func (x *executor) blameLoss(h *host, why string, active []plan.Step) {
+	if len(active) != 1 || active[0].From == active[0].To {
 		x.failHost(h, profile.CauseStalled, why)
 		return
 	}
-	s := unfinished[i]
-	if earlier, died := x.links.diedWith[h.index]; died && earlier != pairOf(s.from, s.to) {
+	s := active[0]
+	if earlier, died := x.links.diedWith[h.index]; died && earlier != pairOf(s.From, s.To) {
 		x.failHost(h, profile.CauseStalled, why)
 		return
 	}
-	x.links.diedWith[h.index] = pairOf(s.from, s.to)
+	x.links.diedWith[h.index] = pairOf(s.From, s.To)
 	x.failStep(s, "on "+h.Name+" "+why)
 }
 
-func (x *executor) failStep(s step, why string) {
-	x.failLink(x.hosts[s.from], x.hosts[s.to], profile.CauseStalled, why)
+func (x *executor) failStep(s plan.Step, why string) {
+	x.failLink(x.hosts[s.From], x.hosts[s.To], profile.CauseStalled, why)
 	for _, suspect := range x.links.fail(s) {
 		x.failHost(x.hosts[suspect], profile.CauseStalled,
 			fmt.Sprintf("no measurement with it finished, with any of %d peers: %s", peersBeforeBlame, why))

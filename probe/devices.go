@@ -41,6 +41,10 @@ func (h *host) kernel() string {
 // work has a host's worker do something, and records the results. ok is false if it failed, and
 // then the reply has a Cause unless the host or the whole run is lost.
 func (f *fleet) work(ctx context.Context, h *host, work wire.Work) (last wire.Reply, ok bool) {
+	if section, timed := sectionOf(work); timed && f.timeLeft(deviceShare) <= 0 {
+		f.noticeOnce(section, string(section), "The time limit left out some or all of the %s probes.", section)
+		return last, true
+	}
 	work.Host = h.Name
 	round := f.nextRound()
 	last, err := h.agent.call(ctx, wire.Order{Work: &work}, func(reply wire.Reply) {
@@ -60,6 +64,17 @@ func (f *fleet) work(ctx context.Context, h *host, work wire.Work) (last wire.Re
 		last.Error = withOutput(last.Error, last.Output)
 	}
 	return last, err == nil
+}
+
+// sectionOf sorts the work that takes time. Listing and checking the devices does not.
+func sectionOf(work wire.Work) (section profile.Section, timed bool) {
+	switch {
+	case work.CPU != nil || work.GPU != nil && work.GPU.Kind == gpu.Matmul:
+		return profile.SectionCompute, true
+	case work.GPU != nil:
+		return profile.SectionGPU, work.GPU.Kind != gpu.Check
+	}
+	return "", false
 }
 
 // workOn is work that costs a device its figures if it fails.
@@ -119,7 +134,9 @@ func (f *fleet) freeGPUs(h *host) *hostGPUs {
 }
 
 func (g *hostGPUs) task(kind gpu.Kind, devices ...profile.GPU) wire.Work {
-	return wire.Work{GPU: &gpu.Task{Kind: kind, GPUs: devices, Sizes: g.Options.Sizes, Matmul: matmul.Plan{Sizes: g.Options.MatmulSizes}}}
+	// The CPU follows the GPUs, and gets as much of a time limit as each of them.
+	products := matmul.Plan{Sizes: g.Options.MatmulSizes, Budget: min(matmul.DefaultBudget, g.timeLeftFor(len(g.usable)+1))}
+	return wire.Work{GPU: &gpu.Task{Kind: kind, GPUs: devices, Sizes: g.Options.Sizes, Matmul: products}}
 }
 
 func (g *hostGPUs) isUsable(device profile.GPU) bool {
@@ -166,7 +183,7 @@ func (g *hostGPUs) timeCopies(ctx context.Context) {
 
 // measureDevices times copies and matmuls. Within a host one thing runs at a time.
 func (f *fleet) measureDevices(ctx context.Context) {
-	copies, compute := f.wants(profile.SectionGPU), f.wants(profile.SectionCompute)
+	copies, compute := f.Options.Wants(profile.SectionGPU), f.Options.Wants(profile.SectionCompute)
 	if !copies && !compute {
 		return
 	}
@@ -184,21 +201,20 @@ func (f *fleet) measureDevices(ctx context.Context) {
 	}
 	if compute {
 		f.stageInTurns("Timing GPU matmuls", equipped, func(h *host) { gpus[h].each(ctx, gpu.Matmul, gpus[h].usable) })
-		f.stageInTurns("Timing CPU matmuls", f.live(), func(h *host) {
-			f.workOn(ctx, h, profile.DeviceCPU, wire.Work{CPU: &matmul.Plan{Sizes: f.Options.MatmulSizes, Budget: f.matmulBudget(h)}})
-		})
+		f.timeCPUs(ctx)
 	}
 }
 
-// matmulBudget divides a host's time for the default sizes among the hosts that take turns with it.
-func (f *fleet) matmulBudget(h *host) time.Duration {
-	sharing := 0
-	for _, other := range f.hosts {
-		if other.kernel() == h.kernel() {
-			sharing++
-		}
+// timeCPUs divides a host's time for the default sizes among the hosts that take turns with it.
+func (f *fleet) timeCPUs(ctx context.Context) {
+	sharing := map[string]time.Duration{}
+	for _, h := range f.live() {
+		sharing[h.kernel()]++
 	}
-	return matmul.DefaultBudget / time.Duration(sharing)
+	budget := min(matmul.DefaultBudget, f.timeLeftFor(1))
+	f.stageInTurns("Timing CPU matmuls", f.live(), func(h *host) {
+		f.workOn(ctx, h, profile.DeviceCPU, wire.Work{CPU: &matmul.Plan{Sizes: f.Options.MatmulSizes, Budget: budget / sharing[h.kernel()]}})
+	})
 }
 
 func (f *fleet) stageInTurns(name string, hosts []*host, work func(*host)) {

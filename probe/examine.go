@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ape/gpu"
+	"ape/probe/internal/plan"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -26,7 +27,6 @@ type Checkup struct {
 // The error may come with checkups, as when MPI starts nowhere.
 func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 	var checkups []Checkup
-	config.Options.Sizes = []int64{8}
 	err := withFleet(ctx, config, func(ctx context.Context, f *fleet) error {
 		hosts := f.live()
 		checkups = make([]Checkup, len(hosts))
@@ -44,7 +44,7 @@ func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 			return err
 		}
 		defer x.closeJob(ctx)
-		err = x.run(ctx, "Passing messages", planRing(indexes(f.live())))
+		err = x.run(ctx, plan.Stage{Name: "Passing messages", Rounds: plan.Ring(indexes(f.live()))})
 		for i, h := range hosts {
 			if x.links.worked[h.index] || len(f.live()) == 1 && x.links.measured && !h.failed.Load() {
 				checkups[i].Transport = x.transport

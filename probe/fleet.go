@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,10 +22,16 @@ type fleet struct {
 	token  string
 	abort  context.CancelCauseFunc
 	rounds atomic.Int64
+	began  time.Time
+	topics sync.Map
 
 	mu sync.Mutex
 	// over is set once Run has returned, after which the callbacks must not be used.
 	over bool
+	// run holds the records so far, which the next stage is planned from.
+	run profile.Run
+	// after is the expected time of the stages that follow the one that is running.
+	after time.Duration
 }
 
 type host struct {
@@ -45,7 +50,8 @@ func newFleet(config Config, abort context.CancelCauseFunc) *fleet {
 	if config.Launch == nil {
 		config.Launch = launchLocal
 	}
-	f := &fleet{Config: config, token: rand.Text(), abort: abort}
+	f := &fleet{Config: config, token: rand.Text(), abort: abort, began: time.Now()}
+	f.run.Header = profile.Header{Hosts: config.Hosts, Options: config.Options}
 	for i, listed := range config.Hosts {
 		f.hosts = append(f.hosts, &host{Host: listed, index: i})
 	}
@@ -95,10 +101,6 @@ func (f *fleet) live() []*host {
 // nextRound numbers the measurements that are about to run together.
 func (f *fleet) nextRound() int { return int(f.rounds.Add(1)) }
 
-func (f *fleet) wants(section profile.Section) bool {
-	return len(f.Options.Probes) == 0 || slices.Contains(f.Options.Probes, section)
-}
-
 func (f *fleet) start(ctx context.Context) {
 	advance := f.stage("Reaching hosts", len(f.hosts))
 	onEach(f.hosts, func(h *host) {
@@ -120,7 +122,7 @@ func (f *fleet) startAgent(ctx context.Context, h *host) error {
 	defer cancel()
 	reply, err := agent.call(ctx, wire.Order{Hello: &wire.Hello{
 		Token: f.token, Index: h.index, Timeout: f.Timeout,
-		WantMPI: f.wants(profile.SectionNetwork) && f.Options.Transport != string(profile.TCP), MPIRun: f.Options.MPIRun,
+		WantMPI: f.Options.Wants(profile.SectionNetwork) && f.Options.Transport != string(profile.TCP), MPIRun: f.Options.MPIRun,
 	}}, nil)
 	if err != nil {
 		agent.close()
@@ -169,10 +171,25 @@ func (f *fleet) record(record profile.Record) {
 	if f.over {
 		return
 	}
+	f.run.Add(record)
 	if err := f.Record(record); err != nil {
 		f.over = true
 		f.abort(err)
 	}
+}
+
+// recorded is the run so far. Records that come later do not change it.
+func (f *fleet) recorded() *profile.Run {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	run := f.run
+	return &run
+}
+
+func (f *fleet) expectAfter(after time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.after = after
 }
 
 // stage announces a stage of total units of work, and returns the function that counts some as done.
@@ -182,7 +199,7 @@ func (f *fleet) stage(name string, total int) (advance func(units int)) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if done += units; f.Progress != nil && !f.over {
-			f.Progress(Progress{Stage: name, Done: done, Total: total})
+			f.Progress(Progress{Stage: name, Done: done, Total: total, After: f.after})
 		}
 	}
 	advance(0)
@@ -206,6 +223,13 @@ func (f *fleet) failLink(from, to *host, cause profile.Cause, why string) {
 
 func (f *fleet) notice(section profile.Section, format string, args ...any) {
 	f.record(profile.Notice{Section: section, Message: fmt.Sprintf(format, args...)})
+}
+
+// noticeOnce gives only the first notice on a topic.
+func (f *fleet) noticeOnce(section profile.Section, topic, format string, args ...any) {
+	if _, said := f.topics.LoadOrStore(topic, true); !said {
+		f.notice(section, format, args...)
+	}
 }
 
 // withOutput adds what a process printed to the reason for its failure, less MPI's rows of dashes.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"ape/probe/internal/plan"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -34,13 +36,16 @@ type job struct {
 	mu      sync.Mutex
 	members map[*host]*member
 	ready   int
+	// active holds the steps that ranks are at.
+	active map[plan.Step]bool
 	// firstLoss is the first rank or daemon to go. Those after it are the launcher's doing.
 	firstLoss *loss
 }
 
 type member struct {
-	joined int
-	ranks  [wire.RanksPerHost]wire.Ready
+	sharesKernel bool
+	joined       int
+	ranks        [wire.RanksPerHost]wire.Ready
 }
 
 // loss is a rank or an MPI daemon that ended on a host.
@@ -56,7 +61,7 @@ var errLauncherEnded = errors.New("the MPI launcher ended")
 // startJob returns the job even if it did not start, to be looked into and closed.
 func startJob(ctx context.Context, n *network, transport profile.Transport, hosts []*host) (*job, error) {
 	j := &job{
-		transport: transport, hosts: hosts, members: map[*host]*member{},
+		transport: transport, hosts: hosts, members: map[*host]*member{}, active: map[plan.Step]bool{},
 		started: make(chan struct{}), launcherEnded: make(chan struct{}),
 	}
 	j.healthy, j.trouble = context.WithCancelCause(ctx)
@@ -70,11 +75,14 @@ func startJob(ctx context.Context, n *network, transport profile.Transport, host
 		kernels[h.kernel()]++
 		byName[n.launchName(h, hosts)] = h
 	}
+	for h, m := range j.members {
+		m.sharesKernel = kernels[h.kernel()] > 1
+	}
 	restrict := n.hasDeadEnds(hosts)
 	onEach(hosts, func(h *host) {
 		j.open(h, byName, wire.Job{
 			Transport: transport, Interfaces: portNames(n.addresses(h)), Restrict: restrict,
-			SharedKernel: kernels[h.kernel()] > 1,
+			SharedKernel: j.members[h].sharesKernel,
 		})
 	})
 	if transport == profile.MPI && j.healthy.Err() == nil {
@@ -184,6 +192,29 @@ func (j *job) rank(h *host, slot int) wire.Ready {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.members[h].ranks[slot]
+}
+
+func (j *job) begin(steps ...plan.Step) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, s := range steps {
+		j.active[s] = true
+	}
+}
+
+func (j *job) end(steps ...plan.Step) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, s := range steps {
+		delete(j.active, s)
+	}
+}
+
+// stepsOf lists the steps that a host has begun and not ended.
+func (j *job) stepsOf(h *host) []plan.Step {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(j.active)), func(s plan.Step) bool { return s.From != h.index && s.To != h.index })
 }
 
 // close ends every process of the job.

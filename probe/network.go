@@ -3,9 +3,11 @@ package probe
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
+	"ape/probe/internal/plan"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -36,7 +38,9 @@ type attempt struct {
 const (
 	// firstCallers try all of a host's addresses. If none gets through, up to allCallers do.
 	firstCallers, allCallers = 2, 8
-	reachHint                = "\nhint: check the route and the firewall between them; ape and MPI both listen on unprivileged ports"
+	// allPairsUpTo is the number of hosts whose pairs are all tried before MPI starts, which a cut could hang.
+	allPairsUpTo = 128
+	reachHint    = "\nhint: check the route and the firewall between them; ape and MPI both listen on unprivileged ports"
 )
 
 // findNetwork finds the addresses that connect the hosts, tries every pair, and reports those that fail.
@@ -51,20 +55,50 @@ func findNetwork(ctx context.Context, f *fleet) *network {
 	n.try(ctx, n.discovery(hosts, firstCallers, allCallers))
 	advance(1)
 	var rest []attempt
-	for i, a := range hosts {
+	for i := 0; i < len(hosts) && len(hosts) <= allPairsUpTo; i++ {
 		for _, b := range hosts[i+1:] {
-			if _, done := n.tried[pairOf(a.index, b.index)]; !done && len(n.addresses(a)) > 0 && len(n.addresses(b)) > 0 {
-				rest = append(rest, attempt{a, b, n.addresses(b)[:1]})
-			}
+			rest = n.addAttempt(rest, hosts[i], b)
 		}
 	}
 	n.try(ctx, rest)
-	n.try(ctx, n.detours())
+	n.try(ctx, n.detours(slices.Collect(maps.Keys(n.tried))))
 	if f.rollCall(ctx, hosts); ctx.Err() == nil {
 		n.reportCuts(f.live())
 	}
 	advance(1)
 	return n
+}
+
+// addAttempt adds a try of a pair on its best address, unless it has had one.
+func (n *network) addAttempt(attempts []attempt, a, b *host) []attempt {
+	key := pairOf(a.index, b.index)
+	if _, done := n.tried[key]; done || a == b || n.cut(a, b) != "" {
+		return attempts
+	}
+	n.tried[key] = ""
+	return append(attempts, attempt{a, b, n.addresses(b)[:1]})
+}
+
+// tryUntried tries the pairs of a large cluster as a plan comes to them, and reports those that fail.
+func (n *network) tryUntried(ctx context.Context, rounds []plan.Round) {
+	var attempts []attempt
+	for _, r := range rounds {
+		for _, s := range r {
+			attempts = n.addAttempt(attempts, n.fleet.hosts[s.From], n.fleet.hosts[s.To])
+		}
+	}
+	pairs := make([]pair, len(attempts))
+	for i, a := range attempts {
+		pairs[i] = pairOf(a.from.index, a.to.index)
+	}
+	n.try(ctx, attempts)
+	n.try(ctx, n.detours(pairs))
+	for _, a := range attempts {
+		if n.cut(a.from, a.to) != "" && n.fleet.rollCall(ctx, []*host{a.from, a.to}) {
+			n.reportCut(a.from, a.to)
+			n.reportCut(a.to, a.from)
+		}
+	}
 }
 
 // discovery has each host that nobody has reached yet tried by the hosts that follow it in the list.
@@ -116,9 +150,9 @@ func (n *network) try(ctx context.Context, attempts []attempt) {
 
 // detours tries a pair both ways on every address if the best one failed it,
 // as between two islands of a fast network that share a slow one.
-func (n *network) detours() []attempt {
+func (n *network) detours(pairs []pair) []attempt {
 	var attempts []attempt
-	for key := range n.tried {
+	for _, key := range pairs {
 		a, b := n.fleet.hosts[key.low], n.fleet.hosts[key.high]
 		toA, toB := n.addresses(a), n.addresses(b)
 		if len(toA) == 0 || len(toB) == 0 || len(toA)+len(toB) == 2 {
@@ -172,7 +206,10 @@ func (n *network) cut(a, b *host) string {
 func (n *network) reportCuts(hosts []*host) {
 	var isolated, connected []*host
 	for _, h := range hosts {
-		if slices.ContainsFunc(hosts, func(peer *host) bool { return peer != h && n.cut(h, peer) == "" }) {
+		if slices.ContainsFunc(hosts, func(peer *host) bool {
+			why, tried := n.tried[pairOf(h.index, peer.index)]
+			return tried && why == "" && n.cut(h, peer) == ""
+		}) {
 			connected = append(connected, h)
 		} else {
 			isolated = append(isolated, h)
@@ -187,9 +224,13 @@ func (n *network) reportCuts(hosts []*host) {
 	}
 	for _, from := range hosts {
 		for _, to := range hosts {
-			if why := n.cut(from, to); why != "" {
-				n.fleet.failLink(from, to, profile.CauseUnreachable, withOutput("no data passes", why)+reachHint)
-			}
+			n.reportCut(from, to)
 		}
+	}
+}
+
+func (n *network) reportCut(from, to *host) {
+	if why := n.cut(from, to); why != "" {
+		n.fleet.failLink(from, to, profile.CauseUnreachable, withOutput("no data passes", why)+reachHint)
 	}
 }

@@ -44,6 +44,8 @@ type Stream interface {
 type Progress struct {
 	Stage       string
 	Done, Total int
+	// After is a guess at the time of the stages that follow, as far as they can be foreseen.
+	After time.Duration
 }
 
 // ErrNoHosts is the end of a run in which every host failed. The records say why.
@@ -53,8 +55,8 @@ var ErrNoHosts = errors.New("no host could be measured")
 // If ctx ends, Run returns its cause. However it returns, its processes have been told to end.
 func Run(ctx context.Context, config Config) error {
 	return withFleet(ctx, config, func(ctx context.Context, f *fleet) error {
-		if f.wants(profile.SectionNetwork) {
-			if err := measureNetwork(ctx, f); err != nil || ctx.Err() != nil {
+		if f.Options.Wants(profile.SectionNetwork) {
+			if err := useNetwork(ctx, f); err != nil || ctx.Err() != nil {
 				return err
 			}
 		}
@@ -84,11 +86,11 @@ func withFleet(ctx context.Context, config Config, work func(context.Context, *f
 	return err
 }
 
-func measureNetwork(ctx context.Context, f *fleet) error {
+func useNetwork(ctx context.Context, f *fleet) error {
 	x, err := newExecutor(ctx, f)
 	if err != nil {
 		return err
 	}
 	defer x.closeJob(ctx)
-	return x.run(ctx, "Timing links", planSweeps(indexes(f.live())))
+	return x.measureNetwork(ctx)
 }

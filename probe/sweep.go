@@ -2,93 +2,164 @@ package probe
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
+	"ape/probe/internal/plan"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
 // stepError is a step that hung or failed.
 type stepError struct {
-	step step
+	step plan.Step
 	why  string
 }
 
 func (e *stepError) Error() string { return e.why }
 
-// followerSlot gives the rank that follows in a step. Slot 0 leads.
-func (s step) followerSlot() int {
-	if s.from == s.to {
-		return 1
-	}
-	return 0
+// sweepState is a step of any kind but Load, on its way through one or two parts.
+type sweepState struct {
+	plan.Step
+	order    wire.Sweep
+	finished bool
 }
 
-// sweep runs one step and records what it measured, all or part. It reports whether the step is done with.
-func (x *executor) sweep(j *job, s step, roundNumber int) bool {
-	from, to := x.hosts[s.from], x.hosts[s.to]
-	toSlot := s.followerSlot()
-	leader, follower := j.rank(from, 0), j.rank(to, toSlot)
-	peer := wire.Peer{Rank: follower.Rank, Index: to.index, Address: x.network.route(from, to), Port: follower.Port, Step: uint64(roundNumber)}
-	watchdog := time.AfterFunc(x.Timeout, func() { j.trouble(&stepError{s, "the measurement hung"}) })
+// sweepAll runs a round and returns the steps that did not finish. Steps whose hosts share a kernel
+// take turns for whatever needs a core to itself, and then do their slow sizes side by side.
+func (x *executor) sweepAll(r plan.Round) (unfinished plan.Round) {
+	number := x.nextRound()
+	states, byKernel := make([]*sweepState, len(r)), map[string][]*sweepState{}
+	for i, s := range r {
+		states[i] = &sweepState{Step: s, order: wire.Sweep{Sizes: x.Options.Sizes, Budget: s.Budget, NoTransit: s.Kind == plan.Stream}}
+		if s.Kind == plan.Latency {
+			states[i].order.Sizes, states[i].order.NoStream = []int64{plan.LatencyBytes}, true
+		}
+		kernel := x.hosts[s.From].kernel()
+		byKernel[kernel] = append(byKernel[kernel], states[i])
+	}
+	var turns sync.WaitGroup
+	for _, sharing := range byKernel {
+		turns.Go(func() { x.takeTurns(sharing, number, len(r)) })
+	}
+	turns.Wait()
+	for _, state := range states {
+		if !state.finished {
+			unfinished = append(unfinished, state.Step)
+		}
+	}
+	return unfinished
+}
+
+func (x *executor) takeTurns(sharing []*sweepState, number, inRound int) {
+	beside := func(s *sweepState) int {
+		if s.Kind == plan.Latency || s.From == s.To {
+			return 0
+		}
+		return inRound - 1
+	}
+	for _, s := range sharing {
+		s.order.QuickPart = len(sharing) > 1 && beside(s) > 0
+		x.sweep(s, number, beside(s))
+	}
+	var slowParts sync.WaitGroup
+	for _, s := range sharing {
+		if s.order.Rest != nil {
+			s.order.QuickPart = false
+			slowParts.Go(func() { x.sweep(s, number, beside(s)) })
+		}
+	}
+	slowParts.Wait()
+}
+
+// sweep runs a step, or a part of it, and records what it measured even if it fails.
+func (x *executor) sweep(s *sweepState, number, beside int) {
+	j, from, to := x.job, x.hosts[s.From], x.hosts[s.To]
+	if j.healthy.Err() != nil {
+		return
+	}
+	order := s.order
+	var sender wire.Peer
+	sender, order.Peer = x.ends(s.Step, number, order.Rest != nil)
+	watchdog := time.AfterFunc(x.Timeout, func() { j.trouble(&stepError{s.Step, "the measurement hung"}) })
 	defer watchdog.Stop()
 
-	var mu sync.Mutex
-	var timings []profile.Timing
-	shown := 0 // units of progress lent until the step is counted whole; -1 once they are taken back
-	var led, followed wire.Reply
-	var group sync.WaitGroup
-	group.Go(func() {
-		followed = j.perform(s, to, wire.Task{Slot: toSlot, Follow: &wire.Peer{Rank: leader.Rank, Step: peer.Step}}, nil)
+	j.begin(s.Step)
+	following := make(chan wire.Reply)
+	go func() {
+		following <- j.perform(s.Step, to, wire.Task{Slot: followerSlot(s.Step), Follow: &sender}, nil)
+	}()
+	collected := &harvest{advance: x.advance}
+	led := j.perform(s.Step, from, wire.Task{Lead: &order}, func(reply wire.Reply) {
+		watchdog.Reset(x.Timeout + wire.ExpectSlack*reply.Expect)
+		collected.add(reply)
 	})
-	led = j.perform(s, from, wire.Task{Lead: &wire.Sweep{Peer: peer, Sizes: x.Options.Sizes, Budget: s.budget}},
-		func(reply wire.Reply) {
-			watchdog.Reset(x.Timeout + wire.ExpectSlack*reply.Expect)
-			mu.Lock()
-			defer mu.Unlock()
-			timings = append(timings, reply.Timings...)
-			if units := min(len(timings), x.unitsPerStep()-1); !reply.Done && shown >= 0 {
-				x.advance(units - shown)
-				shown = units
-			}
-		})
-	group.Wait()
-	mu.Lock()
-	measured := slices.Clone(timings)
-	x.advance(-shown)
-	shown = -1
-	mu.Unlock()
+	followed := <-following
 
-	conditions := &profile.Conditions{
-		Transport: j.transport, Library: leader.Library, RanksPerHost: toSlot + 1,
-		FromCores: leader.Cores, ToCores: follower.Cores, Memory: profile.Pageable, DataType: "byte",
-	}
-	if from != to {
+	conditions := x.conditions(s.Step)
+	if from != to && s.Kind != plan.Latency && !order.QuickPart { // little traffic is no evidence of its way
 		conditions.FromPort, conditions.ToPort = led.Port, followed.Port
 	}
-	for _, timing := range measured {
-		timing.From, timing.To, timing.Round, timing.Conditions = from.Name, to.Name, roundNumber, conditions
+	timings := collected.close()
+	for _, timing := range timings {
+		timing.From, timing.To, timing.Round, timing.Beside, timing.Conditions = from.Name, to.Name, number, beside, conditions
 		x.record(timing)
 	}
-	if j.transport == profile.MPI && from != to && led.Done && led.Error == "" && led.Port == "" && from.kernel() == to.kernel() {
-		x.memoryNotice.Do(func() {
-			x.notice(profile.SectionNetwork, "%s and %s share a kernel and no port carried their traffic, so its figures are those of memory.", from.Name, to.Name)
-		})
+	if done := led.Done && led.Error == ""; done {
+		j.end(s.Step)
+		s.order.Rest, s.finished = led.Rest, led.Rest == nil
 	}
-	if led.WrongBytes != "" {
-		x.failLink(from, to, profile.CauseWrongBytes, led.WrongBytes)
+	x.noteOutcome(s.Step, len(timings) > 0, s.finished, led.WrongBytes)
+	if s.finished && s.Kind == plan.Sweep && from != to && x.transport == profile.MPI && led.Port == "" && from.kernel() == to.kernel() {
+		x.noticeOnce(profile.SectionNetwork, "memory",
+			"%s and %s share a kernel and no port carried their traffic, so its figures are those of memory.", from.Name, to.Name)
 	}
-	finished := led.Done && led.Error == ""
+}
+
+// noteOutcome keeps the history that blame rests on. A link that changes bytes is used no more.
+func (x *executor) noteOutcome(s plan.Step, measured, finished bool, wrongBytes string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.links.note(s, len(measured) > 0, finished)
-	return finished
+	x.links.note(s, measured, finished)
+	if wrongBytes != "" {
+		x.links.failed[link{s.From, s.To}] = true
+		x.failLink(x.hosts[s.From], x.hosts[s.To], profile.CauseWrongBytes, wrongBytes)
+	}
+}
+
+// harvest collects a sweep's timings as they come, and shows them as progress until the step is counted whole.
+type harvest struct {
+	advance func(units int)
+	mu      sync.Mutex
+	timings []profile.Timing
+	shown   int
+	closed  bool
+}
+
+func (h *harvest) add(reply wire.Reply) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return
+	}
+	h.timings = append(h.timings, reply.Timings...)
+	if units := min(len(h.timings), unitsPerStep-1); !reply.Done {
+		h.advance(units - h.shown)
+		h.shown = units
+	}
+}
+
+func (h *harvest) close() []profile.Timing {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed = true; h.shown > 0 {
+		h.advance(-h.shown)
+	}
+	return h.timings
 }
 
 // perform has a rank do its half of a step. If it fails, so does the job: the other half is left waiting.
-func (j *job) perform(s step, h *host, task wire.Task, each func(wire.Reply)) wire.Reply {
+func (j *job) perform(s plan.Step, h *host, task wire.Task, each func(wire.Reply)) wire.Reply {
 	reply, err := h.agent.call(j.healthy, wire.Order{Task: &task}, each)
 	if err != nil {
 		j.trouble(&stepError{s, fmt.Sprintf("%s: %v", h.Name, err)})

@@ -4,7 +4,10 @@
 // Times are in seconds and sizes in bytes. docs/formats.md describes the file.
 package profile
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Format is the version of profile.jsonl that this package writes.
 const Format = 1
@@ -76,6 +79,11 @@ type Options struct {
 	MatmulSizes []int `json:"matmul_sizes,omitempty"`
 	// BusyGPUs is set to measure GPUs that another job is using.
 	BusyGPUs bool `json:"busy_gpus,omitempty"`
+}
+
+// Wants reports whether a section is among the probes to run.
+func (o Options) Wants(section Section) bool {
+	return len(o.Probes) == 0 || slices.Contains(o.Probes, section)
 }
 
 // Failure is a host that could not be measured or, with Peer, one directed link.

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +15,7 @@ func runCommand() *cobra.Command {
 	var reach reachFlags
 	var output outputFlags
 	var request run.Request
+	var dry bool
 	command := &cobra.Command{
 		Use:   "run [HOSTS...]",
 		Short: "Measure the hosts, or with none, this machine",
@@ -27,8 +27,11 @@ func runCommand() *cobra.Command {
 			if err := reach.fill(command, args, &request); err != nil {
 				return err
 			}
-			if len(request.Options.MatmulSizes) > 0 && len(request.Options.Probes) > 0 && !slices.Contains(request.Options.Probes, profile.SectionCompute) {
+			if len(request.Options.MatmulSizes) > 0 && !request.Options.Wants(profile.SectionCompute) {
 				return usageError{errors.New("--matmul-sizes has no use unless --probes includes compute")}
+			}
+			if dry {
+				return dryRun(command.OutOrStdout(), request, output.json)
 			}
 			request.Report = output.report
 			return measure(command, request, output)
@@ -41,6 +44,9 @@ func runCommand() *cobra.Command {
 	flags.Var(sizeList{&request.Options.Sizes}, "sizes", "measure exactly these sizes, such as 8,4KiB,1MiB")
 	flags.Var(probeList{&request.Options.Probes}, "probes", "what to measure, from network,gpu,compute (default: all that the hosts can do)")
 	flags.Var(orderList{&request.Options.MatmulSizes}, "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
+	flags.BoolVar(&request.Options.AllPairs, "all-pairs", false, "sweep every directed pair, where a large cluster would get a sample")
+	flags.Var(timeLimit{&request.Options.TimeLimit}, "time-limit", "fit the run into this time, such as 90s or 10m")
+	flags.BoolVar(&dry, "dry-run", false, "print the plan and its traffic, and contact nobody")
 	return command
 }
 

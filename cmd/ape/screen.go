@@ -27,7 +27,7 @@ type screen struct {
 	terminal bool
 
 	mu    sync.Mutex
-	stage string
+	last  probe.Progress
 	began time.Time
 	// bars and bar are nil while no bar is drawn.
 	bars *mpb.Progress
@@ -50,27 +50,28 @@ func (s *screen) follow(ctx context.Context, request *run.Request) {
 func (s *screen) progress(p probe.Progress) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p.Stage != s.stage {
-		s.erase()
-		s.stage, s.began = p.Stage, time.Now()
-		if !s.terminal {
-			_, _ = fmt.Fprintf(s.stderr, "%s...\n", p.Stage)
-		}
+	if p.Stage != s.last.Stage && !s.terminal {
+		_, _ = fmt.Fprintf(s.stderr, "%s...\n", p.Stage)
 	}
+	if p.Stage != s.last.Stage || p.Total != s.last.Total || s.last.Done == s.last.Total {
+		s.erase()
+		s.began = time.Now()
+	}
+	s.last = p
 	if !s.terminal || s.asking {
 		return
 	}
 	if s.bar == nil {
 		s.bars = mpb.New(mpb.WithOutput(s.stderr), mpb.WithRefreshRate(redrawEvery), mpb.WithWidth(40))
 		s.bar = s.bars.AddBar(0, mpb.BarRemoveOnComplete(),
-			mpb.PrependDecorators(decor.Name(p.Stage)), mpb.AppendDecorators(timeLeft(s.began)))
+			mpb.PrependDecorators(decor.Name(p.Stage)), mpb.AppendDecorators(timeLeft(s.began, p.After)))
 	}
 	s.bar.SetTotal(int64(p.Total), false)
 	s.bar.SetCurrent(int64(p.Done))
 }
 
 // timeLeft counts down from the pace of the steps done so far.
-func timeLeft(began time.Time) decor.Decorator {
+func timeLeft(began time.Time, after time.Duration) decor.Decorator {
 	var done int64
 	var end time.Time
 	return decor.Any(func(bar decor.Statistics) string {
@@ -81,7 +82,7 @@ func timeLeft(began time.Time) decor.Decorator {
 			done = bar.Current
 			end = began.Add(time.Duration(float64(time.Since(began)) * float64(bar.Total) / float64(done)))
 		}
-		return fmt.Sprintf("%2d%%  %v left", 100*done/max(bar.Total, 1), max(time.Until(end), time.Second).Round(time.Second))
+		return fmt.Sprintf("%2d%%  %v left", 100*done/max(bar.Total, 1), max(max(time.Until(end), 0)+after, time.Second).Round(time.Second))
 	})
 }
 

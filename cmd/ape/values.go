@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -91,5 +93,20 @@ func (l orderList) Set(text string) error {
 		}
 		*l.orders = slices.Compact(slices.Sorted(slices.Values(append(*l.orders, n))))
 	}
+	return nil
+}
+
+// timeLimit is a flag such as 90s, kept in seconds.
+type timeLimit struct{ seconds *float64 }
+
+func (timeLimit) String() string { return "" }
+func (timeLimit) Type() string   { return "duration" }
+
+func (l timeLimit) Set(text string) error {
+	limit, err := time.ParseDuration(text)
+	if err != nil || limit < time.Second {
+		return errors.New("give a time of at least 1s with its unit, such as 90s, 10m or 1h30m")
+	}
+	*l.seconds = limit.Seconds()
 	return nil
 }

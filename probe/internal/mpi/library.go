@@ -39,7 +39,7 @@ var mpichABI = abi{
 
 type functions struct {
 	getLibraryVersion, init, finalize, commRank, commSize, commSetErrhandler, errorString uintptr
-	send, recv, isend, irecv, waitall, iprobe                                             uintptr
+	send, recv, isend, irecv, issend, test, waitall, iprobe                               uintptr
 }
 
 // textSize holds any string that MPI returns: MPICH's version string may be 8192 bytes.
@@ -66,6 +66,7 @@ func Open(path string) (*Library, error) {
 		commSetErrhandler: symbol("MPI_Comm_set_errhandler"),
 		send:              symbol("MPI_Send"), recv: symbol("MPI_Recv"),
 		isend: symbol("MPI_Isend"), irecv: symbol("MPI_Irecv"),
+		issend: symbol("MPI_Issend"), test: symbol("MPI_Test"),
 		waitall: symbol("MPI_Waitall"), iprobe: symbol("MPI_Iprobe"),
 	}
 	if world, err := purego.Dlsym(handle, "ompi_mpi_comm_world"); err == nil {

@@ -32,9 +32,38 @@ type Step struct {
 // except that under Load it may send in one and receive in another.
 type Round []Step
 
-// Stage is rounds that can be planned without their results.
+// Stage is rounds that can be planned without their results. Those that matter most come first.
 type Stage struct {
 	// Name is for the progress bar. Consecutive stages may share one.
 	Name   string
 	Rounds []Round
+	// Limit, unless it is zero, is the time after which to begin no more of the rounds.
+	Limit time.Duration
+	// After is a guess at the time of the stages to come.
+	After time.Duration
+	// Note, if any, tells the user why the stage is needed.
+	Note string
+}
+
+// pair is a directed pair of hosts, by their places in the host list.
+type pair struct{ from, to int }
+
+func (p pair) reversed() pair { return pair{p.to, p.from} }
+
+func (p pair) step(kind Kind, budget time.Duration) Step { return Step{kind, p.from, p.to, budget} }
+
+func stepsOf(pairs []pair, kind Kind, budget time.Duration) []Step {
+	steps := make([]Step, len(pairs))
+	for i, p := range pairs {
+		steps[i] = p.step(kind, budget)
+	}
+	return steps
+}
+
+func oneByOne(steps []Step) []Round {
+	rounds := make([]Round, len(steps))
+	for i, s := range steps {
+		rounds[i] = Round{s}
+	}
+	return rounds
 }

@@ -19,6 +19,8 @@ type block struct {
 	Bytes, Window int64
 	// A sample is the time of Batch exchanges.
 	Batch, Samples int64
+	// Expect is about how many nanoseconds all of it will take.
+	Expect int64
 }
 
 func (b block) volume() int64 { return b.Bytes * b.Window * b.Batch * b.Samples }
@@ -58,6 +60,7 @@ func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.Expect = int64(expect)
 	samples := make([]time.Duration, b.Samples)
 	if err := l.announce(b); err != nil {
 		return nil, err

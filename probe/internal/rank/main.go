@@ -28,6 +28,7 @@ type rank struct {
 	agent     *wire.Servant
 	transport transport
 	memory    *memory
+	flows     flows
 }
 
 // Main runs a rank whose agent listens at socket.
@@ -81,6 +82,7 @@ func (r *rank) start(setup wire.Setup) (ready wire.Ready, err error) {
 		}
 	}
 	cores := bind(setup.Core)
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0) // or every short sleep lasts 50 us longer
 	if r.memory, err = newMemory(); err != nil {
 		return ready, err
 	}
@@ -115,6 +117,10 @@ func (r *rank) work(orders <-chan wire.Order) error {
 			err = r.lead(*task.Lead, &reply)
 		case task.Follow != nil:
 			err = r.follow(*task.Follow, &reply)
+		case task.Join != nil:
+			err = r.joinFlows(*task.Join, &reply)
+		case task.Flood != nil:
+			err = r.runFlood(*task.Flood, &reply)
 		}
 		if reply.Done = true; err != nil {
 			reply.Error = err.Error()
@@ -145,7 +151,7 @@ func (r *rank) lead(sweep wire.Sweep, reply *wire.Reply) error {
 	defer path.close()
 	before := inventory.ReadTraffic("/")
 	l := &leader{path: path, memory: r.memory, reply: reply, send: r.agent.Send, lastReply: time.Now()}
-	err = runSweep(newTimer(l.run, sweep.Budget), sweep.Sizes, l.keep)
+	reply.Rest, err = runSweep(newTimer(l.run, sweep.Budget), sweep, l.keep)
 	if wrong := new(wrongBytesError); errors.As(err, &wrong) {
 		reply.WrongBytes, err = wrong.Error(), nil
 	}

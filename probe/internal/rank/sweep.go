@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
+	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -14,10 +16,12 @@ const (
 	maxSweepBytes = 64 << 20
 	// A sweep ends early once a message takes slowSeconds and the curve is straight, or in any case
 	// at verySlowSeconds. By then start-up costs are a small part of the time, and larger sizes add nothing.
-	slowSeconds, verySlowSeconds = 0.030, 0.250
+	slowSeconds, verySlowSeconds = 0.010, 0.250
 	straightWithin               = 0.05
 
 	outlierFactor = 1.5
+	// quickBelow is the time below which a message is too short to be timed on a core that is shared.
+	quickBelow = time.Millisecond
 
 	// A jump is a step of jumpShare of the time that the slopes on either side do not explain.
 	jumpShare = 0.2
@@ -36,10 +40,19 @@ type point struct {
 
 type measureSize func(bytes int64) (point, error)
 
-// runSweep measures transit at the given sizes, or at sizes of its own choice, and then streams.
-func runSweep(t *timer, sizes []int64, keep func(profile.Timing)) error {
-	if err := t.warmUp(); err != nil {
-		return err
+// runSweep does what the order asks: transit at the given sizes or at sizes of its own choice, and then a stream.
+// If it is to do only the quick part, it returns what the rest needs to know.
+func runSweep(t *timer, order wire.Sweep, keep func(profile.Timing)) (*wire.Rest, error) {
+	var curve []point
+	if order.Rest == nil {
+		if err := t.warmUp(); err != nil {
+			return nil, err
+		}
+	} else {
+		t.resume(*order.Rest)
+		for _, timing := range order.Rest.Done {
+			curve = append(curve, point{timing.Bytes, timing.Stats})
+		}
 	}
 	measure := func(bytes int64) (point, error) {
 		stats, err := t.transit(bytes)
@@ -48,42 +61,65 @@ func runSweep(t *timer, sizes []int64, keep func(profile.Timing)) error {
 		}
 		return point{bytes, stats}, err
 	}
-	for _, bytes := range sizes {
-		if _, err := measure(bytes); err != nil {
-			return err
+	var err error
+	if !order.NoTransit {
+		if curve, err = extendCurve(curve, order, t, measure); err != nil {
+			return nil, err
 		}
 	}
-	if len(sizes) == 0 {
-		if err := explore(measure); err != nil {
-			return err
+	if order.QuickPart {
+		rest := &wire.Rest{Empty: t.empty}
+		for _, p := range curve {
+			rest.Done = append(rest.Done, profile.Timing{Bytes: p.bytes, Stats: p.Stats})
 		}
+		return rest, nil
+	}
+	if order.NoStream {
+		return nil, nil
 	}
 	streamed, err := t.stream()
 	if err == nil {
 		keep(streamed)
 	}
-	return err
+	return nil, err
 }
 
-// explore doubles the size until the curve has nothing more to tell, and then looks into its jumps.
-func explore(measure measureSize) error {
-	var curve []point
-	for bytes := int64(1); bytes <= maxSweepBytes && !straightAndSlow(curve); bytes *= 2 {
+// extendCurve measures the sizes that the curve lacks. Sizes of its own choice double until
+// the curve has nothing more to tell, and then it looks into the outliers and jumps among them.
+func extendCurve(curve []point, order wire.Sweep, t *timer, measure measureSize) ([]point, error) {
+	sizes, known := order.Sizes, len(curve)
+	for bytes := int64(1); len(order.Sizes) == 0 && bytes <= maxSweepBytes; bytes *= 2 {
+		sizes = append(sizes, bytes)
+	}
+	for _, bytes := range sizes[known:] {
+		if len(order.Sizes) == 0 && straightAndSlow(curve) {
+			break
+		}
+		if order.QuickPart {
+			if each, err := t.guess(bytes); err != nil {
+				return nil, err
+			} else if each > quickBelow && len(curve) > 0 {
+				break
+			}
+		}
 		p, err := measure(bytes)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		curve = append(curve, p)
 	}
-	if err := revisitOutliers(curve, measure); err != nil {
-		return err
+	if len(order.Sizes) > 0 {
+		return curve, nil
 	}
-	for _, j := range findJumps(curve) {
+	if err := revisitOutliers(curve[known:], measure); err != nil {
+		return nil, err
+	}
+	for _, j := range findJumps(curve[known:]) {
 		if err := j.bisect(measure); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return curve, nil
 }
 
 // revisitOutliers measures twice more each size that took far longer than a larger one, so that the

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"ape/internal/sample"
+	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -65,7 +66,7 @@ type swept struct {
 func (p simulated) sweep(t *testing.T, sizes ...int64) (s swept) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		err := runSweep(newTimer(p.blocks(), 10*time.Millisecond), sizes, func(timing profile.Timing) {
+		_, err := runSweep(newTimer(p.blocks(), 10*time.Millisecond), wire.Sweep{Sizes: sizes}, func(timing profile.Timing) {
 			if timing.Pattern == profile.Stream {
 				s.streamRate = float64(timing.Bytes) / timing.Median
 				return
@@ -142,12 +143,12 @@ func TestFailureKeepsTheSizesBeforeIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		broken, good := errors.New("broken"), infiniBand.blocks()
 		var kept []int64
-		err := runSweep(newTimer(func(b block, expect time.Duration) ([]time.Duration, error) {
+		_, err := runSweep(newTimer(func(b block, expect time.Duration) ([]time.Duration, error) {
 			if b.Bytes > 4 {
 				return nil, broken
 			}
 			return good(b, expect)
-		}, time.Millisecond), nil, func(timing profile.Timing) { kept = append(kept, timing.Bytes) })
+		}, time.Millisecond), wire.Sweep{}, func(timing profile.Timing) { kept = append(kept, timing.Bytes) })
 		if !errors.Is(err, broken) || !slices.Equal(kept, []int64{1, 2, 4}) {
 			t.Errorf("kept %v, error %v", kept, err)
 		}

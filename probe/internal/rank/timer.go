@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ape/internal/sample"
+	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -27,9 +28,9 @@ const (
 
 	// A streamed message is 4 MiB with 64 in flight, as at the end of osu_bw,
 	// unless the link is so slow that a window would take longer than windowTime.
-	maxWindow, minWindow           = 64, 8
+	maxWindow, minWindow           = 64, 4
 	maxStreamBytes, minStreamBytes = 4 << 20, 16 << 10
-	windowTime                     = 50 * time.Millisecond
+	windowTime                     = 30 * time.Millisecond
 )
 
 // runBlock times a block that is expected to take about the given time.
@@ -37,9 +38,10 @@ type runBlock func(b block, expect time.Duration) ([]time.Duration, error)
 
 // timer decides how to sample each size on one path.
 type timer struct {
-	run    runBlock
-	budget time.Duration
-	empty  profile.Stats
+	run     runBlock
+	budget  time.Duration
+	empty   profile.Stats
+	resumed bool
 	// known holds the round trips seen so far by size, from which the next is guessed.
 	known map[int64]time.Duration
 }
@@ -60,6 +62,16 @@ func (t *timer) warmUp() error {
 	t.empty = sample.Summarize(samples[len(samples)/2:], 1)
 	t.known[0] = duration(t.empty.Median)
 	return nil
+}
+
+// resume takes up a sweep whose quick part is done. The empty round trip is not measured again,
+// since others may now be using the same cores.
+func (t *timer) resume(rest wire.Rest) {
+	t.empty, t.resumed = rest.Empty, true
+	t.known[0] = duration(t.empty.Median)
+	for _, timing := range rest.Done {
+		t.known[timing.Bytes] = duration(timing.Median + t.empty.Median/2)
+	}
 }
 
 // nearestBelow is the largest size up to bytes that has been timed.
@@ -159,7 +171,7 @@ func (t *timer) transit(bytes int64) (profile.Stats, error) {
 		return profile.Stats{}, err
 	}
 	all := []*series{newSeries(bytes, 1, each)}
-	if emptyTrip := max(duration(t.empty.Median), 1); each < emptyMattersBelow*emptyTrip {
+	if emptyTrip := max(duration(t.empty.Median), 1); !t.resumed && each < emptyMattersBelow*emptyTrip {
 		all = append(all, newSeries(0, 1, emptyTrip))
 	}
 	if err := t.settle(all...); err != nil {

@@ -11,6 +11,8 @@ import (
 // transport is MPI or TCP.
 type transport interface {
 	connect(peer wire.Peer, leading bool) (path, error)
+	// flood returns the times at which messages came in.
+	flood(f *flood) ([]time.Duration, error)
 	progress()
 	finish() error
 }
@@ -24,4 +26,19 @@ type path interface {
 	// follow is the other end of lead.
 	follow(buffer []byte, b block) error
 	close()
+}
+
+// timeInGo is the timed loop for exchanges that take so long that Go's own cost does not show.
+func timeInGo(exchange func() error, batch int64, samples []time.Duration) error {
+	last := clock()
+	for i := range samples {
+		for range batch {
+			if err := exchange(); err != nil {
+				return err
+			}
+		}
+		now := clock()
+		samples[i], last = now-last, now
+	}
+	return nil
 }

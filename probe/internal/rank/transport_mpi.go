@@ -26,7 +26,15 @@ func startMPI(library string, m *memory) (transport, wire.Ready, error) {
 }
 
 func (t *mpiTransport) connect(peer wire.Peer, _ bool) (path, error) {
-	return mpiPath{mpiTransport: t, peer: peer.Rank}, nil
+	p := mpiPath{mpiTransport: t, peer: peer.Rank}
+	if peer.Polite {
+		return politePath{p}, nil
+	}
+	return p, nil
+}
+
+func (t *mpiTransport) request(i int) mpi.Request {
+	return t.requests[i*mpi.RequestSize:][:mpi.RequestSize]
 }
 
 // progress drops the error: if the library is broken, the next task says so.

@@ -105,32 +105,21 @@ func (p *tcpPath) transfer(move func(int, []byte) (int, error), buffer []byte) e
 	return nil
 }
 
-func (p *tcpPath) exchange(payload, reply func([]byte) error, buffer []byte, window, times int64) error {
-	for range times {
+func exchanger(payload, reply func([]byte) error, buffer []byte, window int64) func() error {
+	return func() error {
 		for range window {
 			if err := payload(buffer); err != nil {
 				return err
 			}
 		}
-		if err := reply(nil); err != nil {
-			return err
-		}
+		return reply(nil)
 	}
-	return nil
 }
 
 func (p *tcpPath) lead(buffer []byte, b block, samples []time.Duration) error {
-	start, last := time.Now(), time.Duration(0)
-	for i := range samples {
-		if err := p.exchange(p.send, p.receive, buffer, b.Window, b.Batch); err != nil {
-			return err
-		}
-		now := time.Since(start)
-		samples[i], last = now-last, now
-	}
-	return nil
+	return timeInGo(exchanger(p.send, p.receive, buffer, b.Window), b.Batch, samples)
 }
 
 func (p *tcpPath) follow(buffer []byte, b block) error {
-	return p.exchange(p.receive, p.send, buffer, b.Window, b.Batch*b.Samples)
+	return timeInGo(exchanger(p.receive, p.send, buffer, b.Window), b.Batch*b.Samples, make([]time.Duration, 1))
 }

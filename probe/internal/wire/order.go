@@ -103,6 +103,8 @@ type Task struct {
 	Slot   int
 	Lead   *Sweep `json:",omitempty"`
 	Follow *Peer  `json:",omitempty"`
+	Join   *Join  `json:",omitempty"`
+	Flood  *Flood `json:",omitempty"`
 	Finish bool   `json:",omitempty"`
 }
 
@@ -115,6 +117,8 @@ type Peer struct {
 	Address string
 	Port    int
 	Step    uint64
+	// Polite asks to sleep while waiting, because more ranks are at work than there are cores.
+	Polite bool
 }
 
 // Sweep times messages to a peer that follows.
@@ -123,7 +127,37 @@ type Sweep struct {
 	// Sizes is empty if the rank is to choose them.
 	Sizes []int64
 	// Budget is the time to spend on a size whose interval stays wide.
-	Budget time.Duration
+	Budget              time.Duration
+	NoTransit, NoStream bool
+	// QuickPart asks only for the small sizes, which need a core to themselves. The reply has the Rest to order later.
+	QuickPart bool
+	Rest      *Rest `json:",omitempty"`
+}
+
+// Rest is what the quick part of a sweep found.
+type Rest struct {
+	Empty profile.Stats
+	Done  []profile.Timing
+}
+
+// InFlight is the number of messages that a flow under load keeps on their way.
+const InFlight = 4
+
+// Join readies a rank for a Flood. It is answered with a Clock.
+type Join struct {
+	To, From *Peer
+	Bytes    int64
+	// Pause is the sleep between looks at the transfers, or zero to spin.
+	Pause time.Duration
+}
+
+// Flood has a rank stream to one peer and from another. The times are on the rank's own clock.
+type Flood struct {
+	Bytes        int64
+	Pause        time.Duration
+	Start, Until time.Duration
+	// The window is the part of that time in which all of the round's flows are in full swing.
+	WindowStart, WindowEnd time.Duration
 }
 
 // Work is an order for a host's worker. With no part set it checks the CPU, and Output names the BLAS.

@@ -29,6 +29,10 @@ type Reply struct {
 	// WrongBytes says how a payload differed from what was sent.
 	WrongBytes string `json:",omitempty"`
 
+	Rest    *Rest    `json:",omitempty"`
+	Clock   *Clock   `json:",omitempty"`
+	Flooded *Flooded `json:",omitempty"`
+
 	GPUs    []profile.GPU    `json:",omitempty"`
 	Notices []profile.Notice `json:",omitempty"`
 	// Cause sorts a worker's Error. Absent is set if the error is only that the host has no GPU.
@@ -89,4 +93,15 @@ type Ready struct {
 type Relay struct {
 	Host    string
 	Command string
+}
+
+// Clock is a rank's own time when an order arrived, and when the reply left.
+type Clock struct{ Arrived, Left time.Duration }
+
+// Flooded is the outcome of a Flood.
+type Flooded struct {
+	// Messages came in during the window, parts of messages included.
+	Messages float64
+	// Late is how long after the start the order came.
+	Late time.Duration
 }

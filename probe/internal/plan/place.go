@@ -1,0 +1,112 @@
+package plan
+
+import (
+	"slices"
+
+	"ape/model"
+)
+
+const (
+	// placingBatch is the number of rounds between two looks at the model.
+	placingBatch = 32
+	// maxPlacingBatches ends the search where noise keeps the groups from settling.
+	maxPlacingBatches = 40
+	// placingShare of a time limit may go on the search.
+	placingShare = 0.3
+)
+
+// placeHosts completes the groups of a cluster too large to time every pair of. A sample leaves each group in
+// fragments. Any member can stand for its fragment, so it times only fragments that have not met, until all have.
+// Then those that met only once or twice meet again, in case a disturbed timing kept them apart.
+func (p *planner) placeHosts(kind Kind, evidence model.Evidence) {
+	reserve, batches := (1-placingShare)*float64(p.Left), 0
+	for _, meetings := range []int{1, 3} {
+		for ; batches < maxPlacingBatches && float64(p.Left) > reserve && !p.stopped && p.model().GroupedBy == evidence; batches++ {
+			if !p.do(Stage{Name: "Placing hosts", Rounds: p.newPlacing(kind, meetings).rounds()}, 1-reserve/float64(p.Left)) {
+				break
+			}
+		}
+	}
+}
+
+// placing is one batch of meetings between fragments.
+type placing struct {
+	*planner
+	kind      Kind
+	wanted    int
+	fragments [][]int
+	// met counts the timings between two fragments, the lower number first.
+	met    map[pair]int
+	booked map[pair]bool
+}
+
+func unordered(a, b int) pair { return pair{min(a, b), max(a, b)} }
+
+func (p *planner) newPlacing(kind Kind, wanted int) *placing {
+	fragments := p.wiring().groups
+	slices.SortStableFunc(fragments, func(a, b []int) int { return len(b) - len(a) })
+	fragmentOf := slices.Repeat([]int{-1}, len(p.Hosts))
+	for f, hosts := range fragments {
+		for _, host := range hosts {
+			fragmentOf[host] = f
+		}
+	}
+	met := map[pair]int{}
+	for link, m := range p.pairs {
+		if kind == Latency && m.transit || kind == Load && m.loaded {
+			met[unordered(fragmentOf[link.from], fragmentOf[link.to])]++
+		}
+	}
+	return &placing{p, kind, wanted, fragments, met, map[pair]bool{}}
+}
+
+func (b *placing) rounds() (rounds []Round) {
+	for len(rounds) < placingBatch {
+		pairs, idle := b.meetings(uint64(b.timingsRead + len(rounds)))
+		if len(pairs) == 0 {
+			break
+		}
+		if b.kind == Load {
+			// A flow inside a group stands out only while the uplinks are full.
+			for _, link := range slices.Clone(pairs) {
+				pairs = append(pairs, link.reversed())
+			}
+			if len(idle) > 1 {
+				pairs = append(pairs, shifted(shuffled(idle, uint64(len(rounds))), 1)...)
+			}
+		}
+		rounds = append(rounds, stepsOf(pairs, b.kind, latencyBudget))
+	}
+	return rounds
+}
+
+// meetings pairs the smallest fragments with the largest, which have hosts to spare and the most to offer.
+func (b *placing) meetings(seed uint64) (pairs []pair, idle []int) {
+	free := make([][]int, len(b.fragments))
+	for f, hosts := range b.fragments {
+		if free[f] = hosts; len(hosts) > 1 {
+			free[f] = shuffled(hosts, seed)
+		}
+	}
+	first := 0
+	for small := len(free) - 1; small > 0; small-- {
+		for first < small && len(free[first]) == 0 {
+			first++
+		}
+		for large := first; large < small && len(free[small]) > 0; large++ {
+			if len(free[large]) == 0 || b.met[pair{large, small}] >= b.wanted {
+				continue
+			}
+			if link := (pair{free[small][0], free[large][0]}); b.isNew(link) {
+				pairs, free[small], free[large] = append(pairs, link), free[small][1:], free[large][1:]
+				b.met[pair{large, small}]++
+				b.booked[link] = true
+			}
+		}
+	}
+	return pairs, slices.Concat(free...)
+}
+
+func (b *placing) isNew(link pair) bool {
+	return b.usable(link) && !b.has(link, b.kind) && !b.booked[link]
+}

@@ -1,0 +1,85 @@
+package plan
+
+import (
+	"iter"
+	"math"
+	"time"
+
+	"ape/model"
+	"ape/profile"
+)
+
+// Config is what is known before the first measurement.
+type Config struct {
+	Hosts []string
+	// Kernels is equal for hosts that share cores. If it is nil, none do.
+	Kernels []string
+	Options profile.Options
+	// Rate is the bytes per second to expect until a link has been timed, or zero for no idea.
+	Rate float64
+}
+
+// State is how far a run has come.
+type State struct {
+	Run *profile.Run
+	// Left is the time that remains, or Unlimited.
+	Left time.Duration
+}
+
+// Unlimited is the time left in a run with no limit.
+const Unlimited = time.Duration(math.MaxInt64)
+
+// Stages gives the order of work. It looks at the state after each stage, and plans the next from it.
+// What the run holds already is not planned again.
+func Stages(config Config, look func() State) iter.Seq[Stage] {
+	return func(yield func(Stage) bool) {
+		p := &planner{Config: config, known: newKnown(config.Hosts), look: look, yield: yield}
+		p.refresh()
+		p.mapHosts()
+		p.sweepPairs()
+		p.retestSuspects()
+		p.after = 0
+		p.sweepSelves()
+	}
+}
+
+type planner struct {
+	Config
+	State
+	*known
+	look    func() State
+	yield   func(Stage) bool
+	stopped bool
+	// after is the guess to go with the next stages.
+	after time.Duration
+	// built is the model of the state, or nil if nobody has asked for it yet.
+	built *model.Model
+}
+
+func (p *planner) refresh() {
+	p.State, p.built = p.look(), nil
+	p.read(p.Run)
+}
+
+func (p *planner) model() *model.Model {
+	if p.built == nil {
+		p.built = model.Build(p.Run)
+	}
+	return p.built
+}
+
+// do has a stage run in at most a share of the time left, and reports whether there was anything to run.
+func (p *planner) do(stage Stage, share float64) bool {
+	if p.stopped || len(stage.Rounds) == 0 {
+		return false
+	}
+	if stage.After = p.after; p.Left != Unlimited {
+		stage.Limit = max(time.Duration(share*float64(p.Left)), 1)
+		stage.After = min(stage.After, p.Left-stage.Limit)
+	}
+	if p.stopped = !p.yield(stage); p.stopped {
+		return false
+	}
+	p.refresh()
+	return true
+}

@@ -1,0 +1,200 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// A run of a few links can afford samples enough for a 99th percentile at most sizes.
+	longestBudget, shortestBudget = 200 * time.Millisecond, 10 * time.Millisecond
+	// hurriedBudget is for a tight time limit, and for many hosts that take turns.
+	hurriedBudget = 3 * time.Millisecond
+	// fewHosts are too few for a survey to show what they share, so their pairs go one at a time.
+	fewHosts = 5
+	// allPairsWithin is the time up to which every pair is swept unasked.
+	allPairsWithin = 10 * time.Second
+	// bothWaysUpTo is the number of groups above which each pair of groups is swept one way only.
+	bothWaysUpTo = 16
+	// disturbed is how much faster a stream must be alone to show that its neighbours slowed it.
+	disturbed = 1.04
+	// sweepShare of the time left may go on sweeps. The rest is for retests.
+	sweepShare = 0.75
+)
+
+const sweepStage = "Timing pairs"
+
+// sweepPairs times links by size, and checks that those side by side did not slow each other.
+func (p *planner) sweepPairs() {
+	if p.stopped {
+		return
+	}
+	p.after = p.cost(p.selfRounds()).Time
+	before := len(p.Run.Failures)
+	p.do(Stage{Name: sweepStage, Rounds: p.sweepRounds(p.wiring())}, sweepShare)
+	if len(p.Run.Failures) > before { // a host may have lost its partner in the sample
+		p.do(Stage{Name: sweepStage, Rounds: p.sweepRounds(p.wiring())}, sweepShare)
+	}
+	p.checkAlone()
+}
+
+func (p *planner) budget() time.Duration {
+	n := time.Duration(max(len(p.live()), 1))
+	budget := max(longestBudget/(n*n), shortestBudget)
+	// Some 25 sizes on at least 2n links, if they go one by one.
+	if p.turns(stepsOf(shifted(p.live(), 0), Sweep, 0)) > fewHosts || p.Left/(100*n) < budget {
+		return hurriedBudget
+	}
+	return budget
+}
+
+func (p *planner) sweepRounds(w wiring) []Round {
+	hosts := shuffled(p.live(), 4)
+	sweeps := func(pairs []pair) []Step { return stepsOf(p.missing(pairs, Sweep), Sweep, p.budget()) }
+	if len(hosts) <= fewHosts {
+		return oneByOne(sweeps(everyPair(p.live())))
+	}
+	asked := p.Options.AllPairs || len(p.Options.Sizes) > 0
+	if asked || len(hosts) <= wholeSurveyUpTo {
+		// The sample leads, in case time runs out.
+		all := w.pack(sweeps(distinct(p.rings(w, false), everyPair(hosts))))
+		if asked || p.cost(all).Time <= min(allPairsWithin, p.Left/2) {
+			return all
+		}
+	}
+	sample := distinct(p.rings(w, false), p.crossings(w))
+	// With a second peer for each host, a slow host can be told from a slow link.
+	second := slices.DeleteFunc(p.rings(w, true), inSet(sample))
+	return append(w.pack(sweeps(sample)), w.pack(stepsOf(p.missing(second, Stream), Stream, p.budget()))...)
+}
+
+func inSet(pairs []pair) func(pair) bool {
+	set := make(map[pair]bool, len(pairs))
+	for _, link := range pairs {
+		set[link] = true
+	}
+	return func(link pair) bool { return set[link] }
+}
+
+// distinct joins two lists that each hold no pair twice.
+func distinct(first, second []pair) []pair {
+	return append(first, slices.DeleteFunc(second, inSet(first))...)
+}
+
+// rings has each host send to a neighbour and receive from one, in its own group if it has company there.
+func (p *planner) rings(w wiring, backwards bool) (pairs []pair) {
+	everyone, seen := slices.Concat(w.groups...), map[pair]bool{}
+	add := func(link pair, found bool) {
+		if backwards {
+			link = link.reversed()
+		}
+		if found && !seen[link] {
+			pairs, seen[link] = append(pairs, link), true
+		}
+	}
+	for _, group := range w.groups {
+		for i, host := range group {
+			others := func(step int) func(int) int {
+				return func(k int) int {
+					if k < len(group) {
+						return group[(i+step*k+len(group))%len(group)]
+					}
+					return everyone[(host+k)%len(everyone)]
+				}
+			}
+			add(p.firstUsable(len(group)+len(everyone), func(k int) pair { return pair{host, others(1)(k)} }))
+			add(p.firstUsable(len(group)+len(everyone), func(k int) pair { return pair{others(-1)(k), host} }))
+		}
+	}
+	return pairs
+}
+
+// firstUsable returns the first of so many candidates that joins two hosts and is not broken.
+func (p *planner) firstUsable(count int, candidate func(int) pair) (pair, bool) {
+	for k := range count {
+		if link := candidate(k); link.from != link.to && p.usable(link) {
+			return link, true
+		}
+	}
+	return pair{}, false
+}
+
+// crossings has one link for each pair of groups, spread over their hosts.
+func (p *planner) crossings(w wiring) (pairs []pair) {
+	count := len(w.groups)
+	// A search that was cut short leaves more fragments than could ever be paired.
+	farthest := min(count-1, max(bothWaysUpTo, 4*len(p.Hosts)/max(count, 1)))
+	if count > bothWaysUpTo {
+		farthest = min(farthest, count/2)
+	}
+	for distance := 1; distance <= farthest; distance++ {
+		for _, groups := range shifted(upTo(count), distance) {
+			from, to := w.groups[groups.from], w.groups[groups.to]
+			if link, found := p.firstUsable(len(from)*len(to), func(k int) pair {
+				return pair{from[(distance+k)%len(from)], to[(distance+1+k/len(from))%len(to)]}
+			}); found {
+				pairs = append(pairs, link)
+			}
+		}
+	}
+	return pairs
+}
+
+// checkAlone streams a few of the side-by-side links again, alone. If one is faster then, the paths
+// shared something that the survey did not show, and each link that may have suffered is swept alone.
+func (p *planner) checkAlone() {
+	var shared []pair
+	for link, m := range p.pairs {
+		if m.beside > 0 && m.alone == 0 && link.from != link.to && p.usable(link) {
+			shared = append(shared, link)
+		}
+	}
+	if len(shared) == 0 {
+		return
+	}
+	slices.SortFunc(shared, func(a, b pair) int {
+		return cmp.Or(cmp.Compare(p.pairs[a].beside, p.pairs[b].beside), a.from-b.from, a.to-b.to)
+	})
+	few := slices.Compact([]pair{shared[0], shared[len(shared)/8], shared[len(shared)/2]})
+	p.do(Stage{Name: "Repeating a few alone", Rounds: oneByOne(stepsOf(few, Stream, p.budget()))}, 0.5)
+
+	var bestAlone float32
+	hurt := 0
+	for _, link := range few {
+		if m := p.pairs[link]; m.wasDisturbed() {
+			bestAlone, hurt = max(bestAlone, m.alone), hurt+1
+		}
+	}
+	// One link alone may have had a bad moment. The retests see to that.
+	if hurt < min(2, len(few)) {
+		return
+	}
+	var again []Step
+	for _, link := range shared {
+		if m := p.pairs[link]; disturbed*m.beside < bestAlone && m.swept {
+			again = append(again, link.step(Sweep, p.budget()))
+		} else if disturbed*m.beside < bestAlone && m.alone == 0 {
+			again = append(again, link.step(Stream, p.budget()))
+		}
+	}
+	p.do(Stage{Name: "Timing pairs one at a time", Rounds: oneByOne(again), Note: fmt.Sprintf(
+		"Links timed side by side slowed each other, so %d of %d are timed again one at a time.", len(again), len(shared))}, sweepShare)
+}
+
+func (m measured) wasDisturbed() bool { return m.beside > 0 && m.alone > disturbed*m.beside }
+
+// selfRounds times two ranks on each host. Among many hosts on one kernel, two stand for all.
+func (p *planner) selfRounds() []Round {
+	hosts, perKernel := p.live(), map[string]int{}
+	if len(hosts) > fewHosts && p.Kernels != nil && !p.Options.AllPairs && len(p.Options.Sizes) == 0 {
+		hosts = slices.DeleteFunc(hosts, func(host int) bool {
+			perKernel[p.Kernels[host]]++
+			return perKernel[p.Kernels[host]] > 2
+		})
+	}
+	return wiring{}.pack(stepsOf(p.missing(shifted(hosts, 0), Sweep), Sweep, p.budget()))
+}
+
+func (p *planner) sweepSelves() { p.do(Stage{Name: "Timing within hosts", Rounds: p.selfRounds()}, 1) }

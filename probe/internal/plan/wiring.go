@@ -1,0 +1,98 @@
+package plan
+
+import (
+	"math/bits"
+	"slices"
+
+	"ape/model"
+)
+
+// wiring is the groups found so far.
+type wiring struct {
+	// groups lists the hosts of each group of the lowest level.
+	groups [][]int
+	// levels holds each host's group at each level, lowest first.
+	levels [][]int
+}
+
+// wiring puts the live hosts in the model's groups. Those that it has not placed form one more.
+func (p *planner) wiring() wiring {
+	var w wiring
+	m := p.model()
+	for _, level := range append([][]model.Group{m.Groups}, m.Levels...) {
+		groupOf := slices.Repeat([]int{len(level)}, len(p.Hosts))
+		for g, group := range level {
+			for _, name := range group.Hosts {
+				groupOf[p.place[name]] = g
+			}
+		}
+		w.levels = append(w.levels, groupOf)
+	}
+	w.groups = make([][]int, len(m.Groups)+1)
+	for _, host := range p.live() {
+		w.groups[w.levels[0][host]] = append(w.groups[w.levels[0][host]], host)
+	}
+	w.groups = slices.DeleteFunc(w.groups, func(hosts []int) bool { return len(hosts) == 0 })
+	return w
+}
+
+// wire is a host's own link, at level -1, or a group's uplink. A step books it both ways,
+// since its replies and acknowledgements would queue behind a flow the other way.
+type wire struct{ level, number int }
+
+func (w wiring) path(s Step) []wire {
+	path := []wire{{-1, s.From}, {-1, s.To}}
+	for level, groupOf := range w.levels {
+		if a, b := groupOf[s.From], groupOf[s.To]; a != b {
+			path = append(path, wire{level, a}, wire{level, b})
+		}
+	}
+	return path
+}
+
+// pack puts each step in the first round in which all of its path is free.
+func (w wiring) pack(steps []Step) (rounds []Round) {
+	booked := map[wire]*calendar{}
+	for _, s := range steps {
+		var path []*calendar
+		for _, each := range w.path(s) {
+			if booked[each] == nil {
+				booked[each] = new(calendar)
+			}
+			path = append(path, booked[each])
+		}
+		round := firstFree(path)
+		for _, c := range path {
+			c.book(round)
+		}
+		if round == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[round] = append(rounds[round], s)
+	}
+	return rounds
+}
+
+// calendar has a bit for each round in which a wire is in use.
+type calendar []uint64
+
+func (c *calendar) book(round int) {
+	for len(*c) <= round/64 {
+		*c = append(*c, 0)
+	}
+	(*c)[round/64] |= 1 << (round % 64)
+}
+
+func firstFree(calendars []*calendar) int {
+	for word := 0; ; word++ {
+		var busy uint64
+		for _, c := range calendars {
+			if word < len(*c) {
+				busy |= (*c)[word]
+			}
+		}
+		if free := bits.TrailingZeros64(^busy); free < 64 {
+			return 64*word + free
+		}
+	}
+}

@@ -1,0 +1,123 @@
+//go:build linux
+
+package rank
+
+import (
+	"sort"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"ape/internal/payload"
+	"ape/probe/internal/wire"
+)
+
+// epoch is the zero of the rank's own clock.
+var epoch = time.Now()
+
+func clock() time.Duration { return time.Since(epoch) }
+
+// doze gives the core away without telling Go's scheduler, which would wake another thread.
+func doze(pause time.Duration) {
+	if pause > 0 {
+		spec := unix.NsecToTimespec(int64(pause))
+		_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&spec)), 0, 0)
+	}
+}
+
+// flows is a rank's part in a round under load. Either path may be nil.
+type flows struct{ out, in path }
+
+// flood is messages sent as fast as they are taken, with at most wire.InFlight of them on their way.
+// That bounds the queues, so flows share a link evenly from the start and end promptly.
+type flood struct {
+	flows
+	message []byte
+	// slots take the incoming messages by turns. An empty message, which leaves a zero in the first byte, ends the flow.
+	slots [wire.InFlight][]byte
+	until time.Duration
+	pause time.Duration
+}
+
+func (f flows) close() {
+	for _, p := range []path{f.out, f.in} {
+		if p != nil {
+			p.close()
+		}
+	}
+}
+
+// joinFlows connects to the peers of a round and tells the controller the time.
+func (r *rank) joinFlows(join wire.Join, reply *wire.Reply) (err error) {
+	arrived := clock()
+	r.flows.close()
+	r.flows = flows{}
+	if join.To != nil {
+		if r.flows.out, err = r.transport.connect(*join.To, true); err != nil {
+			return err
+		}
+	}
+	if join.From != nil {
+		if r.flows.in, err = r.transport.connect(*join.From, false); err != nil {
+			return err
+		}
+	}
+	// MPI connects at the first message, and fresh memory is slow, so a flood of no length goes first.
+	f, err := r.newFlood(join.Bytes, 0, join.Pause)
+	if err == nil {
+		_, err = r.transport.flood(f)
+	}
+	reply.Clock = &wire.Clock{Arrived: arrived, Left: clock()}
+	return err
+}
+
+func (r *rank) newFlood(bytes int64, until, pause time.Duration) (*flood, error) {
+	f := &flood{flows: r.flows, until: until, pause: pause}
+	room, err := r.memory.incoming(wire.InFlight * bytes)
+	if err != nil {
+		return nil, err
+	}
+	for i := range f.slots {
+		f.slots[i] = room[int64(i)*bytes:][:bytes]
+	}
+	f.message, err = r.memory.outgoing(bytes)
+	return f, err
+}
+
+// runFlood sends and receives for the given time, and reports how many messages came in during the window.
+func (r *rank) runFlood(order wire.Flood, reply *wire.Reply) error {
+	f, err := r.newFlood(order.Bytes, order.Until, order.Pause)
+	if err != nil {
+		return err
+	}
+	late := clock() - order.Start
+	time.Sleep(-late)
+	arrivals, err := r.transport.flood(f)
+	if err != nil {
+		return err
+	}
+	reply.Flooded = &wire.Flooded{Late: late}
+	if len(arrivals) > 0 {
+		reply.Flooded.Messages = arrivedBy(arrivals, order.Start, order.WindowEnd) - arrivedBy(arrivals, order.Start, order.WindowStart)
+	}
+	for _, slot := range f.slots[:min(len(arrivals), len(f.slots))] {
+		slot[0] = f.message[0]
+		if offset := payload.FirstWrong(slot); offset >= 0 {
+			reply.WrongBytes = (&wrongBytesError{order.Bytes, int64(offset)}).Error()
+		}
+	}
+	return nil
+}
+
+// arrivedBy counts the messages that had come by a time, with a part of the one that was on its way.
+func arrivedBy(arrivals []time.Duration, start, at time.Duration) float64 {
+	n := sort.Search(len(arrivals), func(i int) bool { return arrivals[i] > at })
+	if n == len(arrivals) {
+		return float64(n)
+	}
+	if n > 0 {
+		start = arrivals[n-1]
+	}
+	return float64(n) + float64(at-start)/float64(arrivals[n]-start)
+}
