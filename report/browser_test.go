@@ -20,7 +20,7 @@ import (
 // browserTimeout only ends a hang. A busy machine can take many seconds to start Chromium.
 const browserTimeout = 3 * time.Minute
 
-func startBrowser(t *testing.T) context.Context {
+func startBrowser(t testing.TB) context.Context {
 	t.Helper()
 	options := []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(need.Tool(t, "chromium", "apt-get install chromium")),
@@ -47,7 +47,7 @@ func openReport(ctx context.Context, t *testing.T, run *profile.Run) {
 	must(t, chromedp.Do(ctx, chromedp.Navigate("file://"+filepath.Join(dir, HTMLName))))
 }
 
-func evaluate[T any](ctx context.Context, t *testing.T, expression string) T {
+func evaluate[T any](ctx context.Context, t testing.TB, expression string) T {
 	t.Helper()
 	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression))
 	must(t, err)
@@ -55,7 +55,7 @@ func evaluate[T any](ctx context.Context, t *testing.T, expression string) T {
 }
 
 // clickCell clicks with the mouse, and waits for the link panel to follow.
-func clickCell(ctx context.Context, t *testing.T, row, column int) {
+func clickCell(ctx context.Context, t testing.TB, row, column int) {
 	t.Helper()
 	at := evaluate[[2]float64](ctx, t, fmt.Sprintf(`{
 		const node = byId("heatmap-chart");
@@ -95,7 +95,7 @@ func TestReportInBrowser(t *testing.T) {
 	openReport(ctx, t, runs["hostile"])
 	clickCell(ctx, t, 1, 0)
 	contains(t, evaluate[string](ctx, t, `byId("link-title").textContent`), hostileName+" → n01")
-	contains(t, evaluate[string](ctx, t, `byId("heatmap-chart").querySelector("b").textContent`), hostileName) // the tooltip
+	contains(t, evaluate[string](ctx, t, `byId("heatmap-tip").querySelector("b").textContent`), hostileName) // the tooltip
 	contains(t, evaluate[string](ctx, t, `byId("overview").textContent`), "<script>window.hacked=1</script>")
 	lacks(t, evaluate[string](ctx, t, `document.body.innerText`), "\u202e", "\x1b")
 	if evaluate[bool](ctx, t, `"hacked" in window || document.images.length > 0`) {
@@ -103,6 +103,8 @@ func TestReportInBrowser(t *testing.T) {
 	}
 
 	checkDevices(ctx, t, runs)
+	checkEstimates(ctx, t)
+	checkBitmap(ctx, t)
 
 	// The page's policy turns any request into a console error, so a silent console also means offline.
 	evaluate[bool](ctx, t, `console.log("end"); true`)

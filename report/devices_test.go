@@ -111,7 +111,8 @@ func hostileGPUs() *profile.Run {
 func htmlOf(t *testing.T, run *profile.Run) string {
 	t.Helper()
 	var out strings.Builder
-	must(t, writeHTML(&out, run, model.Build(run)))
+	m := model.Build(run)
+	must(t, writeHTML(&out, run, m, figuresOf(run, m)))
 	return out.String()
 }
 
@@ -121,11 +122,13 @@ func TestGPUsLeaveTheNetworkAlone(t *testing.T) {
 		links := figuresOf(run, m)
 		var series strings.Builder
 		for line := range strings.Lines(metricsOf(t, run, Options{})) {
-			if strings.HasPrefix(line, "ape_link_") || strings.HasPrefix(line, "ape_host_") && !strings.HasPrefix(line, "ape_host_problems") {
+			if strings.HasPrefix(line, "ape_link_") || strings.HasPrefix(line, "ape_host_") && !strings.HasPrefix(line, "ape_host_problems") && !strings.HasPrefix(line, "ape_host_findings") {
 				series.WriteString(line)
 			}
 		}
-		return networkOf(run, m, links), overviewOf(run, m, links).Scopes, series.String()
+		section := networkOf(run, m, links)
+		section.Hosts = nil // a failed GPU marks its host
+		return section, overviewOf(run, m, links).Scopes, series.String()
 	}
 	section, scopes, series := view(gpuRun())
 	wantSection, wantScopes, wantSeries := view(cluster{hosts: numbered(2)}.run())
@@ -135,17 +138,17 @@ func TestGPUsLeaveTheNetworkAlone(t *testing.T) {
 }
 
 func TestSummaryOfDevices(t *testing.T) {
-	contains(t, summaryOf(t, gpuRun()), "Found 1 problem at n02/gpu4.", "Not measured: n01/gpu4.", "2 of 2 measured", "8 of 10 measured · NVIDIA A100",
+	contains(t, summaryOf(t, gpuRun()), "n02/gpu4 failed", "Not measured: n01/gpu4.", "2 of 2 swept", "8 of 10 measured · NVIDIA A100",
 		"Host to GPU, pinned    8.00 µs   25.0 GB/s at 64 MiB", "GPU to GPU, staged     8.00 µs   9.00 GB/s", "at once: n01/gpu0, n01/gpu1, n02/gpu0 and 1 other",
 		"250 ms   at N = 5000", "(cuBLAS 12.4)", "; with its copies from N = ")
 	only := summaryOf(t, gpusOnly(numbered(2), 2))
 	contains(t, only, "Both hosts answered", "4 of 4 measured")
-	lacks(t, only, "Links", "Transport", "Between hosts", "Within a host", "matmul")
+	lacks(t, only, "Pairs", "Transport", "Between hosts", "Within a host", "matmul")
 	lacks(t, summaryOf(t, hostileGPUs()), "\x1b", "\u202e", "\nAll hosts answered")
 
 	cpus := gpusOnly(numbered(2), 0)
 	addMatmuls(cpus, "gonum", "")
-	contains(t, summaryOf(t, cpus), "Both hosts answered, and nothing failed.", "(gonum)")
+	contains(t, summaryOf(t, cpus), "Both hosts answered, and no problem was found.", "(gonum)")
 	lacks(t, metricsOf(t, cpus, Options{}), `ape_run_info{library="gonum"`)
 }
 
@@ -171,7 +174,7 @@ func TestDeviceSectionsSayWhyTheyAreEmpty(t *testing.T) {
 	_, sections, _ := strings.Cut(htmlOf(t, run), `<section id="network">`)
 	contains(t, sections, "did not include network", "did not include compute", "No GPU was measured.",
 		"n01, n02, n03 and 1 other</b>: libcuda.so.1 was not found", "the GPU driver failed: version mismatch")
-	contains(t, summaryOf(t, run), "Found 1 problem at n05's GPU driver.")
+	contains(t, summaryOf(t, run), "Found 1 problem: n05's GPU driver failed.")
 }
 
 func TestWinsFrom(t *testing.T) {

@@ -55,7 +55,7 @@ var measures = [viewCount]measureInfo{
 		absent: "This run has no large message.", format: units.Rate, isRate: true,
 	},
 	streamed: {
-		name: "Streamed bandwidth", tab: "Streamed", meaning: "The rate with many messages in flight, as osu_bw measures it.",
+		name: "Streamed bandwidth", tab: "Bandwidth alone", meaning: "The rate of a link by itself with many messages in flight, as osu_bw measures it.",
 		absent: "This run has no streamed messages.", format: units.Rate, isRate: true,
 	},
 	underLoad: {

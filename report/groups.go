@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -39,7 +40,7 @@ const unresolved = "No groups were resolved: the timings show no clear gap, as o
 func groupSectionOf(m *model.Model) groupSection {
 	if len(m.Groups) < 2 {
 		if !couldHaveGroups(m) {
-			return groupSection{Absent: "Finding groups takes timings between three hosts or more."}
+			return groupSection{Absent: "Finding groups takes timings between four hosts or more."}
 		}
 		return groupSection{Absent: unresolved}
 	}
@@ -66,7 +67,7 @@ func groupSectionOf(m *model.Model) groupSection {
 }
 
 func couldHaveGroups(m *model.Model) bool {
-	return len(hostsWith(m, model.StatusOK)) > 2 && slices.ContainsFunc(networkLinks(m), func(l *model.Link) bool { return l.From != l.To })
+	return len(hostsWith(m, model.StatusOK)) >= 4 && slices.ContainsFunc(networkLinks(m), func(l *model.Link) bool { return l.From != l.To })
 }
 
 // nodesOf draws the highest of the levels, for the hosts from first up to end.
@@ -123,9 +124,38 @@ func groupsLine(m *model.Model) string {
 		line = fmt.Sprintf("%d groups of %d to %d hosts", len(m.Groups), least, most)
 	}
 	for _, level := range m.Levels {
-		line += fmt.Sprintf(" within %d", len(level))
+		line += fmt.Sprintf(" within %d larger ones", len(level))
 	}
 	return line + ", from " + string(m.GroupedBy)
+}
+
+// groupFacts sums up the groups for the first screen.
+func groupFacts(m *model.Model) []fact {
+	if len(m.Groups) < 2 {
+		if couldHaveGroups(m) {
+			return []fact{{"Groups", "none resolved"}}
+		}
+		return nil
+	}
+	return []fact{{"Groups", groupsLine(m)}, {"Uplinks", cmp.Or(uplinksLine(m), "capacity unknown") + ratiosLine(m)}}
+}
+
+// ratiosLine gives the oversubscription of the lowest uplinks that were filled.
+func ratiosLine(m *model.Model) string {
+	var ratios []float64
+	for _, g := range m.Groups {
+		if g.Oversubscription != nil && !g.UplinkAtLeast {
+			ratios = append(ratios, *g.Oversubscription)
+		}
+	}
+	switch s := spreadOf(ratios); {
+	case s.count == 0:
+		return ", no oversubscription resolved"
+	case s.high <= noiseFactor:
+		return ", not oversubscribed"
+	default:
+		return ", oversubscribed " + span(fmt.Sprintf("%.1f:1", s.low), fmt.Sprintf("%.1f:1", s.high))
+	}
 }
 
 // uplinksLine gives the range of the lowest uplinks that were filled or, failing that, the least that all carried.
@@ -146,7 +176,7 @@ func uplinksLine(m *model.Model) string {
 		line = "at least " + units.Rate(s.low)
 	}
 	if line != "" && s.count < len(m.Groups) {
-		line += fmt.Sprintf(" (%d of %d)", s.count, len(m.Groups))
+		line += fmt.Sprintf(" (%d of %d groups)", s.count, len(m.Groups))
 	}
 	return line
 }

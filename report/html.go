@@ -45,7 +45,7 @@ func writeHTML(w io.Writer, run *profile.Run, m *model.Model, links []linkFigure
 	p := page{
 		Title:     counted(len(m.Hosts), "host"),
 		Version:   run.Header.Version,
-		Overview:  overviewOf(run, m, links),
+		Overview:  overviewOf(run, m, links).shortened(),
 		Hosts:     mapHostsOf(m),
 		Groups:    groupSectionOf(m),
 		Network:   networkOf(run, m, links),

@@ -12,7 +12,7 @@ import (
 	"ape/profile"
 )
 
-// defaultPairMetricsLimit keeps the per-pair series, which grow with the square of the hosts, near 20,000.
+// defaultPairMetricsLimit keeps the per-pair series, which grow with the square of the hosts, near 25,000.
 const defaultPairMetricsLimit = 64
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -30,18 +30,20 @@ var (
 	hostUp       = describe("host_up", "1 if the host answered, 0 if it failed or the run ended before reaching it.", "host")
 	hostFailed   = describe("host_failed", "1 if the host was tried and failed, else 0.", "host")
 	hostProblems = describe("host_problems", "Findings of severity problem that name the host.", "host")
-	hostMeasures = [measureCount]*prometheus.Desc{
+	hostMeasures = [viewCount]*prometheus.Desc{
 		latency:    describe("host_latency_seconds", "Transit time of a small message: the median over the host's links.", "host", "direction"),
 		oneMessage: describe("host_message_bandwidth_bytes_per_second", "Size of one large message over its transit time: the median over the host's links.", "host", "direction"),
 		streamed:   describe("host_stream_bandwidth_bytes_per_second", "Bandwidth with many messages in flight: the median over the host's links.", "host", "direction"),
+		underLoad:  describe("host_load_bandwidth_bytes_per_second", "Bandwidth while all hosts send at once: the median over the host's links.", "host", "direction"),
 	}
 
 	linkUp          = describe("link_up", "1 if the link was measured, 0 if it failed while both hosts lived.", "sender", "receiver")
 	linkMessageSize = describe("link_message_size_bytes", "Size of the message behind ape_link_message_bandwidth_bytes_per_second.", "sender", "receiver")
-	linkMeasures    = [measureCount]*prometheus.Desc{
+	linkMeasures    = [viewCount]*prometheus.Desc{
 		latency:    describe("link_latency_seconds", "Transit time of a small message.", "sender", "receiver"),
 		oneMessage: describe("link_message_bandwidth_bytes_per_second", "Size of one large message over its transit time.", "sender", "receiver"),
 		streamed:   describe("link_stream_bandwidth_bytes_per_second", "Bandwidth with many messages in flight.", "sender", "receiver"),
+		underLoad:  describe("link_load_bandwidth_bytes_per_second", "Bandwidth while all hosts send at once.", "sender", "receiver"),
 	}
 )
 
@@ -51,6 +53,9 @@ type collector struct{ series []prometheus.Metric }
 func newCollector(run *profile.Run, m *model.Model, links []linkFigures, o Options) *collector {
 	c := &collector{}
 	c.addRun(run, m)
+	c.addVerdict(run, m)
+	c.addCoverage(run, m)
+	c.addGroups(m)
 	c.addHosts(m)
 	c.addHostFigures(links)
 	withPairs := len(m.Hosts) <= cmp.Or(o.PairMetricsLimit, defaultPairMetricsLimit)
@@ -122,20 +127,27 @@ func (c *collector) addHosts(m *model.Model) {
 
 func (c *collector) addHostFigures(links []linkFigures) {
 	type side struct{ host, direction string }
-	sides := map[side][]linkFigures{}
-	for _, link := range links {
-		ends := []side{{link.From, "out"}, {link.To, "in"}}
-		if link.withinHost() {
-			ends = []side{{link.From, "within"}}
-		}
-		for _, end := range ends {
-			sides[end] = append(sides[end], link)
+	sides := map[side][]*linkFigures{}
+	add := func(end side, link *linkFigures) { sides[end] = append(sides[end], link) }
+	for i := range links {
+		if link := &links[i]; link.withinHost() {
+			add(side{link.From, "within"}, link)
+		} else {
+			add(side{link.From, "out"}, link)
+			add(side{link.To, "in"}, link)
 		}
 	}
+	var values []float64
 	for side, links := range sides {
 		for what, desc := range hostMeasures {
-			if t := tallyOf(links, measure(what)); t.count > 0 {
-				c.gauge(desc, t.median, side.host, side.direction)
+			values = values[:0]
+			for _, link := range links {
+				if f := link.figure(measure(what)); f.known() {
+					values = append(values, f.value)
+				}
+			}
+			if len(values) > 0 {
+				c.gauge(desc, spreadOf(values).median, side.host, side.direction)
 			}
 		}
 	}
@@ -145,9 +157,9 @@ func (c *collector) addLinks(run *profile.Run, links []linkFigures) {
 	up := map[pair]bool{}
 	for _, link := range links {
 		up[pair{link.From, link.To}] = true
-		for what, f := range link.figures {
-			if f.known() {
-				c.gauge(linkMeasures[what], f.value, link.From, link.To)
+		for what, desc := range linkMeasures {
+			if f := link.figure(measure(what)); f.known() {
+				c.gauge(desc, f.value, link.From, link.To)
 			}
 		}
 		if f := link.figures[oneMessage]; f.known() {

@@ -55,13 +55,31 @@ func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
 		n.HeatMaps = append(n.HeatMaps, heatMapOf(what, links, cells))
 	}
 	n.Estimates = estimatesOf(m, n.Hosts)
-	for _, f := range ranked(m.Findings) {
-		if f.Kind == model.SlowLink && f.Severity == model.Problem && len(f.Hosts) == 2 {
-			n.First = []int{index[f.Hosts[0]], index[f.Hosts[1]]}
-			break
+	n.First = firstLink(m, index, links)
+	return n
+}
+
+// firstLink is the slowest link of the gravest slow host or link, or nil if there is none.
+func firstLink(m *model.Model, index hostIndex, links []linkFigures) []int {
+	for _, f := range m.Findings {
+		if f.Severity != model.Problem || f.Kind != model.SlowLink && f.Kind != model.SlowHost {
+			continue
+		}
+		if isOfLink(f) {
+			return []int{index[f.Hosts[0]], index[f.Hosts[1]]}
+		}
+		var slowest linkFigures
+		for _, l := range links {
+			blamed := f.Direction != model.In && l.From == f.Hosts[0] || f.Direction != model.Out && l.To == f.Hosts[0]
+			if blamed && l.swept() && !l.withinHost() && (slowest.Link == nil || l.figures[oneMessage].value < slowest.figures[oneMessage].value) {
+				slowest = l
+			}
+		}
+		if slowest.Link != nil {
+			return []int{index[slowest.From], index[slowest.To]}
 		}
 	}
-	return n
+	return nil
 }
 
 func whyNoLinks(run *profile.Run, m *model.Model) string {

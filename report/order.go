@@ -28,7 +28,7 @@ func (h mapHost) Class() string {
 // Title is what hovering over the host shows.
 func (h mapHost) Title() string {
 	if h.Class() == "troubled" {
-		return h.Name + ": " + h.Trouble
+		return h.Trouble
 	}
 	return h.Name + ": " + string(h.Status)
 }
@@ -40,10 +40,7 @@ func mapHostsOf(m *model.Model) []mapHost {
 			continue
 		}
 		for _, host := range f.Hosts {
-			trouble[host] = string(f.Kind)
-			if f.Kind == model.SlowHost {
-				trouble[host] = slowness(f.Direction)
-			}
+			trouble[host] = gistOf(f)
 		}
 	}
 	var hosts []mapHost
@@ -51,17 +48,6 @@ func mapHostsOf(m *model.Model) []mapHost {
 		hosts = append(hosts, mapHost{h.Name, h.Status, plain.Lines(h.Error), trouble[h.Name]})
 	}
 	return hosts
-}
-
-func slowness(direction model.Direction) string {
-	switch direction {
-	case model.Out:
-		return "sends slowly"
-	case model.In:
-		return "receives slowly"
-	default:
-		return "is slow both ways"
-	}
 }
 
 // levelsOf lists every level of groups, lowest first. One group resolves nothing, so it gives none.

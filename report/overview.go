@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"ape/model"
 	"ape/profile"
 )
@@ -21,7 +19,21 @@ type overview struct {
 	Findings []model.Finding
 	Notices  []remark
 	Warnings []remark
+	// LeftOut counts the findings and remarks that shortened took away.
+	LeftOut int
 }
+
+// maxListed keeps the page quick when every link has something said of it.
+const maxListed = 200
+
+func (o overview) shortened() overview {
+	all := len(o.Findings) + len(o.Notices) + len(o.Warnings)
+	o.Findings, o.Notices, o.Warnings = listed(o.Findings), listed(o.Notices), listed(o.Warnings)
+	o.LeftOut = all - len(o.Findings) - len(o.Notices) - len(o.Warnings)
+	return o
+}
+
+func listed[T any](items []T) []T { return items[:min(len(items), maxListed)] }
 
 // fact is a labelled line of text.
 type fact struct{ Label, Value string }
@@ -34,8 +46,11 @@ type scope struct {
 
 // headline is one measure over a scope's links. Median is empty if it was not measured.
 type headline struct {
-	Name, Median, Sizes, Range, Slowest, Absent string
+	Name, Median, Sizes, Range, Count, Slowest, Absent string
 }
+
+// Label names the measure with its message sizes.
+func (h headline) Label() string { return strings.Join(present(h.Name, h.Sizes), " at ") }
 
 // remark is a message with the hosts or links that it was said of.
 type remark struct {
@@ -47,7 +62,7 @@ type remark struct {
 func (r remark) About() string { return someNames(r.Subjects, 3) }
 
 func overviewOf(run *profile.Run, m *model.Model, links []linkFigures) overview {
-	o := overview{Verdict: verdictOf(run, m), Facts: factsOf(run, m, links), Findings: ranked(m.Findings)}
+	o := overview{Verdict: verdictOf(run, m), Facts: factsOf(run, m, links), Findings: m.Findings}
 	between, within := splitByScope(links)
 	if len(between) > 0 {
 		o.Scopes = append(o.Scopes, scope{"Between hosts", headlinesOf(between, "link")})
@@ -99,26 +114,22 @@ func (r *remarks) add(message, subject string) {
 	}
 }
 
-// ranked puts problems before notes, and otherwise keeps the model's order.
-func ranked(findings []model.Finding) []model.Finding {
-	rank := map[model.Severity]int{model.Problem: -1}
-	return slices.SortedStableFunc(slices.Values(findings), func(a, b model.Finding) int {
-		return cmp.Compare(rank[a.Severity], rank[b.Severity])
-	})
-}
-
 func headlinesOf(links []linkFigures, noun string) []headline {
 	var headlines []headline
 	for what, info := range measures {
 		h := headline{Name: info.name, Absent: info.absent}
 		if t := tallyOf(links, measure(what)); t.count > 0 {
-			h.Median, h.Sizes, h.Range = info.format(t.median), t.sizes(), counted(t.count, noun)
+			h.Median, h.Sizes, h.Count = info.format(t.median), t.sizes(), counted(t.count, noun)
 			if t.count > 1 {
-				h.Range = span(info.format(t.low), info.format(t.high)) + " over " + h.Range
+				h.Range = span(info.format(t.low), info.format(t.high))
+			}
+			if t.count > 1 && t.what != underLoad { // under load, the slowest only met the most traffic
 				h.Slowest = slowestOf(links, measure(what), t)
 			}
 		}
-		headlines = append(headlines, h)
+		if h.Median != "" || measure(what) != underLoad {
+			headlines = append(headlines, h)
+		}
 	}
 	return headlines
 }
@@ -132,22 +143,22 @@ func slowestOf(links []linkFigures, what measure, t tally) string {
 	if max(worst/t.median, t.median/worst) < noiseFactor {
 		return ""
 	}
-	return links[slices.IndexFunc(links, func(l linkFigures) bool { return l.figures[what].value == worst })].name()
+	return links[slices.IndexFunc(links, func(l linkFigures) bool { return l.figure(what).value == worst })].name()
 }
 
 func factsOf(run *profile.Run, m *model.Model, links []linkFigures) []fact {
-	hosts := fmt.Sprintf("%d of %d answered", len(hostsWith(m, model.StatusOK)), len(m.Hosts))
+	hosts := fmt.Sprintf("%s of %s answered", number(len(hostsWith(m, model.StatusOK))), number(len(m.Hosts)))
 	if isImported(run) {
-		hosts = fmt.Sprintf("%d in the data", len(m.Hosts))
+		hosts = number(len(m.Hosts)) + " in the data"
 	}
 	facts := []fact{{"Hosts", hosts}}
-	if n := len(m.Hosts); n > 1 && wasAskedFor(run, profile.SectionNetwork) {
-		between, _ := splitByScope(links)
-		facts = append(facts, fact{"Links", fmt.Sprintf("%s of %s measured", humanize.Comma(int64(len(between))), humanize.Comma(int64(n*(n-1))))})
+	if m.Coverage.Pairs > 0 && wasAskedFor(run, profile.SectionNetwork) {
+		facts = append(facts, fact{"Pairs", coverageLine(m.Coverage)})
 	}
 	if len(links) > 0 {
 		facts = append(facts, fact{"Transport", transportOf(m)})
 	}
+	facts = append(facts, groupFacts(m)...)
 	if len(m.GPUs) > 0 {
 		facts = append(facts, fact{"GPUs", gpuCount(m)})
 	}
@@ -158,6 +169,17 @@ func factsOf(run *profile.Run, m *model.Model, links []linkFigures) []fact {
 		facts = append(facts, fact{"Took", roundDuration(took).String()})
 	}
 	return facts
+}
+
+func coverageLine(c model.Coverage) string {
+	line := fmt.Sprintf("%s of %s swept (%s)", number(c.Swept), number(c.Pairs), share(c.Swept, c.Pairs))
+	if c.WithLatency > c.Swept {
+		line += ", latency on " + share(c.WithLatency, c.Pairs)
+	}
+	if c.UnderLoad > 0 {
+		line += ", " + share(c.UnderLoad, c.Pairs) + " under load"
+	}
+	return line
 }
 
 func transportOf(m *model.Model) string {

@@ -16,7 +16,7 @@ import (
 	"ape/profile"
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -51,7 +51,8 @@ func summaryOf(t *testing.T, run *profile.Run) string {
 func metricsOf(t *testing.T, run *profile.Run, o Options) string {
 	t.Helper()
 	var out strings.Builder
-	must(t, writeMetrics(&out, run, model.Build(run), o))
+	m := model.Build(run)
+	must(t, writeMetrics(&out, run, m, figuresOf(run, m), o))
 	return out.String()
 }
 
@@ -89,11 +90,11 @@ func TestSummary(t *testing.T) {
 	for name, wanted := range map[string][]string{
 		"one":         {"n01 answered", "Within a host"},
 		"two":         {"Both hosts answered", "MPI (Open MPI 4.1.4)", "Latency at 8 B", "1.20 µs", "300 ns", "12.0 GB/s", "80.0 GB/s", "1m23s"},
-		"eight":       {"All 8 hosts answered", "56 of 56 measured", speedsNotJudged},
+		"eight":       {"All 8 hosts are healthy", "56 of 56 swept (100%)", "none resolved", "Not exercised: NCCL and GPUDirect RDMA."},
 		"down":        {"2 of 2 hosts failed: n01 and n02."},
 		"empty":       {"stopped before it measured anything"},
-		"broken":      {"1 of 8 hosts failed: n06; also 1 problem at n01 and n08.", "7 of 8 answered", "no route to host", "n02: ranks were left unbound"},
-		"interrupted": {"stopped early", "2 of 6 measured"},
+		"broken":      {"1 of 8 hosts failed: n06; also ", "the link n01 → n08 failed", "7 of 8 answered", "no route to host", "n02: ranks were left unbound"},
+		"interrupted": {"stopped early", "2 of 6 swept (33%)"},
 		"imported":    {"Imported timings of 1 link", "50.0 MB/s", "not measured", "times.csv"},
 	} {
 		t.Run(name, func(t *testing.T) { contains(t, summaryOf(t, runs[name]), wanted...) })
@@ -177,13 +178,13 @@ func TestMetricValues(t *testing.T) {
 	contains(t, limited, perHost...)
 	lacks(t, limited, "ape_link_")
 
-	lacks(t, metricsOf(t, sampleRuns()["imported"], Options{}), "latency", "stream", "duration", "timestamp")
+	lacks(t, metricsOf(t, sampleRuns()["imported"], Options{}), "latency_seconds", "stream", "duration", "timestamp")
 }
 
 func TestEveryMetricIsDocumented(t *testing.T) {
 	doc, err := os.ReadFile("../docs/metrics.md")
 	must(t, err)
-	for line := range strings.Lines(metricsOf(t, sampleRuns()["broken"], Options{}) + metricsOf(t, gpuRun(), Options{})) {
+	for line := range strings.Lines(metricsOf(t, sampleRuns()["broken"], Options{}) + metricsOf(t, gpuRun(), Options{}) + metricsOf(t, racks(4, 8, true), Options{})) {
 		if strings.HasPrefix(line, "# TYPE ") {
 			contains(t, string(doc), "`"+strings.Fields(line)[2]+"`")
 		}
@@ -192,11 +193,11 @@ func TestEveryMetricIsDocumented(t *testing.T) {
 
 func TestShortSweepHasBandwidthUnlessItWasCutShort(t *testing.T) {
 	run := sampleRuns()["interrupted"]
-	if f := figuresOf(run, model.Build(run))[2].figures; f[oneMessage].known() || !f[latency].known() {
+	if f := figuresOf(run, model.Build(run))[1].figures; f[oneMessage].known() || !f[latency].known() {
 		t.Errorf("a sweep that was cut short has the figures %v", f)
 	}
 	run.End.Interrupted = false
-	if f := figuresOf(run, model.Build(run))[2].figures; f[oneMessage].bytes != 128<<10 {
+	if f := figuresOf(run, model.Build(run))[1].figures; f[oneMessage].bytes != 128<<10 {
 		t.Errorf("a sweep that ended by itself has the figures %v", f)
 	}
 }
@@ -205,8 +206,8 @@ func TestHeatMapShowsSlowLinksAndNotNoise(t *testing.T) {
 	run := sampleRuns()["broken"]
 	m := model.Build(run)
 	h := networkOf(run, m, figuresOf(run, m)).HeatMaps[streamed]
-	if noise, slow := h.shade(12e9*0.99), h.shade(3e9); math.Abs(noise) > 0.05 || slow < 0.95 {
-		t.Errorf("1%% of noise has the shade %v, and a quarter of the rate %v", noise, slow)
+	if math.Abs(h.Median/12e9-1) > 0.01 || h.Factor < 3.9 {
+		t.Errorf("the scale is a factor of %v around %v", h.Factor, h.Median)
 	}
 	run = sampleRuns()["eight"]
 	m = model.Build(run)
@@ -243,8 +244,6 @@ func TestEmptySectionsSayWhy(t *testing.T) {
 	for name, want := range map[string]string{
 		"down": "because no host answered", "empty": "before the run stopped", "imported": "do not describe their hosts",
 	} {
-		var out strings.Builder
-		must(t, writeHTML(&out, runs[name], model.Build(runs[name])))
-		contains(t, out.String(), want)
+		contains(t, htmlOf(t, runs[name]), want)
 	}
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"ape/internal/plain"
@@ -13,7 +14,9 @@ import (
 // How many items of each list the summary prints, so that it fits a terminal. The report has them all.
 const (
 	findingsShown = 8
+	groupsShown   = 8
 	noticesShown  = 5
+	membersShown  = 6
 	warningsShown = 3
 )
 
@@ -22,23 +25,24 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	o := overviewOf(run, m, figuresOf(run, m))
 	var s summary
 	s.line("%s", o.Verdict.Sentence)
-	if o.Verdict.Caveat != "" {
-		s.line("%s", o.Verdict.Caveat)
+	for _, caveat := range o.Verdict.Caveats {
+		s.line("%s", caveat)
 	}
-	s.line("")
-	for _, f := range o.Facts {
-		s.line("%-14s %s", f.Label, f.Value)
-	}
-	for _, scope := range o.Scopes {
-		s.scope(scope)
-	}
-	s.copies(devicesOf(run, m))
-	s.compute(run, m)
 	var findings []string
 	for _, f := range o.Findings {
 		findings = append(findings, string(f.Severity)+": "+f.Message)
 	}
 	s.list("Findings", findings, findingsShown)
+	s.line("")
+	for _, f := range o.Facts {
+		s.line("%-14s %s", f.Label, f.Value)
+	}
+	s.list("Groups", groupLines(m), groupsShown)
+	for _, scope := range o.Scopes {
+		s.scope(scope)
+	}
+	s.copies(devicesOf(run, m))
+	s.compute(run, m)
 	s.list("Notices", remarkLines(o.Notices), noticesShown)
 	s.list("Curves to trust less", remarkLines(o.Warnings), warningsShown)
 	_, err := io.WriteString(w, s.text.String())
@@ -58,13 +62,13 @@ func (s *summary) scope(scope scope) {
 	s.line("%s (median, range)", scope.Name)
 	width := 0
 	for _, h := range scope.Headlines {
-		width = max(width, len(h.Name+" at "+h.Sizes))
+		width = max(width, len(h.Label()))
 	}
 	for _, h := range scope.Headlines {
 		if h.Median == "" {
 			s.line("  %-*s  not measured", width, h.Name)
 		} else {
-			s.line("  %-*s  %-10s  %s", width, h.Name+" at "+h.Sizes, h.Median, h.Range)
+			s.line("  %-*s  %-10s  %s", width, h.Label(), h.Median, strings.Join(present(h.Range, h.Count), " over "))
 		}
 	}
 }
@@ -81,6 +85,21 @@ func (s *summary) list(title string, items []string, limit int) {
 	if len(items) > limit {
 		s.line("  and %d more in the report", len(items)-limit)
 	}
+}
+
+// groupLines describes each group, from the highest level down.
+func groupLines(m *model.Model) []string {
+	var lines []string
+	for level, groups := range slices.Backward(levelsOf(m)) {
+		for i, g := range groups {
+			node := nodeOf(groupName(level, i), g)
+			if g.UplinkBytesPerSecond != nil {
+				node.Uplink = "uplink " + node.Uplink
+			}
+			lines = append(lines, fmt.Sprintf("%-4s %s: %s", node.Name, strings.Join(present(node.Uplink, node.Ratio), ", "), someNames(g.Hosts, membersShown)))
+		}
+	}
+	return lines
 }
 
 func remarkLines(remarks []remark) []string {

@@ -1,10 +1,25 @@
 package report
 
 import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 )
 
-func counted(n int, noun string) string { return english.Plural(n, noun, "") }
+func number(n int) string { return humanize.Comma(int64(n)) }
+
+func counted(n int, noun string) string {
+	return number(n) + " " + english.PluralWord(n, noun, "")
+}
+
+// share rounds down, so that 100% means all, and keeps two digits of a small share.
+func share(part, whole int) string {
+	if percent := 100 * float64(part) / float64(whole); percent < 10 {
+		return fmt.Sprintf("%.2g%%", percent)
+	}
+	return fmt.Sprintf("%d%%", 100*part/whole)
+}
 
 func span(low, high string) string {
 	if low == high {

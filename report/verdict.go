@@ -13,8 +13,8 @@ import (
 type verdict struct {
 	Tone     tone
 	Sentence string
-	// Caveat says what the sentence does not cover.
-	Caveat string
+	// Caveats say what the sentence does not cover.
+	Caveats []string
 }
 
 // tone is a verdict's class in the style sheet.
@@ -27,14 +27,18 @@ const (
 	toneBad     tone = "bad"
 )
 
-const namesShown = 3
-
-const speedsNotJudged = "Speeds are reported, not judged: a slow link is not flagged."
+const (
+	namesShown    = 3
+	problemsShown = 2
+	// fewestToCompare is the least number of hosts among which a slow one stands out.
+	fewestToCompare = 3
+)
 
 func verdictOf(run *profile.Run, m *model.Model) verdict {
-	v := verdict{Caveat: caveatOf(m)}
+	v := verdict{Caveats: caveatsOf(run, m)}
 	links := len(m.Links) + len(m.PageableLinks)
 	empty := links == 0 && len(m.Compute) == 0
+	answered := len(hostsWith(m, model.StatusOK))
 	switch trouble := troubleOf(m); {
 	case trouble != "" && !m.Complete:
 		v.Tone, v.Sentence = toneBad, trouble+"; the run stopped early."
@@ -45,61 +49,52 @@ func verdictOf(run *profile.Run, m *model.Model) verdict {
 	case empty:
 		v.Tone, v.Sentence = tonePartial, "Nothing was measured."
 	case !m.Complete:
-		v.Tone, v.Sentence = tonePartial, "The run stopped early; nothing had failed by then."
+		v.Tone, v.Sentence = tonePartial, "The run stopped early; no problem was found by then."
 	case isImported(run):
-		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s.", counted(links, "link"), counted(len(m.Hosts), "host"))
+		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s show no problem.", counted(links, "link"), counted(len(m.Hosts), "host"))
+		if len(unswept(run, m)) > 0 {
+			v.Tone = tonePartial
+		}
+	case answered < len(m.Hosts):
+		v.Tone, v.Sentence = tonePartial, fmt.Sprintf("Only %d of %s answered.", answered, counted(len(m.Hosts), "host"))
+	case len(unswept(run, m)) > 0:
+		v.Tone, v.Sentence = tonePartial, fmt.Sprintf("No problem was found, but %d of %d hosts were not fully measured.", len(unswept(run, m)), len(m.Hosts))
 	default:
-		v.Tone, v.Sentence = answered(m)
+		v.Tone, v.Sentence = allWell(m)
 	}
 	return v
 }
 
-func caveatOf(m *model.Model) string {
-	var sentences []string
-	if len(m.Links) > 0 {
-		sentences = append(sentences, speedsNotJudged)
+// allWell is the verdict on a whole run without a problem.
+func allWell(m *model.Model) (tone, string) {
+	who := "All " + counted(len(m.Hosts), "host")
+	switch len(m.Hosts) {
+	case 1:
+		who = m.Hosts[0].Name
+	case 2:
+		who = "Both hosts"
 	}
-	var skipped []string
-	for _, gpu := range m.GPUs {
-		if gpu.Status == model.StatusUnmeasured {
-			skipped = append(skipped, gpu.Endpoint())
-		}
+	switch {
+	case slices.ContainsFunc(m.Findings, castsDoubt):
+		return toneNeutral, who + " answered, and no problem was confirmed."
+	case len(m.Hosts) < fewestToCompare || m.Coverage.Swept == 0:
+		return toneGood, who + " answered, and no problem was found."
+	default:
+		return toneGood, who + " are healthy: no problem was found."
 	}
-	if len(skipped) > 0 {
-		sentences = append(sentences, "Not measured: "+someNames(skipped, namesShown)+".")
-	}
-	if len(skipped) < len(m.GPUs) {
-		sentences = append(sentences, "NCCL and GPUDirect RDMA were not exercised.")
-	}
-	return strings.Join(sentences, " ")
 }
 
-// answered is the verdict on a whole run without a problem.
-func answered(m *model.Model) (tone, string) {
-	clean := " answered, and no transfer failed."
-	if len(m.Links) == 0 {
-		clean = " answered, and nothing failed."
-	}
-	switch ok, all := len(hostsWith(m, model.StatusOK)), len(m.Hosts); {
-	case ok < all:
-		return tonePartial, fmt.Sprintf("Only %d of %s answered.", ok, counted(all, "host"))
-	case all == 1:
-		return toneGood, m.Hosts[0].Name + clean
-	case all == 2:
-		return toneGood, "Both hosts" + clean
-	default:
-		return toneGood, fmt.Sprintf("All %d hosts", all) + clean
-	}
+// castsDoubt reports whether a note forbids calling every host healthy.
+func castsDoubt(f model.Finding) bool {
+	return f.Unconfirmed || f.Kind == model.SlowHost || f.Kind == model.SlowKind || f.Kind == model.SlowDevice
 }
 
 // troubleOf names the hosts to look at, or is empty.
 func troubleOf(m *model.Model) string {
-	failed := hostsWith(m, model.StatusFailed)
-	problems, suspects := otherProblems(m)
-	others := fmt.Sprintf("%s at %s", counted(problems, "problem"), someNames(suspects, namesShown))
+	failed, others := hostsWith(m, model.StatusFailed), otherProblems(m)
 	var sentence string
 	switch {
-	case len(failed) == 0 && problems == 0:
+	case len(failed) == 0 && others == "":
 		return ""
 	case len(failed) == 0:
 		return "Found " + others
@@ -108,32 +103,90 @@ func troubleOf(m *model.Model) string {
 	default:
 		sentence = fmt.Sprintf("%d of %d hosts failed: %s", len(failed), len(m.Hosts), someNames(failed, namesShown))
 	}
-	if problems > 0 {
+	if others != "" {
 		sentence += "; also " + others
 	}
 	return sentence
 }
 
-// otherProblems counts the problems that are not failed hosts, and lists their hosts or devices, the most often named first.
-func otherProblems(m *model.Model) (problems int, hosts []string) {
-	mentions := map[string]int{}
-	for _, f := range m.Findings {
-		if f.Severity != model.Problem || f.Kind == model.FailedHost {
-			continue
-		}
-		problems++
-		for _, host := range f.Hosts {
-			host = suspect(host, f.Device)
-			if mentions[host]++; mentions[host] == 1 {
-				hosts = append(hosts, host)
-			}
-		}
+// otherProblems counts the problems that are not failed hosts, and tells the gravest. It is empty if there are none.
+func otherProblems(m *model.Model) string {
+	problems := slices.DeleteFunc(slices.Clone(m.Findings), func(f model.Finding) bool {
+		return f.Severity != model.Problem || f.Kind == model.FailedHost
+	})
+	if len(problems) == 0 {
+		return ""
 	}
-	slices.SortStableFunc(hosts, func(a, b string) int { return mentions[b] - mentions[a] })
-	return problems, hosts
+	var told []string
+	for _, f := range problems[:min(len(problems), problemsShown)] {
+		told = append(told, gistOf(f))
+	}
+	if len(told) < len(problems) {
+		told = append(told, fmt.Sprintf("and %d more", len(problems)-len(told)))
+	}
+	return counted(len(problems), "problem") + ": " + strings.Join(told, ", ")
 }
 
-func suspect(host, device string) string {
+// gistOf is a finding in a few words.
+func gistOf(f model.Finding) string {
+	var parts []string
+	for _, host := range f.Hosts {
+		parts = append(parts, partName(host, f.Device))
+	}
+	who := someNames(parts, namesShown)
+	if isOfLink(f) {
+		who = "the link " + f.Hosts[0] + " → " + f.Hosts[1]
+		if f.Direction == model.Both {
+			who = "the link between " + someNames(f.Hosts, 2)
+		}
+	}
+	switch f.Kind {
+	case model.SlowHost:
+		return who + " " + slowness(f.Direction)
+	case model.SlowLink, model.SlowDevice:
+		return who + " is slow"
+	case model.FailedHost, model.FailedLink, model.FailedDevice:
+		return who + " failed"
+	case model.WrongBytes:
+		return who + " delivered wrong bytes"
+	}
+	if fault, ok := faults[f.Kind]; ok {
+		return fault + " " + who
+	}
+	return string(f.Kind) + " at " + who
+}
+
+// faults are followed by the names of hosts.
+var faults = map[model.Kind]string{
+	model.SlowKind:       "low bandwidth on",
+	model.SlowPort:       "a slow port on",
+	model.SlowUplink:     "a slow uplink above",
+	model.Oversubscribed: "an oversubscribed uplink above",
+	model.UnusedRDMA:     "MPI does not use RDMA on",
+	model.NarrowPCIe:     "a narrow PCIe link at",
+	model.MissingDevice:  "a missing device at",
+	model.MixedMTU:       "a different MTU on",
+	model.MixedMPI:       "a different MPI on",
+	model.MixedDriver:    "a different driver on",
+}
+
+// isOfLink reports whether a finding's hosts are the sender and the receiver of one link.
+func isOfLink(f model.Finding) bool {
+	return len(f.Hosts) == 2 && (f.Kind == model.SlowLink || f.Kind == model.FailedLink || f.Kind == model.WrongBytes)
+}
+
+func slowness(direction model.Direction) string {
+	switch direction {
+	case model.Out:
+		return "sends slowly"
+	case model.In:
+		return "receives slowly"
+	default:
+		return "is slow both ways"
+	}
+}
+
+func partName(host, device string) string {
 	switch device {
 	case "":
 		return host

@@ -1,6 +1,7 @@
-// The packed values of the heat map and of the estimates. cells.go and estimates.go write them.
+// The packed values of the heat map, as cells.go writes them.
 "use strict";
 
+const [LATENCY, ONE_MESSAGE, STREAMED, UNDER_LOAD] = [0, 1, 2, 3];
 const FAILED = 1;
 const valueOf = (code) => (code > FAILED ? 2 ** (code / 800 - 34) : 0);
 
@@ -32,31 +33,5 @@ class Cells {
       if (this.places[middle] < place) low = middle + 1; else high = middle;
     }
     return low < this.count && this.places[low] === place ? this.codes[low] : 0;
-  }
-}
-
-// Estimates holds a row for each pair of classes of like hosts: the three figures, then the time at each size.
-class Estimates {
-  static FIGURES = 3;
-
-  constructor(data) {
-    Object.assign(this, data);
-    this.codes = unpack(data?.rows);
-  }
-
-  start(from, to) {
-    if (!this.classOf || from === to || this.classOf[from] < 0 || this.classOf[to] < 0) return -1;
-    return (this.classOf[from] * this.classes + this.classOf[to]) * (Estimates.FIGURES + this.sizes.length);
-  }
-
-  code(measure, from, to) {
-    const start = this.start(from, to);
-    return start < 0 || measure >= Estimates.FIGURES ? 0 : this.codes[start + measure];
-  }
-
-  curve(from, to) {
-    const start = this.start(from, to);
-    if (start < 0) return [];
-    return this.sizes.map((bytes, i) => [bytes, valueOf(this.codes[start + Estimates.FIGURES + i])]).filter(([, seconds]) => seconds);
   }
 }

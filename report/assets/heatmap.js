@@ -55,7 +55,7 @@ class HeatMap {
     const margin = label + 10;
     const cell = Math.min((width - margin - 12) / this.count, HeatMap.MAX_CELL);
     const side = cell * this.count;
-    const upright = label + 6 < cell;
+    const upright = label + 6 < (byGroup ? side / levels[0].length : cell);
     const block = bitmap ? Math.ceil(HeatMap.MIN_DOT / cell) : 1;
     return { width, label, cell, side, upright, byGroup, block, dots: Math.ceil(this.count / block), left: margin + (width - margin - 12 - side) / 2, top: upright ? 24 : margin };
   }
@@ -97,15 +97,15 @@ class HeatMap {
     }
   }
 
-  // worstEstimate gives the code and the pair of the slowest estimate under a dot. Like hosts are neighbours, so few need a look.
+  // worstEstimate gives the value and the pair of the slowest estimate under a dot. Like hosts are neighbours, so few need a look.
   worstEstimate(row, column) {
     const { estimates } = this.network;
     const sign = this.map.isRate ? -1 : 1;
     let worst = [0, row * this.box.block, column * this.box.block];
     for (const from of this.unlike[row]) {
       for (const to of this.unlike[column]) {
-        const code = estimates.code(this.measure, from, to);
-        if (code && (!worst[0] || sign * code > sign * worst[0])) worst = [code, from, to];
+        const value = estimates.value(this.measure, from, to);
+        if (value && (!worst[0] || sign * value > sign * worst[0])) worst = [value, from, to];
       }
     }
     return worst;
@@ -113,14 +113,15 @@ class HeatMap {
 
   paintDots() {
     const { dots, block, cell } = this.box;
-    const { bitmap, cells, estimates: { classOf = [] } } = this.network;
+    const { bitmap, cells, estimates: { kinds } } = this.network;
     this.unlike = Array.from({ length: dots }, () => []);
-    for (let i = 0; i < this.count; i++) if (i % block < 2 || classOf[i] !== classOf[i - 1]) this.unlike[Math.floor(i / block)].push(i);
+    for (let i = 0; i < this.count; i++) if (i % block === 0 || kinds[i] !== kinds[i - 1]) this.unlike[Math.floor(i / block)].push(i);
     const ramp = RAMP.map(colour);
     const rgba = (text) => [...echarts.color.parse(text).slice(0, 3), 255];
     const palette = Array.from({ length: 129 }, (_, i) => rgba(echarts.color.lerp(i / 128, ramp)));
     const ink = rgba(colour("ink"));
-    const paint = (code) => (code === FAILED ? ink : palette[Math.round((this.shade(valueOf(code)) + 1) * 64)]);
+    const tint = (value) => palette[Math.round((this.shade(value) + 1) * 64)];
+    const paint = (code) => (code === FAILED ? ink : tint(valueOf(code)));
     const [estimated, measured] = [new ImageData(dots, dots), new ImageData(dots, dots)];
     this.hasEstimates = false;
     this.worst.forEach((i, dot) => {
@@ -128,9 +129,9 @@ class HeatMap {
         if (bitmap) measured.data.set(paint(cells[this.measure].codes[i]), 4 * dot);
         return;
       }
-      const [code] = this.worstEstimate(Math.floor(dot / dots), dot % dots);
-      if (!code || !this.map.median) return;
-      estimated.data.set(paint(code), 4 * dot);
+      const [value] = this.worstEstimate(Math.floor(dot / dots), dot % dots);
+      if (!value || !this.map.median) return;
+      estimated.data.set(tint(value), 4 * dot);
       this.hasEstimates = true;
     });
     for (const [id, image] of [["heatmap-estimated", estimated], ["heatmap-measured", measured]]) {
@@ -144,7 +145,7 @@ class HeatMap {
   vectorCells() {
     const [shaded, offScale, estimated] = [[], [], []];
     const failed = { show: this.box.cell >= 8, color: colour("card"), fontSize: Math.min(this.box.cell, 20) };
-    const [muted, halo] = [{ color: colour("muted") }, { color: colour("ink"), fontStyle: "italic", textBorderColor: colour("card"), textBorderWidth: 2 }];
+    const [muted, plate] = [{ color: colour("muted") }, { color: colour("ink"), fontStyle: "italic", backgroundColor: colour("card"), padding: [1, 3], borderRadius: 3 }];
     for (let from = 0; from < this.count; from++) {
       for (let to = 0; to < this.count; to++) {
         const figure = this.network.figure(this.measure, from, to);
@@ -152,7 +153,7 @@ class HeatMap {
         else if (!figure.value) continue;
         else if (from === to) offScale.push({ value: [to, from, 0], label: muted });
         else if (!figure.estimated) shaded.push([to, from, this.shade(figure.value)]);
-        else if (this.box.cell >= HeatMap.MIN_CELL_WITH_VALUE) estimated.push({ value: [to, from, 0], label: halo });
+        else if (this.box.cell >= HeatMap.MIN_CELL_WITH_VALUE) estimated.push({ value: [to, from, 0], label: plate });
       }
     }
     return [shaded, offScale, estimated];
@@ -164,7 +165,7 @@ class HeatMap {
     const names = this.box.byGroup
       ? levels[0].map(({ name, first, end }) => [(first + end - 1) >> 1, name])
       : hosts.map(({ name }, i) => [i, name]).sort(([a], [b]) => !hosts[a].trouble - !hosts[b].trouble);
-    const gap = (HeatMap.LABEL_FONT + 1) / this.box.cell;
+    const gap = (this.box.upright && this.box.byGroup ? this.box.label : HeatMap.LABEL_FONT + 1) / this.box.cell;
     const kept = [];
     for (const label of names) if (kept.every(([row]) => Math.abs(row - label[0]) >= gap)) kept.push(label);
     return new Map(kept);

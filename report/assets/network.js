@@ -6,9 +6,9 @@ class Network {
     Object.assign(this, data);
     this.byCell = new Map(this.links.map((link) => [link.from * this.hosts.length + link.to, link]));
     this.cells = this.heatMaps.map((map) => new Cells(map.cells));
-    this.estimates = new Estimates(data.estimates);
+    this.estimates = new Estimates(data.estimates, this.hosts.map(({ name }) => name), (from, to) => this.latency(from, to));
     // The streamed bandwidth comes first where there is one, and the load only where there is nothing else.
-    const order = [2, 1, 0, 3];
+    const order = [STREAMED, ONE_MESSAGE, LATENCY, UNDER_LOAD];
     this.firstMeasure = order.find((i) => this.heatMaps[i].median) ?? order.find((i) => this.heatMaps[i].measured) ?? 0;
   }
 
@@ -17,7 +17,14 @@ class Network {
     const code = this.cells[measure].code(from * this.hosts.length + to);
     const [value, bytes] = this.link(from, to)?.figures[measure] ?? [valueOf(code), 0];
     if (code) return { value, bytes, failed: code === FAILED };
-    return { value: valueOf(this.estimates.code(measure, from, to)), estimated: true };
+    return { value: this.estimates.value(measure, from, to), estimated: true };
+  }
+
+  // latency is the fitted one where the page has the link's curve, as in the model's estimates.
+  latency(from, to) {
+    const measured = valueOf(this.cells[LATENCY].code(from * this.hosts.length + to));
+    const segments = measured && this.link(from, to)?.segments;
+    return segments ? fitted(segments, segments[0][0]) : measured;
   }
 
   route(from, to) {
@@ -31,15 +38,11 @@ class Network {
     return from === to ? `Within ${this.hosts[from].name}` : `${this.hosts[from].name} → ${this.hosts[to].name}`;
   }
 
-  // slowest is the link to show first.
+  // slowest is the link to show first, among those whose samples the page holds.
   slowest() {
     const sign = this.heatMaps[this.firstMeasure].isRate ? -1 : 1;
-    const { places, codes, count } = this.cells[this.firstMeasure];
-    const n = this.hosts.length;
-    const cost = (i) => (codes[i] === FAILED || places[i] % (n + 1) === 0 ? -Infinity : sign * codes[i]);
-    let worst = 0;
-    for (let i = 1; i < count; i++) if (cost(i) > cost(worst)) worst = i;
-    const { from, to } = count ? { from: Math.floor(places[worst] / n), to: places[worst] % n } : this.links[0] ?? { from: 0, to: 0 };
+    const cost = ({ from, to, failed, figures }) => (failed || from === to ? 0 : sign * figures[this.firstMeasure][0]) || -Infinity;
+    const { from, to } = this.links.reduce((worst, link) => (cost(link) > cost(worst) ? link : worst), this.links[0] ?? { from: 0, to: 1 });
     return [from, to];
   }
 

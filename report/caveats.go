@@ -1,0 +1,121 @@
+package report
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"ape/model"
+	"ape/profile"
+)
+
+// caveatsOf says, a sentence each, what a verdict leaves open.
+func caveatsOf(run *profile.Run, m *model.Model) []string {
+	var sentences []string
+	list := func(label string, items []string) {
+		if len(items) > 0 {
+			sentences = append(sentences, label+": "+someNames(items, namesShown)+".")
+		}
+	}
+	list("Suspected, but not confirmed", unconfirmed(m))
+	list("Not swept in both directions", unswept(run, m))
+	var skipped []string
+	for _, gpu := range m.GPUs {
+		if gpu.Status == model.StatusUnmeasured {
+			skipped = append(skipped, gpu.Endpoint())
+		}
+	}
+	list("Not measured", skipped)
+	if m.Coverage.Swept > 0 && len(m.Hosts) < fewestToCompare {
+		sentences = append(sentences, "Two hosts are too few to tell a slow one from its like.")
+	}
+	if len(m.Links) > 0 && !isImported(run) {
+		sentences = append(sentences, notExercised(run))
+	}
+	return sentences
+}
+
+func unconfirmed(m *model.Model) []string {
+	var gists []string
+	for _, f := range m.Findings {
+		if f.Unconfirmed {
+			gists = append(gists, gistOf(f))
+		}
+	}
+	return gists
+}
+
+// unswept lists the hosts that answered and lack a sweep, in a run that was about the network.
+func unswept(run *profile.Run, m *model.Model) []string {
+	if !wasAskedFor(run, profile.SectionNetwork) || isImported(run) && m.Coverage.Swept == 0 {
+		return nil
+	}
+	answered := hostsWith(m, model.StatusOK)
+	slices.Sort(answered)
+	return slices.DeleteFunc(slices.Clone(m.Coverage.UnsweptHosts), func(host string) bool {
+		_, found := slices.BinarySearch(answered, host)
+		return !found
+	})
+}
+
+func notExercised(run *profile.Run) string {
+	hostsOf := idlePorts(run)
+	if len(hostsOf) == 0 {
+		return "Not exercised: NCCL and GPUDirect RDMA."
+	}
+	var ports []string
+	for _, port := range slices.Sorted(maps.Keys(hostsOf)) {
+		where := counted(len(hostsOf[port]), "host")
+		if len(hostsOf[port]) == 1 {
+			where = hostsOf[port][0]
+		}
+		ports = append(ports, port+" on "+where)
+	}
+	return "Not exercised: NCCL, GPUDirect RDMA, and active ports that carried none of the traffic (" + someNames(ports, 2*namesShown) + ")."
+}
+
+// idlePorts gives the hosts on which each active port carried nothing. It skips a host whose timings name no port.
+func idlePorts(run *profile.Run) map[string][]string {
+	type use struct{ host, port string }
+	known, used := map[string]bool{}, map[use]bool{}
+	note := func(host, ports string) {
+		for port := range strings.FieldsFuncSeq(ports, func(r rune) bool { return r == ',' }) {
+			known[host], used[use{host, port}] = true, true
+		}
+	}
+	for i := range run.Timings {
+		if t := &run.Timings[i]; t.Conditions != nil {
+			note(t.From, t.Conditions.FromPort)
+			note(t.To, t.Conditions.ToPort)
+		}
+	}
+	hostsOf := map[string][]string{}
+	for _, inventory := range slices.Backward(run.Inventories) {
+		if !known[inventory.Host] {
+			continue
+		}
+		delete(known, inventory.Host) // a resumed run has several, and the last holds
+		for _, port := range activePorts(inventory) {
+			if !used[use{inventory.Host, port}] {
+				hostsOf[port] = append(hostsOf[port], inventory.Host)
+			}
+		}
+	}
+	return hostsOf
+}
+
+// activePorts uses the names that the traffic counters do: an RDMA device stands for all its ports.
+func activePorts(inventory profile.Inventory) []string {
+	var names []string
+	for _, port := range inventory.RDMA {
+		if port.Active && !slices.Contains(names, port.Device) {
+			names = append(names, port.Device)
+		}
+	}
+	for _, port := range inventory.Interfaces {
+		if port.Up && port.Physical {
+			names = append(names, port.Name)
+		}
+	}
+	return names
+}
