@@ -9,8 +9,10 @@ import (
 const (
 	// fewestForContention is the number of hosts below which several wirings explain a survey equally well.
 	fewestForContention = 6
-	// searchBudget bounds the flows played while searching, to about half a second.
-	searchBudget = 3_000_000
+	// searchBudget bounds the flows played while searching, to about a tenth of a second.
+	searchBudget = 1_000_000
+	// roughCuts is the number of places at which a dendrogram is cut to start from.
+	roughCuts = 3
 	// leastMisfit keeps differences of a few percent from counting as structure.
 	leastMisfit = 0.04 * 0.04
 	// A level must leave at most this part of the misfit, and lower the cost by clearGain.
@@ -30,6 +32,8 @@ type wiring struct {
 type wiringSearch struct {
 	*survey
 	budget int
+	// settled are the levels already found, which another must nest with.
+	settled []grouping
 }
 
 // contentionLevels returns the levels that the survey shows, lowest first. The hints are tried too.
@@ -37,7 +41,7 @@ func (s *survey) contentionLevels(hints []grouping) []grouping {
 	if s.hosts < fewestForContention || len(s.rounds) < 3 || len(s.flows) < 3*s.hosts {
 		return nil
 	}
-	search := &wiringSearch{s, searchBudget}
+	search := &wiringSearch{survey: s, budget: searchBudget}
 	flat := search.judge(newGrouping(make([]int32, s.hosts)))
 	if flat.misfit*mostMisfitLeft < leastMisfit {
 		return nil
@@ -52,8 +56,9 @@ func (s *survey) contentionLevels(hints []grouping) []grouping {
 	}
 	tried := search.judgeAll(starts)
 	best := flat
-	for _, w := range tried {
-		if dense {
+	// The more hosts there are, the more flows place each, and the surer the best start is.
+	for _, w := range tried[:min(len(tried), 1+48/s.hosts)] {
+		if dense && (s.hosts <= 8 || w.misfit < flat.misfit) {
 			w = search.improve(w)
 		}
 		if w.cost < best.cost {
@@ -63,7 +68,10 @@ func (s *survey) contentionLevels(hints []grouping) []grouping {
 	if !best.explainsMoreThan(flat) || !best.closerInside(slowness, leastStep) || s.hosts < 8 && !search.unrivalled(best) {
 		return nil
 	}
-	return search.withSecondLevel(best, tried)
+	if dense {
+		starts = append(starts, s.nestedPartitions(best.grouping, slowness, slowdown)...)
+	}
+	return s.withSecondLevel(best, starts)
 }
 
 func (w wiring) explainsMoreThan(simpler wiring) bool {
@@ -83,7 +91,6 @@ func (s *survey) distances() (slowness, slowdown []pairValue) {
 // roughPartitions returns places to start from. A slow host seems far from all others by its rates and near to all
 // by its slowdowns, so one of the dendrograms is made without such hosts, which then join the nearest group.
 func (s *survey) roughPartitions(slowness, slowdown []pairValue) []grouping {
-	const cuts = 3
 	fast := 0.75 * roughQuantile(s.out, 0.8)
 	amongFast := slices.DeleteFunc(slices.Clone(slowness), func(d pairValue) bool {
 		return min(s.out[d.a], s.in[d.a], s.out[d.b], s.in[d.b]) < fast
@@ -91,16 +98,16 @@ func (s *survey) roughPartitions(slowness, slowdown []pairValue) []grouping {
 	var found []grouping
 	for _, distances := range [][]pairValue{amongFast, slowdown, slowness} {
 		tree := averageLinkage(s.hosts, distances)
-		for _, gap := range tree.widestGaps(cuts) {
-			found = append(found, tree.after(gap.joins).adopt(slowdown, math.Inf(1)))
+		for _, gap := range tree.widestGaps(roughCuts, 0) {
+			found = append(found, tree.after(gap.joins).adopt(slowdown, math.Inf(1), 0))
 		}
 	}
 	return found
 }
 
-func (s *wiringSearch) judge(p grouping, others ...grouping) wiring {
+func (s *wiringSearch) judge(p grouping) wiring {
 	s.budget -= len(s.flows)
-	levels := append(others, p)
+	levels := append(slices.Clip(s.settled), p)
 	w := wiring{grouping: p}
 	w.misfit, w.byHost = s.misfit(levels...)
 	w.misfit += leastMisfit
@@ -111,11 +118,16 @@ func (s *wiringSearch) judge(p grouping, others ...grouping) wiring {
 	return w
 }
 
-// judgeAll returns the distinct partitions of several groups, best first.
+// allows reports whether p could be a further level.
+func (s *wiringSearch) allows(p grouping) bool {
+	return p.count > 1 && !slices.ContainsFunc(s.settled, func(q grouping) bool { return p.count == q.count || !p.nestsWith(q) })
+}
+
+// judgeAll returns the distinct partitions that are allowed, best first.
 func (s *wiringSearch) judgeAll(partitions []grouping) []wiring {
 	var judged []wiring
 	for _, p := range partitions {
-		if p.count > 1 && !slices.ContainsFunc(judged, func(w wiring) bool { return w.equal(p) }) {
+		if s.allows(p) && !slices.ContainsFunc(judged, func(w wiring) bool { return w.equal(p) }) {
 			judged = append(judged, s.judge(p))
 		}
 	}
@@ -145,7 +157,7 @@ func (s *wiringSearch) better(w wiring, labels []int32) wiring {
 	if s.budget <= 0 {
 		return w
 	}
-	if p := newGrouping(labels); p.count > 1 && p.loners() == 0 && !p.equal(w.grouping) {
+	if p := newGrouping(labels); s.allows(p) && p.loners() == 0 && !p.equal(w.grouping) {
 		if changed := s.judge(p); changed.cost < w.cost {
 			return changed
 		}
@@ -222,15 +234,55 @@ func (s *wiringSearch) unrivalled(w wiring) bool {
 }
 
 // withSecondLevel adds the level above or below that helps most, if any helps clearly.
-func (s *wiringSearch) withSecondLevel(first wiring, tried []wiring) []grouping {
-	levels, least := []grouping{first.grouping}, first.cost
-	for _, w := range tried {
-		if w.count == first.count || !w.nestsWith(first.grouping) {
-			continue
-		}
-		if both := s.judge(w.grouping, first.grouping); both.explainsMoreThan(first) && both.cost < least {
-			levels, least = []grouping{first.grouping, w.grouping}, both.cost
+func (s *survey) withSecondLevel(first wiring, starts []grouping) []grouping {
+	search := &wiringSearch{survey: s, budget: searchBudget, settled: []grouping{first.grouping}}
+	tried := search.judgeAll(starts)
+	if len(tried) > 0 && tried[0].cost < first.cost {
+		if second := search.improve(tried[0]); second.explainsMoreThan(first) {
+			return s.withRestJoined(lowestFirst([]grouping{first.grouping, second.grouping}))
 		}
 	}
-	return lowestFirst(levels)
+	return search.settled
+}
+
+// withRestJoined joins the upper groups that only repeat a lower one, unless that is clearly worse.
+// Of two pods one alone explains the survey as well, since all that leaves it enters the other.
+func (s *survey) withRestJoined(levels []grouping) []grouping {
+	lower, upper := levels[0], levels[1]
+	lowerSizes, upperSizes, labels := lower.sizes(), upper.sizes(), slices.Clone(upper.of)
+	for host, group := range labels {
+		if upperSizes[group] == lowerSizes[lower.of[host]] {
+			labels[host] = int32(upper.count)
+		}
+	}
+	search := &wiringSearch{survey: s, settled: levels[:1]}
+	if joined := newGrouping(labels); search.allows(joined) && !search.judge(upper).explainsMoreThan(search.judge(joined)) {
+		levels[1] = joined
+	}
+	return levels
+}
+
+// nestedPartitions returns places to start from for a level below p, from the flows within its groups, and for one above.
+func (s *survey) nestedPartitions(p grouping, slowness, slowdown []pairValue) []grouping {
+	var inside, between []pairValue
+	for i, d := range slowness {
+		if p.together(d.a, d.b) {
+			inside = append(inside, slowdown[i])
+		} else {
+			between = append(between, pairValue{p.of[d.a], p.of[d.b], d.value})
+		}
+	}
+	var found []grouping
+	below, above := averageLinkage(s.hosts, inside), averageLinkage(p.count, between)
+	for _, gap := range below.widestGaps(roughCuts, s.hosts/2) {
+		found = append(found, below.after(gap.joins).adopt(inside, math.Inf(1), 0))
+	}
+	for _, gap := range above.widestGaps(roughCuts, 0) {
+		parents, labels := above.after(gap.joins), make([]int32, s.hosts)
+		for host, group := range p.of {
+			labels[host] = parents.of[group]
+		}
+		found = append(found, newGrouping(labels))
+	}
+	return found
 }

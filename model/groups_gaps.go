@@ -26,9 +26,13 @@ type layering struct {
 // clearLevels cuts the dendrogram of the core distances at each clear gap, and then places the remaining hosts by all distances.
 func clearLevels(hosts int, core, all []pairValue, step float64) layering {
 	tree := averageLinkage(hosts, core)
-	gaps := slices.DeleteFunc(tree.widestGaps(mostLevels), func(g treeGap) bool { return g.width < step/4 })
+	dense, fewestJoins := mostPairsKnown(hosts, len(all)), 0
+	if dense {
+		// The first few joins lie far apart by chance, and would crowd out the real gaps.
+		fewestJoins = hosts / 4
+	}
+	gaps := slices.DeleteFunc(tree.widestGaps(mostLevels, fewestJoins), func(g treeGap) bool { return g.width < step/4 })
 	slices.SortFunc(gaps, func(a, b treeGap) int { return a.joins - b.joins })
-	dense := mostPairsKnown(hosts, len(all))
 	for len(gaps) > 0 {
 		levels := make([]grouping, len(gaps))
 		for i, gap := range gaps {
@@ -63,18 +67,18 @@ func gathersEnough(levels []grouping, i int, dense bool) bool {
 	return p.count-loners >= 2 && hosts-p.count >= hosts/50
 }
 
-// adoptStrays places the hosts that are alone, keeping the levels nested. Where most pairs are known
-// each such host has timings to its group, and joins the nearest.
+// adoptStrays places the hosts that are alone, keeping the levels nested. Where most pairs are known,
+// a host that is far from all groups still joins one that is clearly the nearest.
 func adoptStrays(levels []grouping, gaps []treeGap, distances []pairValue, dense bool) []grouping {
 	for i := range levels {
-		limit := gaps[i].middle
+		lead := math.Inf(1)
 		if dense && 4*levels[i].loners() <= len(levels[i].of) {
-			limit = math.Inf(1)
+			lead = leastStep / 2
 		}
 		if i > 0 {
 			levels[i] = levels[i].holding(levels[i-1])
 		}
-		levels[i] = levels[i].adopt(distances, limit)
+		levels[i] = levels[i].adopt(distances, gaps[i].middle, lead)
 	}
 	return slices.CompactFunc(levels, grouping.equal)
 }

@@ -65,12 +65,12 @@ func hostDelays(hosts int, latencies []pairValue) []float64 {
 	peers := newLinkage(hosts, latencies).neighbours
 	delays := make([]float64, hosts)
 	for host, row := range peers {
-		times := make([]float64, 0, len(row))
-		for i := 0; i < len(row); i += len(row)/32 + 1 {
-			times = append(times, row[i].sum)
+		var logs runningMean
+		for _, peer := range row {
+			logs.add(math.Log(peer.sum))
 		}
-		if len(times) > 0 {
-			delays[host] = median(times) / 2
+		if logs.count > 0 {
+			delays[host] = math.Exp(logs.mean()) / 2
 		}
 	}
 	for range passes {
@@ -91,18 +91,23 @@ func hostDelays(hosts int, latencies []pairValue) []float64 {
 	return delays
 }
 
-// shiftDelays moves each host's delay by the mean of the pulls that count.
+// shiftDelays moves each host's delay by the mean of the pulls that count. All move at once, so that their
+// order does not matter, and so each takes only half of the pull that all have in common.
 func shiftDelays(delays []float64, peers [][]neighbour, pull func(excess, expected float64) (float64, bool)) {
+	shifts := make([]runningMean, len(delays))
+	var common runningMean
 	for host, row := range peers {
-		var shift runningMean
 		for _, peer := range row {
 			expected := delays[host] + delays[peer.set]
 			if by, counts := pull(peer.sum-expected, expected); counts {
-				shift.add(by)
+				shifts[host].add(by)
+				common.add(by)
 			}
 		}
+	}
+	for host, shift := range shifts {
 		if shift.count > 0 {
-			delays[host] = max(delays[host]+shift.mean(), delays[host]/4)
+			delays[host] = max(delays[host]+shift.mean()-common.mean()/2, delays[host]/4)
 		}
 	}
 }

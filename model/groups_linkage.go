@@ -127,10 +127,10 @@ type treeGap struct {
 }
 
 // widestGaps returns at most limit gaps, widest first. Among thousands of hosts a few strays may lie in a gap.
-func (t dendrogram) widestGaps(limit int) []treeGap {
+func (t dendrogram) widestGaps(limit, fewestJoins int) []treeGap {
 	strays := t.hosts / 256
 	var all, widest []treeGap
-	for i := strays + 1; i+strays < len(t.joins); i++ {
+	for i := max(strays+1, fewestJoins); i+strays < len(t.joins); i++ {
 		low, high := t.joins[i-1-strays].value, t.joins[i+strays].value
 		all = append(all, treeGap{i, high - low, (low + high) / 2})
 	}

@@ -1,6 +1,9 @@
 package model
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // grouping is a partition of the hosts: it gives each host's group. Groups are numbered in the order of their first hosts.
 type grouping struct {
@@ -106,8 +109,9 @@ func (p grouping) closerInside(distances []pairValue, margin float64) bool {
 	return 2*closer > judged
 }
 
-// adopt puts each host that is alone in the nearest group of several, if that is nearer than limit.
-func (p grouping) adopt(distances []pairValue, limit float64) grouping {
+// adopt puts each host that is alone in the nearest group of several, if that is nearer than limit
+// or leads the next nearest by more than lead.
+func (p grouping) adopt(distances []pairValue, limit, lead float64) grouping {
 	sizes := p.sizes()
 	toGroups := make([][]pairValue, len(p.of))
 	for _, d := range distances {
@@ -123,12 +127,17 @@ func (p grouping) adopt(distances []pairValue, limit float64) grouping {
 		for _, d := range row {
 			means[p.of[d.b]].add(d.value)
 		}
-		nearest := limit
+		nearest, next, group := math.Inf(1), math.Inf(1), int32(0)
 		for _, d := range row {
-			if m := &means[p.of[d.b]]; m.count > 0 && m.mean() < nearest {
-				nearest, labels[host] = m.mean(), p.of[d.b]
+			if m := &means[p.of[d.b]]; m.count > 0 {
+				if next = min(next, max(nearest, m.mean())); m.mean() < nearest {
+					nearest, group = m.mean(), p.of[d.b]
+				}
+				*m = runningMean{}
 			}
-			means[p.of[d.b]] = runningMean{}
+		}
+		if nearest < limit || next-nearest > lead {
+			labels[host] = group
 		}
 	}
 	return newGrouping(labels)

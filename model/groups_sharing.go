@@ -177,9 +177,9 @@ func (sh *sharing) guessCapacities(s *survey) (carried [][]float64) {
 }
 
 // misfit is the mean square of log(measured / predicted), and each host's part in it. Each round may be slower
-// or faster as a whole, as when hosts share a CPU, and a wild flow counts for less than its square.
+// or faster as a whole, as when hosts share a CPU. That counts as one flow's miss, since racks can
+// cause it too: in some rounds every flow crosses an uplink, and in others none does.
 func (s *survey) misfit(levels ...grouping) (mean float64, byHost []float64) {
-	const wild = 0.5
 	sh := newSharing(levels...)
 	sh.guessCapacities(s)
 	byHost = make([]float64, s.hosts)
@@ -190,16 +190,22 @@ func (s *survey) misfit(levels ...grouping) (mean float64, byHost []float64) {
 			sh.rates[i] = math.Log(f.rate / sh.rates[i])
 			sag.add(sh.rates[i])
 		}
+		mean += tamedSquare(sag.mean())
 		for i, f := range round {
-			off := math.Abs(sh.rates[i] - sag.mean())
-			cost := off * off
-			if off > wild {
-				cost = wild * (2*off - wild)
-			}
+			cost := tamedSquare(sh.rates[i] - sag.mean())
 			mean += cost
 			byHost[f.from] += cost
 			byHost[f.to] += cost
 		}
 	}
 	return mean / float64(len(s.flows)), byHost
+}
+
+// tamedSquare lets a wild miss count for less than its square.
+func tamedSquare(off float64) float64 {
+	const wild = 0.5
+	if off = math.Abs(off); off > wild {
+		return wild * (2*off - wild)
+	}
+	return off * off
 }

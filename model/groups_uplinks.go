@@ -38,12 +38,12 @@ func (s *survey) describeUplinks(levels []grouping, groups [][]Group, streams []
 	}
 }
 
-// linkRate is what a host's link carries: as streamed alone, or else its best under load.
+// linkRate is what a host's link carries: as streamed alone, or else under load.
 func (s *survey) linkRate(host int, streams []float64) float64 {
 	if streams[host] > 0 {
 		return streams[host]
 	}
-	return max(s.out[host], s.in[host])
+	return (s.out[host] + s.in[host]) / 2
 }
 
 // calibrate corrects the hosts' rates by the flows that crossed no uplink. A highest rate is too high by
@@ -102,6 +102,16 @@ func (sh *sharing) fitCapacities(s *survey) (filled []bool) {
 	return filled
 }
 
+// sameUplink also takes the two uplinks of a level of two groups as one, since they carry the very same flows.
+func (sh *sharing) sameUplink(a, b int32) bool {
+	for level, p := range sh.levels {
+		if first := sh.first[level]; p.count == 2 && min(a, b) == first && max(a, b) == first+1 {
+			return true
+		}
+	}
+	return a == b
+}
+
 // demands returns what each channel's flows in the round last played would carry if it alone had no limit.
 func (sh *sharing) demands(round []surveyFlow) []float64 {
 	demands := make([]float64, len(sh.channels))
@@ -110,7 +120,7 @@ func (sh *sharing) demands(round []surveyFlow) []float64 {
 		for _, c := range path {
 			rate := f.ceiling
 			for _, other := range path {
-				if other != c {
+				if !sh.sameUplink(other/2, c/2) {
 					rate = math.Min(rate, sh.channels[other].share)
 				}
 			}

@@ -30,6 +30,8 @@ type Config struct {
 	// LatencyNoise, LoadNoise and Noise are the relative standard deviations of
 	// a pair's latency, of a rate under load, and of any other timing.
 	LatencyNoise, LoadNoise, Noise float64
+	// Unfairness is the relative standard deviation of the shares that flows under load get of a full wire, as with TCP.
+	Unfairness float64
 	// Cores is the most that all flows carry together, as when hosts share a machine. Zero is no bound.
 	Cores float64
 	// SharedKernel makes the hosts take turns at small messages, which only costs time.

@@ -28,7 +28,11 @@ func (f *Fabric) Latency(pairs ...Pair) {
 // Load runs one round of flows that stream all at once.
 func (f *Fabric) Load(pairs ...Pair) {
 	f.Rounds++
-	rates, bytes := f.Rates(pairs), f.message()
+	weights := slices.Repeat([]float64{1}, len(pairs))
+	for i := 0; i < len(weights) && f.config.Unfairness > 0; i++ {
+		weights[i] = f.blur(1, f.config.Unfairness)
+	}
+	rates, bytes := f.share(pairs, weights), f.message()
 	for i, p := range pairs {
 		f.record(profile.UnderLoad, p, bytes, f.blur(float64(bytes)/rates[i], f.config.LoadNoise), 0)
 	}

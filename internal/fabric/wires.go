@@ -3,6 +3,7 @@ package fabric
 import (
 	"cmp"
 	"math"
+	"slices"
 )
 
 // place is where a host is plugged in. A cable is two wires: its number going up, and the next coming down.
@@ -79,8 +80,13 @@ func (f *Fabric) path(p Pair) []int {
 
 // Rates returns the true rates of flows that run together and share each wire max-min fairly.
 func (f *Fabric) Rates(flows []Pair) []float64 {
+	return f.share(flows, slices.Repeat([]float64{1}, len(flows)))
+}
+
+// share divides each full wire among its flows by their weights.
+func (f *Fabric) share(flows []Pair, weights []float64) []float64 {
 	rates, paths := make([]float64, len(flows)), make([][]int, len(flows))
-	used, users := make([]float64, len(f.capacity)), make([]int, len(f.capacity))
+	used, users := make([]float64, len(f.capacity)), make([]float64, len(f.capacity))
 	var rising []int
 	for i, flow := range flows {
 		if paths[i] = f.path(flow); paths[i] == nil {
@@ -89,7 +95,7 @@ func (f *Fabric) Rates(flows []Pair) []float64 {
 		}
 		rising = append(rising, i)
 		for _, w := range paths[i] {
-			users[w]++
+			users[w] += weights[i]
 		}
 	}
 	for len(rising) > 0 {
@@ -97,7 +103,7 @@ func (f *Fabric) Rates(flows []Pair) []float64 {
 		for _, i := range rising {
 			rates[i] = math.Inf(1)
 			for _, w := range paths[i] {
-				rates[i] = min(rates[i], (f.capacity[w]-used[w])/float64(users[w]))
+				rates[i] = min(rates[i], (f.capacity[w]-used[w])/users[w])
 			}
 			level = min(level, rates[i])
 		}
@@ -107,9 +113,10 @@ func (f *Fabric) Rates(flows []Pair) []float64 {
 				still = append(still, i)
 				continue
 			}
+			rates[i] *= weights[i]
 			for _, w := range paths[i] {
 				used[w] += rates[i]
-				users[w]--
+				users[w] -= weights[i]
 			}
 		}
 		rising = still
