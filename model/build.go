@@ -30,6 +30,7 @@ func Build(run *profile.Run) *Model {
 	m.compareGPUs()
 	m.addFindings(run.Failures)
 	m.addGroups(run)
+	m.addDiagnosis(run)
 	m.addEstimates(run, network)
 	return m
 }

@@ -28,16 +28,19 @@ func troubledRun() *profile.Run {
 func TestFailures(t *testing.T) {
 	m := Build(troubledRun())
 	hosts := []Host{
-		{"b", StatusOK, ""}, {"a", StatusOK, ""}, {"down", StatusFailed, "key refused\nhint: add your key"},
-		{"c", StatusOK, ""}, {"late", StatusUnmeasured, ""},
+		{Name: "b", Status: StatusOK}, {Name: "a", Status: StatusOK}, {Name: "down", Status: StatusFailed, Error: "key refused\nhint: add your key"},
+		{Name: "c", Status: StatusOK}, {Name: "late", Status: StatusUnmeasured},
+	}
+	for i, h := range m.Hosts {
+		m.Hosts[i] = Host{Name: h.Name, Status: h.Status, Error: h.Error}
 	}
 	if !reflect.DeepEqual(m.Hosts, hosts) || !reflect.DeepEqual(m.Groups, []Group{{Hosts: []string{"b", "a", "c"}}}) {
 		t.Errorf("hosts %+v, groups %+v", m.Hosts, m.Groups)
 	}
 	findings := []Finding{
-		{WrongBytes, Problem, []string{"b", "a"}, "", Out, "The link from b to a delivered wrong bytes: byte 7 differs. Next step: " + nextStep(profile.CauseWrongBytes) + "."},
-		{FailedHost, Problem, []string{"down"}, "", "", "down failed: key refused. Next step: add your key."},
-		{FailedLink, Problem, []string{"a", "c"}, "", Out, "The link from a to c failed: no reply. Next step: " + nextStep(profile.CauseUnreachable) + "."},
+		{Kind: WrongBytes, Severity: Problem, Hosts: []string{"b", "a"}, Direction: Out, Message: "The link from b to a delivered wrong bytes: byte 7 differs. Next step: " + nextStep(profile.CauseWrongBytes) + "."},
+		{Kind: FailedHost, Severity: Problem, Hosts: []string{"down"}, Message: "down failed: key refused. Next step: add your key."},
+		{Kind: FailedLink, Severity: Problem, Hosts: []string{"a", "c"}, Direction: Out, Message: "The link from a to c failed: no reply. Next step: " + nextStep(profile.CauseUnreachable) + "."},
 	}
 	if !reflect.DeepEqual(m.Findings, findings) {
 		t.Errorf("findings %+v", m.Findings)
@@ -114,7 +117,7 @@ func TestTransportsDoNotMix(t *testing.T) {
 func TestJSON(t *testing.T) {
 	for _, m := range []*Model{modelOf(), modelOf(stream(mib, 1e9)), Build(troubledRun())} {
 		text, err := json.Marshal(m)
-		if err != nil || strings.Count(string(text), "null") != len(m.Groups)+2*len(m.GPUs) {
+		if err != nil || strings.Count(string(text), "null") != 2*len(m.Groups)+2*len(m.GPUs) {
 			t.Fatalf("only uplinks and crossovers may be null: %s, %v", text, err)
 		}
 		var decoded Model

@@ -41,6 +41,9 @@ const (
 	MixedMTU      Kind = "mixed-mtu"
 	MixedMPI      Kind = "mixed-mpi"
 	MixedDriver   Kind = "mixed-driver"
+	// HostPastLimit and LinkPastLimit miss a limit of the Criteria, so only Check gives them.
+	HostPastLimit Kind = "host-past-limit"
+	LinkPastLimit Kind = "link-past-limit"
 )
 
 // Severity says whether a Finding calls for action.

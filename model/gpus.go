@@ -113,8 +113,8 @@ func (m *Model) deviceFinding(f profile.Failure) Finding {
 		subject, step = "The CPU matmul of "+f.Host, "check the host's BLAS library and its memory"
 	case f.Device == driverDevice:
 		subject = "The GPU driver of " + f.Host
-	case g != nil && g.BusID+g.UUID != "":
-		subject += fmt.Sprintf(" (bus id %s, UUID %s)", cmp.Or(g.BusID, "unknown"), cmp.Or(g.UUID, "unknown"))
+	case g != nil:
+		subject = g.fullName()
 	}
 	verb := " failed"
 	if f.Cause == profile.CauseWrongBytes {

@@ -14,6 +14,7 @@ const (
 	exitFailed  = 1
 	exitUsage   = 2
 	exitPartial = 3
+	exitProblem = 4
 )
 
 // usageError is a wrong command line or bad input.

@@ -1,0 +1,118 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"ape/profile"
+)
+
+// Criteria are what an acceptance test asks beyond the findings. A field that is zero asks nothing.
+type Criteria struct {
+	// MinBytesPerSecond is the least streamed bandwidth between two hosts.
+	MinBytesPerSecond float64
+	// MaxLatencySeconds is the longest transit time of 8 bytes between two hosts.
+	MaxLatencySeconds float64
+	// Tolerance is the share of its like's speed that a part may lack, in place of the one taken from the run's scatter.
+	Tolerance float64
+}
+
+// Verdict is the outcome of Check.
+type Verdict struct {
+	// Pass is set if no finding is a Problem and nothing is Missing.
+	Pass     bool      `json:"pass"`
+	Findings []Finding `json:"findings"`
+	// Missing says in sentences what the run leaves open.
+	Missing []string `json:"missing"`
+	// BadHosts are the hosts to drain, in the order of the host list.
+	BadHosts []string `json:"bad_hosts"`
+}
+
+// Check judges a run for an acceptance test. What was not measured does not pass.
+func Check(run *profile.Run, criteria Criteria) Verdict {
+	d := Build(run).diagnose(run, criteria.Tolerance)
+	missing := d.missingCoverage()
+	if criteria.MinBytesPerSecond > 0 {
+		missing = append(missing, d.enforce(d.bandwidthLimit(criteria.MinBytesPerSecond))...)
+	}
+	if criteria.MaxLatencySeconds > 0 {
+		missing = append(missing, d.enforce(d.latencyLimit(criteria.MaxLatencySeconds))...)
+	}
+	v := Verdict{Findings: d.findings(), Missing: missing}
+	v.Pass = len(missing) == 0 && !slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Severity == Problem })
+	v.BadHosts = d.hostsToDrain(v.Findings)
+	return v
+}
+
+func (d *diagnosis) missingCoverage() []string {
+	missing := []string{}
+	list := func(form string, names []string) {
+		if len(names) > 0 {
+			missing = append(missing, fmt.Sprintf(form, someOf(names)))
+		}
+	}
+	if !d.Complete {
+		missing = append(missing, "The run did not finish.")
+	}
+	if len(d.Links)+len(d.Compute) == 0 {
+		missing = append(missing, "The run measured nothing.")
+	}
+	var unreached, idle, suspects []string
+	for _, h := range d.Hosts {
+		if h.Status != StatusOK {
+			unreached = append(unreached, h.Name)
+		}
+	}
+	list("Failed or never reached: %s.", unreached)
+	list("Not swept both as a sender and as a receiver: %s.", slices.DeleteFunc(slices.Clone(d.Coverage.UnsweptHosts), func(name string) bool {
+		_, lives := d.liveHost(name)
+		return !lives
+	}))
+	probes := d.run.Header.Options.Probes
+	for _, g := range d.GPUs {
+		if g.Status == StatusUnmeasured && (len(probes) == 0 || slices.Contains(probes, profile.SectionGPU)) {
+			idle = append(idle, g.Endpoint())
+		}
+	}
+	list("GPUs not measured: %s.", idle)
+	for _, f := range d.found {
+		if f.Unconfirmed {
+			suspects = append(suspects, f.Hosts...)
+		}
+	}
+	slices.Sort(suspects)
+	list("Suspected, but not retested: %s.", slices.Compact(suspects))
+	return missing
+}
+
+// hostsToDrain returns the hosts whose removal takes the problems along. Of a bad pair that is
+// one end: the one in more bad pairs, or else the sender. Draining mends no switch and no MPI.
+func (d *diagnosis) hostsToDrain(findings []Finding) []string {
+	drain, pairsOf := map[string]bool{}, map[string]int{}
+	var pairs [][]string
+	for _, f := range findings {
+		switch {
+		case f.Severity != Problem, f.Kind == SlowUplink, f.Kind == UnusedRDMA:
+		case len(f.Hosts) == 2 && slices.Contains([]Kind{FailedLink, SlowLink, LinkPastLimit}, f.Kind):
+			pairs = append(pairs, f.Hosts)
+			pairsOf[f.Hosts[0]]++
+			pairsOf[f.Hosts[1]]++
+		default:
+			for _, name := range f.Hosts {
+				drain[name] = true
+			}
+		}
+	}
+	for _, pair := range pairs {
+		if !drain[pair[0]] && !drain[pair[1]] {
+			drain[slices.MaxFunc(pair, func(a, b string) int { return pairsOf[a] - pairsOf[b] })] = true
+		}
+	}
+	names := []string{}
+	for _, h := range d.Hosts {
+		if drain[h.Name] {
+			names = append(names, h.Name)
+		}
+	}
+	return names
+}
