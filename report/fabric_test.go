@@ -108,6 +108,14 @@ func TestVerdictNamesIdlePorts(t *testing.T) {
 	contains(t, summaryOf(t, run), "carried none of the traffic (eno1 on 3 hosts and mlx5_1 on n02).")
 }
 
+func TestLargeModelIsWrittenPacked(t *testing.T) {
+	f := simulated(9, 16, false)
+	f.Survey(len(f.Hosts) - 1)
+	var out strings.Builder
+	must(t, writeModel(&out, model.Build(f.Run)))
+	contains(t, out.String(), `"packed_links": [`, `"links": []`)
+}
+
 // checkEstimates holds the page's estimates against the model's, for every pair that was not swept.
 func checkEstimates(ctx context.Context, t *testing.T) {
 	t.Helper()

@@ -69,28 +69,17 @@ func replace(path string, write func(io.Writer) error) error {
 	return file.CloseAtomicallyReplace()
 }
 
-// writeModel writes the links one at a time, a line each, since there may be a million.
+// writeModel calls MarshalJSON itself, since an Encoder would keep one more copy of what may be a million links.
 func writeModel(w io.Writer, m *model.Model) error {
-	const key = "\n  \"links\": ["
-	rest := *m
-	rest.Links = []model.Link{}
-	text, err := json.MarshalIndent(&rest, "", "  ")
+	compact, err := m.MarshalJSON()
 	if err != nil {
 		return err
 	}
-	head, tail, _ := bytes.Cut(text, []byte(key))
-	out := bufio.NewWriter(w) // keeps the first error for Flush
-	_, _ = out.WriteString(string(head) + key)
-	separator := "\n    "
-	for i := range m.Links {
-		line, err := json.Marshal(&m.Links[i])
-		if err != nil {
-			return err
-		}
-		_, _ = out.WriteString(separator)
-		_, _ = out.Write(line)
-		separator = ",\n    "
+	var text bytes.Buffer
+	if err := json.Indent(&text, compact, "", "  "); err != nil {
+		return err
 	}
-	_, _ = out.WriteString(string(tail) + "\n")
-	return out.Flush()
+	text.WriteByte('\n')
+	_, err = text.WriteTo(w)
+	return err
 }
