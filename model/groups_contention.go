@@ -68,9 +68,6 @@ func (s *survey) contentionLevels(hints []grouping) []grouping {
 	if !best.explainsMoreThan(flat) || !best.closerInside(slowness, leastStep) || s.hosts < 8 && !search.unrivalled(best) {
 		return nil
 	}
-	if dense {
-		starts = append(starts, s.nestedPartitions(best.grouping, slowness, slowdown)...)
-	}
 	return s.withSecondLevel(best, starts)
 }
 
@@ -231,58 +228,4 @@ func (s *wiringSearch) changePairs(w wiring, change func(labels []int32, a, b in
 func (s *wiringSearch) unrivalled(w wiring) bool {
 	w.cost += clearGain
 	return s.improve(w).cost == w.cost && w.loners() == 0
-}
-
-// withSecondLevel adds the level above or below that helps most, if any helps clearly.
-func (s *survey) withSecondLevel(first wiring, starts []grouping) []grouping {
-	search := &wiringSearch{survey: s, budget: searchBudget, settled: []grouping{first.grouping}}
-	tried := search.judgeAll(starts)
-	if len(tried) > 0 && tried[0].cost < first.cost {
-		if second := search.improve(tried[0]); second.explainsMoreThan(first) {
-			return s.withRestJoined(lowestFirst([]grouping{first.grouping, second.grouping}))
-		}
-	}
-	return search.settled
-}
-
-// withRestJoined joins the upper groups that only repeat a lower one, unless that is clearly worse.
-// Of two pods one alone explains the survey as well, since all that leaves it enters the other.
-func (s *survey) withRestJoined(levels []grouping) []grouping {
-	lower, upper := levels[0], levels[1]
-	lowerSizes, upperSizes, labels := lower.sizes(), upper.sizes(), slices.Clone(upper.of)
-	for host, group := range labels {
-		if upperSizes[group] == lowerSizes[lower.of[host]] {
-			labels[host] = int32(upper.count)
-		}
-	}
-	search := &wiringSearch{survey: s, settled: levels[:1]}
-	if joined := newGrouping(labels); search.allows(joined) && !search.judge(upper).explainsMoreThan(search.judge(joined)) {
-		levels[1] = joined
-	}
-	return levels
-}
-
-// nestedPartitions returns places to start from for a level below p, from the flows within its groups, and for one above.
-func (s *survey) nestedPartitions(p grouping, slowness, slowdown []pairValue) []grouping {
-	var inside, between []pairValue
-	for i, d := range slowness {
-		if p.together(d.a, d.b) {
-			inside = append(inside, slowdown[i])
-		} else {
-			between = append(between, pairValue{p.of[d.a], p.of[d.b], d.value})
-		}
-	}
-	var found []grouping
-	below, above := averageLinkage(s.hosts, inside), averageLinkage(p.count, between)
-	for _, gap := range below.widestGaps(roughCuts, s.hosts/2) {
-		found = append(found, below.after(gap.joins).adopt(inside, math.Inf(1), 0))
-	}
-	for _, gap := range above.widestGaps(roughCuts, 0) {
-		parents, labels := above.after(gap.joins), make([]int32, s.hosts)
-		for host, group := range p.of {
-			labels[host] = parents.of[group]
-		}
-		found = append(found, newGrouping(labels))
-	}
-	return found
 }
