@@ -148,11 +148,31 @@ func (d *diagnosis) compareBandwidth() *comparison {
 		})
 		c.final, c.linkMargin = true, transitMargin
 	}
+	c.linkMargin.least = clamp(d.noiseFloor(c), c.linkMargin.least, c.linkMargin.most)
 	d.setExpectations(c, c.linkMargin)
 	if d.tolerance > 0 {
 		c.hostTolerance, c.linkMargin = d.tolerance, margin{d.tolerance, d.tolerance}
 	}
 	return c
+}
+
+// noiseFloor is the loss that chance can cause, going by how far links fall short of what both their ends gave
+// elsewhere. A few hosts have too few best figures to show their scatter, and slow hosts do not move this one.
+func (d *diagnosis) noiseFloor(c *comparison) float64 {
+	var shortfalls []float64
+	for i := range c.trials {
+		t := &c.trials[i]
+		shortfall := 1 - t.best/min(c.sides[t.ends[0]][sending].best, c.sides[t.ends[1]][receiving].best)
+		if shortfall < c.linkMargin.most && d.levelsApart(t.ends[0], t.ends[1]) == 0 {
+			shortfalls = append(shortfalls, shortfall)
+		}
+	}
+	if len(shortfalls) < leastSample {
+		return 0
+	}
+	const quartilesOut = 3 // the upper quartile is one to two deviations
+	slices.Sort(shortfalls)
+	return quartilesOut * shortfalls[3*len(shortfalls)/4]
 }
 
 // commonBulkSize returns the largest bulk size that most swept links have, or zero.

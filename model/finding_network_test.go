@@ -127,7 +127,7 @@ func smallFabrics(seed uint64) map[string]fabric.Config {
 func TestHealthyFabricsHaveNoProblem(t *testing.T) {
 	for seed := range uint64(20) {
 		for name, config := range smallFabrics(seed) {
-			config.Noise = []float64{0.004, 0.01}[seed%2]
+			config.Noise = []float64{0.004, 0.01, 0.02, 0.04}[seed%4]
 			if _, m := examined(config); gist(m.Findings) != "" {
 				t.Errorf("%s, seed %d: %+v", name, seed, m.Findings)
 			}
