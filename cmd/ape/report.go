@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +38,8 @@ func reportCommand() *cobra.Command {
 }
 
 func deriveAndPrint(command *cobra.Command, dir string, stored *profile.Run, output outputFlags) error {
+	// A large run is gigabytes that stay in use, and by default the heap would grow to twice that.
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
 	result, err := run.Derive(dir, stored, output.report)
 	if err != nil {
 		return err
