@@ -30,21 +30,26 @@ type storedModel struct {
 // MarshalJSON writes model.json.
 func (m *Model) MarshalJSON() ([]byte, error) {
 	stored := storedModel{modelFields: (*modelFields)(m), Links: m.Links}
-	if len(m.Links) > maxPlainLinks && m.rank != nil {
-		stored.Links = []Link{}
-		var text []byte
-		for i := range m.Links {
-			l := &m.Links[i]
-			from, to := m.rank[l.From], m.rank[l.To]
-			if max(from, to) >= len(m.Hosts) || l.Warning != "" || l.Memory != "" && l.Memory != profile.Pageable {
-				stored.Links = append(stored.Links, *l)
-				continue
-			}
-			text = l.appendPacked(text[:0], from, to)
-			stored.PackedLinks = append(stored.PackedLinks, string(text))
-		}
+	if len(m.Links) <= maxPlainLinks || m.rank == nil {
+		return json.Marshal(stored)
 	}
-	return json.Marshal(stored)
+	// Numbers need no escapes, so the list is spliced in as text. That saves several copies of a hundred megabytes.
+	stored.Links = []Link{}
+	var packed []byte
+	for i := range m.Links {
+		l := &m.Links[i]
+		from, to := m.rank[l.From], m.rank[l.To]
+		if max(from, to) >= len(m.Hosts) || l.Warning != "" || l.Memory != "" && l.Memory != profile.Pageable {
+			stored.Links = append(stored.Links, *l)
+			continue
+		}
+		packed = append(l.appendPacked(append(packed, `,"`...), from, to), '"')
+	}
+	rest, err := json.Marshal(stored)
+	if err != nil || len(packed) == 0 {
+		return rest, err
+	}
+	return slices.Concat(rest[:len(rest)-1], []byte(`,"packed_links":[`), packed[1:], []byte("]}")), nil
 }
 
 // UnmarshalJSON reads model.json. The model then predicts as the one that was written, but its curves have no Points.

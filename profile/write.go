@@ -149,7 +149,7 @@ func writeRun(w io.Writer, run *Run) error {
 		func() error { return writeHeader(buffer, run.Header) },
 		func() error { return writeRecords(buffer, run.Inventories) },
 		func() error { return writeRecords(buffer, run.GPUs) },
-		func() error { return writeRecords(buffer, run.Timings) },
+		func() error { return writeTimings(buffer, run.Timings) },
 		func() error { return writeRecords(buffer, run.Failures) },
 		func() error { return writeRecords(buffer, run.Notices) },
 		func() error { return writeRecords(buffer, ends) },
@@ -183,6 +183,25 @@ func writeRecords[R Record](w io.Writer, records []R) error {
 			return err
 		}
 		if _, err := w.Write(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeTimings gives the lines that writeRecords would, but makes no garbage for each of millions.
+func writeTimings(w io.Writer, timings []Timing) error {
+	line := struct {
+		Kind string `json:"kind"`
+		*Timing
+	}{Kind: kindTiming}
+	encoder := json.NewEncoder(w)
+	for i := range timings {
+		line.Timing = &timings[i]
+		if err := line.check(); err != nil {
+			return fmt.Errorf("store %s: %w", kindTiming, err)
+		}
+		if err := encoder.Encode(&line); err != nil {
 			return err
 		}
 	}
