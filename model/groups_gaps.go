@@ -139,7 +139,8 @@ func (b distanceBand) clearOf(far distanceBand, gap treeGap, step float64) bool 
 		return false
 	}
 	// A few values fall into two heaps by chance, so they must be further apart.
-	chance := 1 + math.Pow(28/(b.count+far.count), 2)
+	few := 28 / (b.count + far.count)
+	chance := 1 + few*few
 	noise := b.noiseWith(far) * chance
 	return far.centre-b.centre >= max(step, stepInNoise*noise) && gap.width >= gapInNoise*noise
 }
