@@ -14,6 +14,7 @@ const (
 	exitFailed  = 1
 	exitUsage   = 2
 	exitPartial = 3
+	exitProblem = 4
 
 	// commandTimeout turns a hang into a failure that shows the output. The longest
 	// command, a benchmark's full sweep, takes about a minute.

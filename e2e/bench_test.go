@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"ape/internal/need"
 	"ape/internal/testcluster"
+	"ape/model"
 	"ape/profile"
 )
 
@@ -25,6 +27,14 @@ func atMost(b *testing.B, figure, target float64, unit string) {
 	b.ReportMetric(figure, unit)
 	if figure > target || math.IsNaN(figure) {
 		b.Errorf("%s is %.3g, want at most %g", unit, figure, target)
+	}
+}
+
+func atLeast(b *testing.B, figure, target float64, unit string) {
+	b.Helper()
+	b.ReportMetric(figure, unit)
+	if figure < target || math.IsNaN(figure) {
+		b.Errorf("%s is %.3g, want at least %g", unit, figure, target)
 	}
 }
 
@@ -106,7 +116,7 @@ func (w wiring) mbit(racks [][]string, p pair) int {
 		mbit = min(mbit, w.slowMbit)
 	}
 	if !slices.ContainsFunc(racks, func(rack []string) bool { return slices.Contains(rack, p.from) && slices.Contains(rack, p.to) }) {
-		mbit = min(mbit, w.spec.UplinkMbit)
+		mbit = min(mbit, cmp.Or(w.spec.UplinkMbit, mbit))
 	}
 	return mbit
 }
@@ -137,20 +147,25 @@ func percentErrors(b *testing.B, w wiring, tr transport) []float64 {
 	if w.slowHost != "" {
 		s.SetRate(w.slowHost, w.slowMbit, testcluster.Out)
 	}
-	s.ape(tr.run(b, "-f", "hosts.txt", "-o", "out")...).exits(exitDone)
-	out := s.load("out")
+	out := s.survey(tr, "out")
 	out.wantTransport(tr)
-	var percents []float64
-	var each []string
-	for _, p := range allPairs(s.Hosts()...) {
+	return out.errorsAt8MiB(w)
+}
+
+// errorsAt8MiB says by how many percent each pair's predicted rate misses the shaped one.
+func (o *output) errorsAt8MiB(w wiring) (percents []float64) {
+	m := model.Build(o.run)
+	for _, p := range allPairs(o.site.Hosts()...) {
 		if p.from == p.to {
 			continue
 		}
-		rate := (8 << 20) / out.predict(p, "8MiB").Seconds
-		percent := 100 * (rate/testcluster.PayloadBytesPerSecond(w.mbit(s.Racks(), p)) - 1)
-		percents, each = append(percents, math.Abs(percent)), append(each, fmt.Sprintf("%s>%s %+.1f%%", p.from, p.to, percent))
+		predicted, err := m.Predict(p.from, p.to, 8<<20)
+		o.site.check(err)
+		percent := 100 * ((8<<20)/predicted.Seconds/testcluster.PayloadBytesPerSecond(w.mbit(o.site.Racks(), p)) - 1)
+		if percents = append(percents, math.Abs(percent)); math.Abs(percent) > 5 {
+			o.site.tb.Logf("%s to %s, %s: %+.1f%%", p.from, p.to, predicted.Basis, percent)
+		}
 	}
-	b.Log(strings.Join(each, ", "))
 	return percents
 }
 

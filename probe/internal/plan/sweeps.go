@@ -15,7 +15,7 @@ const (
 	// fewHosts are too few for a survey to show what they share, so their pairs go one at a time.
 	fewHosts = 5
 	// allPairsWithin is the time up to which every pair is swept unasked.
-	allPairsWithin = 10 * time.Second
+	allPairsWithin = 5 * time.Second
 	// bothWaysUpTo is the number of groups above which each pair of groups is swept one way only.
 	bothWaysUpTo = 16
 	// disturbed is how much faster a stream must be alone to show that its neighbours slowed it.

@@ -1,0 +1,190 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"ape/internal/testcluster"
+	"ape/model"
+)
+
+// fresh runs the work on a cluster that ends with it.
+func fresh(b *testing.B, spec testcluster.Spec, work func(*site)) {
+	scope := &scopedTB{TB: b}
+	defer scope.end()
+	work(newSite(scope, spec))
+}
+
+// scopedTB cleans up when it is told to, and not at the end of the benchmark.
+type scopedTB struct {
+	testing.TB
+	cleanups []func()
+}
+
+func (s *scopedTB) Cleanup(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
+
+func (s *scopedTB) end() {
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
+	}
+}
+
+// BenchmarkRacks maps shuffled clusters, by turns over each transport.
+func BenchmarkRacks(b *testing.B) {
+	for _, c := range []struct {
+		sizes              []int
+		link, uplink, runs int
+	}{
+		{[]int{8}, 200, 200, 6},
+		{[]int{4, 4}, 400, 400, 9},
+		{[]int{3, 4, 5}, 100, 100, 6},
+		{[]int{4, 4, 4, 4}, 100, 100, 6},
+		{[]int{6, 5, 5}, 100, 200, 6},
+		{slices.Repeat([]int{8}, 8), 25, 25, 1},
+	} {
+		b.Run(strings.ReplaceAll(strings.Trim(fmt.Sprint(c.sizes), "[]"), " ", ","), func(b *testing.B) {
+			var wrong, worst float64
+			for seed := range c.runs * b.N {
+				spec := racks(int64(seed+1), c.link, c.sizes...)
+				spec.UplinkMbit = c.uplink
+				fresh(b, spec, func(s *site) {
+					out := s.survey(mainTransports[seed%len(mainTransports)], "out")
+					if !out.hasTrueRacks() {
+						wrong++
+						b.Logf("seed %d: found %v, want %v", spec.Seed, out.model.Groups, s.Racks())
+					} else if len(c.sizes) > 1 {
+						worst = max(worst, out.uplinkError(c.uplink))
+					}
+				})
+			}
+			b.ReportMetric(float64(c.runs*b.N), "runs")
+			atMost(b, wrong, 0, "wrong")
+			atMost(b, 100*worst, 15, "worst-uplink-error-%")
+		})
+	}
+}
+
+func (o *output) uplinkError(mbit int) (worst float64) {
+	for _, group := range o.model.Groups {
+		if group.UplinkBytesPerSecond == nil {
+			return math.Inf(1)
+		}
+		worst = max(worst, math.Abs(*group.UplinkBytesPerSecond/testcluster.PayloadBytesPerSecond(mbit)-1))
+	}
+	return worst
+}
+
+// BenchmarkHealthy counts false alarms.
+func BenchmarkHealthy(b *testing.B) {
+	var alarms, notes float64
+	for seed := range 20 * b.N {
+		fresh(b, racks(int64(seed+1), 400, 4, 4), func(s *site) {
+			out := s.survey(mainTransports[seed%len(mainTransports)], "out")
+			if problems := out.problems(); len(problems) > 0 {
+				alarms++
+				b.Logf("seed %d: %+v", seed+1, problems)
+			}
+			notes += float64(len(out.findings(model.SlowHost)) + len(out.findings(model.SlowLink)))
+		})
+	}
+	b.ReportMetric(notes, "slow-notes")
+	atMost(b, alarms, 0, "runs-with-a-problem")
+}
+
+// BenchmarkSlowHost slows one host in one direction. It must be the one problem from 25% on; less is only reported.
+func BenchmarkSlowHost(b *testing.B) {
+	const link, runs = 400, 4
+	for _, percent := range []int{75, 25, 10, 5, 3} {
+		b.Run(fmt.Sprint(percent, "%-slower"), func(b *testing.B) {
+			var missed, regrouped float64
+			for seed := range runs * b.N {
+				fresh(b, racks(int64(percent+seed), link, 4, 4), func(s *site) {
+					host := s.Hosts()[(percent+seed)%8]
+					s.SetRate(host, link*(100-percent)/100, []testcluster.Direction{testcluster.Out, testcluster.In}[seed%2])
+					out := s.survey(mainTransports[seed%len(mainTransports)], "out")
+					if problems := out.problems(); len(problems) != 1 || !blames(problems[0], host, []model.Direction{model.Out, model.In}[seed%2]) {
+						missed++
+						b.Logf("%s, seed %d: %+v", host, seed, out.model.Findings)
+					}
+					if !out.hasTrueRacks() {
+						regrouped++
+					}
+				})
+			}
+			atMost(b, regrouped, 0, "wrong-racks")
+			if b.ReportMetric(runs*float64(b.N), "runs"); percent >= 25 {
+				atMost(b, missed, 0, "missed")
+			} else {
+				b.ReportMetric(missed, "missed")
+			}
+		})
+	}
+}
+
+// BenchmarkSpeed compares a whole run with one mpirun for each directed pair, of which it times ten.
+func BenchmarkSpeed(b *testing.B) {
+	for _, c := range []struct {
+		name   string
+		spec   testcluster.Spec
+		target float64
+	}{
+		{"4,4", racks(1, 400, 4, 4), 5},
+		{"8,8,8,8", racks(1, 50, 8, 8, 8, 8), 50},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			c.spec.HostKeys = true
+			s := newSite(b, c.spec)
+			s.ape("doctor", s.Hosts()[0]).exits(exitDone) // puts the binary there
+			began := time.Now()
+			out := s.survey(openMPI4, "out")
+			took := time.Since(began).Seconds()
+			plain := s.secondsPerMPIRun() * float64(out.model.Coverage.Pairs)
+			if !out.hasTrueRacks() {
+				b.Errorf("the groups are %+v", out.model.Groups)
+			}
+			percents := out.errorsAt8MiB(wiring{spec: c.spec})
+			b.ReportMetric(took, "ape-s")
+			b.ReportMetric(plain, "mpirun-s")
+			b.ReportMetric(100*float64(out.model.Coverage.Swept)/float64(out.model.Coverage.Pairs), "%-swept")
+			atMost(b, median(percents), 5, "median-error-%")
+			atMost(b, slices.Max(percents), 12, "worst-error-%")
+			atLeast(b, plain/took, c.target, "times-faster")
+		})
+	}
+}
+
+func (s *site) secondsPerMPIRun() float64 {
+	const pairs = 10
+	s.compile(openMPI4, "onepair.c", s.path("onepair"))
+	hosts, began := s.Hosts(), time.Now()
+	for i := range pairs {
+		both := hosts[i%len(hosts)] + "," + hosts[(i+1+i/len(hosts))%len(hosts)]
+		s.start(openMPI4.mpirun(s.tb), "-H", both, "--bind-to", "none", s.path("onepair")).wait().exits(exitDone).prints("1048576")
+	}
+	return time.Since(began).Seconds() / pairs
+}
+
+// BenchmarkForecast compares --dry-run with the bytes that the hosts' ports count, and --time-limit with the clock.
+func BenchmarkForecast(b *testing.B) {
+	s := newSite(b, racks(1, 1000, 3))
+	var plan struct{ Forecasts []struct{ Bytes float64 } }
+	s.check(json.Unmarshal([]byte(s.ape(tcp.run(b, "-f", "hosts.txt", "--dry-run", "--json")...).exits(exitDone).stdout), &plan))
+	s.survey(tcp, "out")
+	var bytes float64
+	for _, host := range s.Hosts() {
+		bytes += float64(s.received(host))
+	}
+	atMost(b, max(bytes/plan.Forecasts[0].Bytes, plan.Forecasts[0].Bytes/bytes), 2, "times-off")
+
+	fresh(b, racks(1, 100, 8, 8), func(s *site) {
+		const limit = 15 * time.Second
+		began := time.Now()
+		s.ape("run", "-f", "hosts.txt", "-o", "out", "--all-pairs", "--time-limit", limit.String()).exits(exitDone)
+		atMost(b, float64(time.Since(began))/float64(limit), 1.1, "of-time-limit")
+	})
+}
