@@ -89,6 +89,8 @@ func (o *output) wantConditions(tr transport) {
 		c, port, ranks := t.Conditions, "eth0", 1
 		if t.From == t.To {
 			port, ranks = "", 2
+		} else if c != nil && t.Pattern != profile.Stream && c.FromPort == "" {
+			port = "" // only a sweep moves enough, alone, to show its way
 		}
 		if c == nil || t.Time.IsZero() || t.Round < 1 ||
 			c.Transport != tr.kind || !strings.HasPrefix(c.Library, tr.library) ||

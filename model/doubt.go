@@ -17,6 +17,9 @@ const (
 // doubt says why the curve deserves less trust, or nothing.
 func (c Curve) doubt() string {
 	const advice = "; measure again when the hosts and the network are idle"
+	if !c.beyondLatency() && len(c.Points) < 2 {
+		return "" // a lone latency is no curve, and its interval says it all
+	}
 	var worst float64
 	var worstBytes int64
 	var slowest Point

@@ -66,16 +66,17 @@ func fitSegments(points []Point, noise float64) []Segment {
 	return segments
 }
 
-// segmentOf fits one line. Its spread is the worst residual plus the points' mean interval.
+// segmentOf fits one line. Its spread is the worst residual plus the points' usual interval.
 func segmentOf(points []Point) Segment {
 	s, _ := regressionOf(points).segment(points[0].Bytes, points[len(points)-1].Bytes)
-	var residual, intervals float64
-	for _, p := range points {
+	var residual float64
+	intervals := make([]float64, len(points))
+	for i, p := range points {
 		t := s.seconds(p.Bytes)
 		residual = max(residual, t/p.Seconds-1, p.Seconds/t-1)
-		intervals += p.spread()
+		intervals[i] = p.spread()
 	}
-	s.Spread = (1+residual)*(1+max(minSpread, intervals/float64(len(points)))) - 1
+	s.Spread = (1+residual)*(1+max(minSpread, median(intervals))) - 1
 	return s
 }
 

@@ -26,6 +26,7 @@ const (
 	streamTime              = 0.13
 	streamLeast, streamMost = 300 << 10, 1 << 30
 	slowMessage             = 0.010
+	leastLastMessage        = 64 << 10
 	largestMessage          = 64 << 20
 	// fewestTrips is three samples and their warm-up.
 	fewestTrips = 4
@@ -89,7 +90,7 @@ func (c Config) sweptSizes(rate float64) []int64 {
 	if len(sizes) > 0 {
 		return sizes
 	}
-	for size := int64(1); size <= largestMessage && float64(size)/rate < 2*slowMessage; size *= 2 {
+	for size := int64(1); size <= largestMessage && (float64(size)/rate < 2*slowMessage || size <= leastLastMessage); size *= 2 {
 		sizes = append(sizes, size)
 	}
 	return sizes

@@ -185,13 +185,13 @@ func (p *planner) checkAlone() {
 
 func (m measured) wasDisturbed() bool { return m.beside > 0 && m.alone > disturbed*m.beside }
 
-// selfRounds times two ranks on each host. Among many hosts on one kernel, two stand for all.
+// selfRounds times two ranks on each host. Among many hosts on one kernel, one stands for all.
 func (p *planner) selfRounds() []Round {
 	hosts, perKernel := p.live(), map[string]int{}
 	if len(hosts) > fewHosts && p.Kernels != nil && !p.Options.AllPairs && len(p.Options.Sizes) == 0 {
 		hosts = slices.DeleteFunc(hosts, func(host int) bool {
 			perKernel[p.Kernels[host]]++
-			return perKernel[p.Kernels[host]] > 2
+			return perKernel[p.Kernels[host]] > 1
 		})
 	}
 	return wiring{}.pack(stepsOf(p.missing(shifted(hosts, 0), Sweep), Sweep, p.budget()))

@@ -18,6 +18,8 @@ const (
 	// at verySlowSeconds. By then start-up costs are a small part of the time, and larger sizes add nothing.
 	slowSeconds, verySlowSeconds = 0.010, 0.250
 	straightWithin               = 0.05
+	// leastLastBytes is the smallest size from which the model takes a bandwidth.
+	leastLastBytes = 64 << 10
 
 	outlierFactor = 1.5
 	// quickBelow is the time below which a message is too short to be timed on a core that is shared.
@@ -147,7 +149,7 @@ func slope(a, b point) float64 { return (b.Median - a.Median) / float64(b.bytes-
 
 func straightAndSlow(curve []point) bool {
 	n := len(curve)
-	if n < 3 || curve[n-1].Median < slowSeconds {
+	if n < 3 || curve[n-1].Median < slowSeconds || curve[n-1].bytes < leastLastBytes {
 		return false
 	}
 	last, before := slope(curve[n-2], curve[n-1]), slope(curve[n-3], curve[n-2])
