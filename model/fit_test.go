@@ -139,9 +139,9 @@ func TestNoisyRunsWarn(t *testing.T) {
 			t.Errorf("seed %d, 40%% noise: no warning", seed)
 		}
 	}
-	wide := transit("a", "b", 8, 1e-6)
-	wide.Low, wide.High = 0.9e-6, 2e-6
-	if link := modelOf(wide).Links[0]; link.Warning == "" || link.At(8).High < 1.99e-6 {
+	wide := transit("a", "b", mib, 1e-3)
+	wide.Low, wide.High = 0.9e-3, 2e-3
+	if link := modelOf(wide).Links[0]; link.Warning == "" || link.At(mib).High < 1.99e-3 {
 		t.Errorf("wide interval: %+v", link)
 	}
 }

@@ -26,7 +26,7 @@ const (
 	streamTime              = 0.13
 	streamLeast, streamMost = 300 << 10, 1 << 30
 	slowMessage             = 0.010
-	leastLastMessage        = 64 << 10
+	leastLastMessage        = 256 << 10
 	largestMessage          = 64 << 20
 	// fewestTrips is three samples and their warm-up.
 	fewestTrips = 4

@@ -18,8 +18,8 @@ const (
 	// at verySlowSeconds. By then start-up costs are a small part of the time, and larger sizes add nothing.
 	slowSeconds, verySlowSeconds = 0.010, 0.250
 	straightWithin               = 0.05
-	// leastLastBytes is the smallest size from which the model takes a bandwidth.
-	leastLastBytes = 64 << 10
+	// leastLastBytes is well past the burst that a slow, shaped link lets through.
+	leastLastBytes = 256 << 10
 
 	outlierFactor = 1.5
 	// quickBelow is the time below which a message is too short to be timed on a core that is shared.
