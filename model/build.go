@@ -29,9 +29,13 @@ func Build(run *profile.Run) *Model {
 	m.addCompute(timings)
 	m.compareGPUs()
 	m.addFindings(run.Failures)
+	m.Findings = append(m.Findings, collectiveFindings(run.Collectives)...)
 	m.addGroups(run)
 	m.addDiagnosis(run)
 	m.addEstimates(run, network)
+	m.addCollectives(run.Collectives)
+	m.addAllreduce()
+	m.addTrained(run)
 	return m
 }
 

@@ -24,6 +24,8 @@ const (
 	SlowHost     Kind = "slow-host"
 	SlowLink     Kind = "slow-link"
 	WrongBytes   Kind = "wrong-bytes"
+	// FailedCollective hung or gave a wrong result. It names no host.
+	FailedCollective Kind = "failed-collective"
 	// SlowKind is a third or more of the hosts, equally slow, that no inventory tells from the rest.
 	SlowKind Kind = "slow-kind"
 	// SlowDevice is a GPU or a CPU that is slower than its like.

@@ -54,7 +54,7 @@ func (d *diagnosis) missingCoverage() []string {
 	if !d.Complete {
 		missing = append(missing, "The run did not finish.")
 	}
-	if len(d.Links)+len(d.Compute) == 0 {
+	if len(d.Links)+len(d.Compute)+len(d.Collectives)+len(d.Trained) == 0 {
 		missing = append(missing, "The run measured nothing.")
 	}
 	var unreached, idle, suspects []string
@@ -87,7 +87,7 @@ func (d *diagnosis) missingCoverage() []string {
 
 // hostsToDrain returns the hosts whose removal takes the problems along. Of a bad pair that is
 // one end: the one in more bad pairs, or else the sender. Draining mends no switch and no MPI.
-func (d *diagnosis) hostsToDrain(findings []Finding) []string {
+func (m *Model) hostsToDrain(findings []Finding) []string {
 	drain, pairsOf := map[string]bool{}, map[string]int{}
 	var pairs [][]string
 	for _, f := range findings {
@@ -109,7 +109,7 @@ func (d *diagnosis) hostsToDrain(findings []Finding) []string {
 		}
 	}
 	names := []string{}
-	for _, h := range d.Hosts {
+	for _, h := range m.Hosts {
 		if drain[h.Name] {
 			names = append(names, h.Name)
 		}

@@ -41,7 +41,7 @@ type ranked struct {
 
 // kindOrder ranks the findings of one severity.
 var kindOrder = []Kind{
-	WrongBytes, FailedHost, FailedDevice, FailedLink, UnusedRDMA, SlowUplink, SlowKind, MissingDevice,
+	WrongBytes, FailedHost, FailedDevice, FailedLink, FailedCollective, UnusedRDMA, SlowUplink, SlowKind, MissingDevice,
 	SlowHost, SlowPort, NarrowPCIe, SlowDevice, SlowLink, HostPastLimit, LinkPastLimit,
 	MixedMTU, MixedMPI, MixedDriver, Oversubscribed,
 }
@@ -52,7 +52,7 @@ func (m *Model) addDiagnosis(run *profile.Run) { m.Findings = m.diagnose(run, 0)
 func (m *Model) diagnose(run *profile.Run, tolerance float64) *diagnosis {
 	d := &diagnosis{Model: m, run: run, tolerance: tolerance, inventory: make([]*profile.Inventory, len(m.Hosts))}
 	for _, f := range m.Findings {
-		if slices.Contains([]Kind{WrongBytes, FailedHost, FailedDevice, FailedLink}, f.Kind) {
+		if slices.Contains([]Kind{WrongBytes, FailedHost, FailedDevice, FailedLink, FailedCollective}, f.Kind) {
 			d.add(f, 0)
 		}
 	}

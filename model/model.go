@@ -31,10 +31,14 @@ type Model struct {
 	// Links has at most one link per directed pair. Between a host and its GPU that is from pinned memory.
 	Links []Link `json:"links"`
 	// PageableLinks are the links from pageable memory that Links does not hold.
-	PageableLinks []Link    `json:"pageable_links"`
-	GPUs          []GPU     `json:"gpus"`
-	Compute       []Compute `json:"compute"`
-	Estimates     Estimates `json:"estimates"`
+	PageableLinks []Link       `json:"pageable_links"`
+	GPUs          []GPU        `json:"gpus"`
+	Compute       []Compute    `json:"compute"`
+	Estimates     Estimates    `json:"estimates"`
+	Collectives   []Collective `json:"collectives"`
+	Allreduce     Allreduce    `json:"allreduce"`
+	// Trained is empty unless the run was a training benchmark.
+	Trained []Trained `json:"trained"`
 
 	// rank numbers the endpoints, hosts first. The lists of links are sorted by it.
 	rank map[string]int

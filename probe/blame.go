@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"ape/probe/internal/plan"
@@ -116,6 +117,40 @@ func (x *executor) blameBreak(ctx context.Context) error {
 	}
 	x.closeJob(ctx)
 	return fmt.Errorf("the job broke %d times in a row: %s", maxUnexplained, withOutput(cause.Error(), j.launcherOutput()))
+}
+
+// blameRanks closes a job that broke with all its ranks at work together. It blames a lost host, or else
+// a dead or stopped rank. If there is none, it returns why the job broke.
+func (x *executor) blameRanks(ctx context.Context) (unexplained error) {
+	j := x.job
+	defer x.closeJob(ctx)
+	if !x.rollCall(ctx, j.hosts) {
+		return nil
+	}
+	if culprit := j.culprit(); culprit != nil {
+		x.closeJob(ctx)
+		x.failHost(culprit.host, profile.CauseStalled, withOutput(culprit.why, j.launcherOutput()))
+		return nil
+	}
+	cause := context.Cause(j.healthy)
+	if errors.Is(cause, errLauncherEnded) {
+		if x.unexplained++; x.unexplained < maxUnexplained {
+			return nil
+		}
+		return cause
+	}
+	var silent atomic.Bool
+	onEach(j.hosts, func(h *host) {
+		for slot := 0; slot < len(j.members[h].ranks) && !h.failed.Load(); slot++ {
+			if !x.rankAnswers(ctx, h, slot) {
+				silent.Store(true)
+			}
+		}
+	})
+	if silent.Load() {
+		return nil
+	}
+	return cause
 }
 
 func (x *executor) blameStep(ctx context.Context, failed *stepError) {

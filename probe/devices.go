@@ -87,9 +87,9 @@ func (f *fleet) workOn(ctx context.Context, h *host, device string, work wire.Wo
 }
 
 // listGPUs finds each host's GPUs. To have none is no failure, but a driver that hangs or crashes is.
-func (f *fleet) listGPUs(ctx context.Context) {
-	advance := f.stage("Looking for GPUs", len(f.live()))
-	onEach(f.live(), func(h *host) {
+func (f *fleet) listGPUs(ctx context.Context, hosts []*host) {
+	advance := f.stage("Looking for GPUs", len(hosts))
+	onEach(hosts, func(h *host) {
 		defer advance(1)
 		h.gpuList, _ = f.work(ctx, h, wire.Work{ListGPUs: true})
 		if h.gpuList.Cause == profile.CauseStalled {
@@ -187,7 +187,7 @@ func (f *fleet) measureDevices(ctx context.Context) {
 	if !copies && !compute {
 		return
 	}
-	f.listGPUs(ctx)
+	f.listGPUs(ctx, f.live())
 	gpus := map[*host]*hostGPUs{}
 	var equipped []*host
 	for _, h := range f.live() {

@@ -30,7 +30,7 @@ func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 	err := withFleet(ctx, config, func(ctx context.Context, f *fleet) error {
 		hosts := f.live()
 		checkups = make([]Checkup, len(hosts))
-		f.listGPUs(ctx)
+		f.listGPUs(ctx, hosts)
 		advance := f.stage("Checking devices", len(hosts))
 		onEach(hosts, func(h *host) {
 			checkups[slices.Index(hosts, h)] = f.examineDevices(ctx, h)

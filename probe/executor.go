@@ -17,6 +17,8 @@ type executor struct {
 	network   *network
 	transport profile.Transport
 	job       *job
+	// ranksOn, if set, replaces the usual number of ranks on each host.
+	ranksOn map[*host]int
 	// unexplained counts the jobs in a row that broke with nobody to blame.
 	unexplained int
 	pace        loadPace

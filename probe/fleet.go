@@ -19,6 +19,7 @@ import (
 type fleet struct {
 	Config
 	hosts  []*host
+	named  map[string]*host
 	token  string
 	abort  context.CancelCauseFunc
 	rounds atomic.Int64
@@ -50,12 +51,18 @@ func newFleet(config Config, abort context.CancelCauseFunc) *fleet {
 	if config.Launch == nil {
 		config.Launch = launchLocal
 	}
-	f := &fleet{Config: config, token: rand.Text(), abort: abort, began: time.Now()}
+	f := &fleet{Config: config, token: rand.Text(), abort: abort, began: time.Now(), named: map[string]*host{}}
 	f.run.Header = profile.Header{Hosts: config.Hosts, Options: config.Options}
-	for i, listed := range config.Hosts {
-		f.hosts = append(f.hosts, &host{Host: listed, index: i})
+	for _, listed := range config.Hosts {
+		f.add(listed)
 	}
 	return f
+}
+
+func (f *fleet) add(listed profile.Host) *host {
+	h := &host{Host: listed, index: len(f.hosts)}
+	f.hosts, f.named[h.Name] = append(f.hosts, h), h
+	return h
 }
 
 // onEach does the work for all hosts at once.
@@ -101,9 +108,9 @@ func (f *fleet) live() []*host {
 // nextRound numbers the measurements that are about to run together.
 func (f *fleet) nextRound() int { return int(f.rounds.Add(1)) }
 
-func (f *fleet) start(ctx context.Context) {
-	advance := f.stage("Reaching hosts", len(f.hosts))
-	onEach(f.hosts, func(h *host) {
+func (f *fleet) start(ctx context.Context, hosts []*host) {
+	advance := f.stage("Reaching hosts", len(hosts))
+	onEach(hosts, func(h *host) {
 		defer advance(1)
 		if err := f.startAgent(ctx, h); err != nil && ctx.Err() == nil {
 			f.failHost(h, profile.CauseLogin, err.Error())
@@ -122,7 +129,7 @@ func (f *fleet) startAgent(ctx context.Context, h *host) error {
 	defer cancel()
 	reply, err := agent.call(ctx, wire.Order{Hello: &wire.Hello{
 		Token: f.token, Index: h.index, Timeout: f.Timeout,
-		WantMPI: f.Options.Wants(profile.SectionNetwork) && f.Options.Transport != string(profile.TCP), MPIRun: f.Options.MPIRun,
+		WantMPI: usesNetwork(f.Options) && f.Options.Transport != string(profile.TCP), MPIRun: f.Options.MPIRun,
 	}}, nil)
 	if err != nil {
 		agent.close()
@@ -227,8 +234,12 @@ func (f *fleet) notice(section profile.Section, format string, args ...any) {
 
 // noticeOnce gives only the first notice on a topic.
 func (f *fleet) noticeOnce(section profile.Section, topic, format string, args ...any) {
+	f.recordOnce(topic, profile.Notice{Section: section, Message: fmt.Sprintf(format, args...)})
+}
+
+func (f *fleet) recordOnce(topic string, notice profile.Notice) {
 	if _, said := f.topics.LoadOrStore(topic, true); !said {
-		f.notice(section, format, args...)
+		f.record(notice)
 	}
 }
 

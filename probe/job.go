@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ const (
 type job struct {
 	transport profile.Transport
 	hosts     []*host
+	size      int
 	// healthy ends with the first sign of trouble.
 	healthy context.Context
 	trouble context.CancelCauseFunc
@@ -45,7 +47,7 @@ type job struct {
 type member struct {
 	sharesKernel bool
 	joined       int
-	ranks        [wire.RanksPerHost]wire.Ready
+	ranks        []wire.Ready
 }
 
 // loss is a rank or an MPI daemon that ended on a host.
@@ -58,8 +60,8 @@ func (l *loss) Error() string { return l.host.Name + ": " + l.why }
 
 var errLauncherEnded = errors.New("the MPI launcher ended")
 
-// startJob returns the job even if it did not start, to be looked into and closed.
-func startJob(ctx context.Context, n *network, transport profile.Transport, hosts []*host) (*job, error) {
+// startJob returns the job even if it did not start, to be looked into and closed. ranksOn is nil for a job that times the network.
+func startJob(ctx context.Context, n *network, transport profile.Transport, hosts []*host, ranksOn map[*host]int) (*job, error) {
 	j := &job{
 		transport: transport, hosts: hosts, members: map[*host]*member{}, active: map[plan.Step]bool{},
 		started: make(chan struct{}), launcherEnded: make(chan struct{}),
@@ -71,7 +73,8 @@ func startJob(ctx context.Context, n *network, transport profile.Transport, host
 
 	kernels, byName := map[string]int{}, map[string]*host{}
 	for _, h := range slices.Backward(hosts) {
-		j.members[h] = new(member)
+		j.members[h] = &member{ranks: make([]wire.Ready, cmp.Or(ranksOn[h], wire.RanksPerHost))}
+		j.size += len(j.members[h].ranks)
 		kernels[h.kernel()]++
 		byName[n.launchName(h, hosts)] = h
 	}
@@ -82,7 +85,7 @@ func startJob(ctx context.Context, n *network, transport profile.Transport, host
 	onEach(hosts, func(h *host) {
 		j.open(h, byName, wire.Job{
 			Transport: transport, Interfaces: portNames(n.addresses(h)), Restrict: restrict,
-			SharedKernel: j.members[h].sharesKernel,
+			SharedKernel: j.members[h].sharesKernel, Ranks: len(j.members[h].ranks), Unbound: ranksOn != nil,
 		})
 	})
 	if transport == profile.MPI && j.healthy.Err() == nil {
@@ -136,7 +139,7 @@ func (j *job) launch(n *network, restrict bool) {
 	var launch wire.Launch
 	var all []address
 	for _, h := range j.hosts {
-		launch.Hosts = append(launch.Hosts, wire.LaunchHost{Name: n.launchName(h, j.hosts), Scratch: h.Scratch})
+		launch.Hosts = append(launch.Hosts, wire.LaunchHost{Name: n.launchName(h, j.hosts), Ranks: len(j.members[h].ranks), Scratch: h.Scratch})
 		all = append(all, n.addresses(h)...)
 	}
 	if restrict {
@@ -161,19 +164,18 @@ func (j *job) relay(to *host, relay wire.Relay) {
 }
 
 func (j *job) admit(h *host, event wire.Event) {
-	want := len(j.hosts) * wire.RanksPerHost
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch {
-	case event.Slot >= wire.RanksPerHost:
+	case event.Slot >= len(j.members[h].ranks):
 		j.trouble(fmt.Errorf("the launcher started too many ranks on %s", h.Name))
 	case event.Joined:
 		j.members[h].joined++
-	case j.transport == profile.MPI && event.Ready.WorldSize != want:
-		j.trouble(fmt.Errorf("the world has %d ranks and not %d, as when a library does not belong to its launcher", event.Ready.WorldSize, want))
+	case j.transport == profile.MPI && event.Ready.WorldSize != j.size:
+		j.trouble(fmt.Errorf("the world has %d ranks and not %d, as when a library does not belong to its launcher", event.Ready.WorldSize, j.size))
 	default:
 		j.members[h].ranks[event.Slot] = *event.Ready
-		if j.ready++; j.ready == want {
+		if j.ready++; j.ready == j.size {
 			close(j.started)
 		}
 	}

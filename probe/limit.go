@@ -10,12 +10,20 @@ import (
 // deviceShare of a time limit is when to begin no more work. The rest is for what is under way, and for the files.
 const deviceShare = 0.9
 
-// networkShare is the part of a time limit that the network may take.
-func networkShare(options profile.Options) float64 {
-	if len(options.Probes) == 1 {
-		return deviceShare
+// collectivesShare is the part of a time limit by which the network and the collectives must both be done.
+func collectivesShare(options profile.Options) float64 {
+	if options.Wants(profile.SectionGPU) || options.Wants(profile.SectionCompute) {
+		return 0.75
 	}
-	return 0.7
+	return deviceShare
+}
+
+// networkShare is the part of a time limit that the links may take.
+func networkShare(options profile.Options) float64 {
+	if options.Wants(profile.SectionCollectives) && options.Transport != string(profile.TCP) {
+		return 0.8 * collectivesShare(options)
+	}
+	return collectivesShare(options)
 }
 
 // timeLeft is what remains of a share of the time limit.

@@ -31,7 +31,7 @@ const (
 	pollsPerMessage = 4
 )
 
-var firstPace = loadPace{bytes: 64 << 10, lead: shortestLead, settle: shortestSettle, window: shortestWindow, pause: messageTime / pollsPerMessage}
+var firstPace = loadPace{bytes: shortOfPowerOfTwo(64 << 10), lead: shortestLead, settle: shortestSettle, window: shortestWindow, pause: messageTime / pollsPerMessage}
 
 // next is the pace for rounds like one that gave these rates, in which some rank started late by so much.
 func (p loadPace) next(rates []float64, roundTrip, late time.Duration) loadPace {
@@ -39,8 +39,8 @@ func (p loadPace) next(rates []float64, roundTrip, late time.Duration) loadPace 
 	// The very slowest flow may be a broken host's, and is not worth waiting for in every round.
 	slow, fast := max(sorted[len(sorted)/4], 1), max(sorted[len(sorted)-1], 1)
 	ideal := min(max(int64(fast*max(messageTime, roundTrip).Seconds()), minLoadBytes), maxLoadBytes)
-	if 3*ideal < p.bytes || ideal >= 2*p.bytes {
-		p.bytes = 1 << (bits.Len64(uint64(ideal)) - 1)
+	if 3*ideal < p.bytes || ideal >= 3*p.bytes {
+		p.bytes = shortOfPowerOfTwo(ideal)
 	}
 	perMessage := func(rate float64) time.Duration {
 		return time.Duration(min(float64(p.bytes)/rate, longestWindow.Seconds()) * float64(time.Second))
@@ -54,6 +54,10 @@ func (p loadPace) next(rates []float64, roundTrip, late time.Duration) loadPace 
 	}
 	return p
 }
+
+// shortOfPowerOfTwo stays below the sizes at which libraries change protocol. Just past one, a message
+// needs a handshake for its last few bytes, which under load waits behind the traffic the other way.
+func shortOfPowerOfTwo(bytes int64) int64 { return 1 << (bits.Len64(uint64(bytes)) - 1) * 15 / 16 }
 
 // serves reports whether a round at this pace was near enough to the one that its rates call for.
 func (p loadPace) serves(wanted loadPace) bool {

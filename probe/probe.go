@@ -22,6 +22,8 @@ type Config struct {
 	Options profile.Options
 	// Launch starts this binary on a host. Nil means on this machine.
 	Launch Launcher
+	// Discover, if set, gives the hosts anew after each iteration of a training benchmark.
+	Discover func(context.Context) ([]profile.Host, error)
 	// Timeout is DefaultTimeout if zero. The other deadlines follow from it.
 	Timeout time.Duration
 	// Record gets each result as it arrives, one call at a time. An error from it ends the run.
@@ -55,7 +57,10 @@ var ErrNoHosts = errors.New("no host could be measured")
 // If ctx ends, Run returns its cause. However it returns, its processes have been told to end.
 func Run(ctx context.Context, config Config) error {
 	return withFleet(ctx, config, func(ctx context.Context, f *fleet) error {
-		if f.Options.Wants(profile.SectionNetwork) {
+		if f.Options.Training != nil {
+			return f.train(ctx)
+		}
+		if usesNetwork(f.Options) {
 			if err := useNetwork(ctx, f); err != nil || ctx.Err() != nil {
 				return err
 			}
@@ -74,7 +79,7 @@ func withFleet(ctx context.Context, config Config, work func(context.Context, *f
 	defer abort(nil)
 	f := newFleet(config, abort)
 	defer f.close()
-	if f.start(ctx); len(f.live()) > 0 && ctx.Err() == nil {
+	if f.start(ctx, f.hosts); len(f.live()) > 0 && ctx.Err() == nil {
 		err = work(ctx, f)
 	}
 	switch {
@@ -86,11 +91,21 @@ func withFleet(ctx context.Context, config Config, work func(context.Context, *f
 	return err
 }
 
+func usesNetwork(options profile.Options) bool {
+	return options.Wants(profile.SectionNetwork) || options.Wants(profile.SectionCollectives) || options.Training != nil
+}
+
 func useNetwork(ctx context.Context, f *fleet) error {
 	x, err := newExecutor(ctx, f)
 	if err != nil {
 		return err
 	}
 	defer x.closeJob(ctx)
-	return x.measureNetwork(ctx)
+	if f.Options.Wants(profile.SectionNetwork) {
+		err = x.measureNetwork(ctx)
+	}
+	if err == nil && f.Options.Wants(profile.SectionCollectives) {
+		err = x.measureCollectives(ctx)
+	}
+	return err
 }

@@ -28,7 +28,7 @@ func (x *executor) startAmong(ctx context.Context, hosts []*host) error {
 	var failures []startFailure
 	for fewest := min(2, max(1, len(hosts)-1)); len(hosts) >= fewest && len(failures) < maxStartTries; {
 		var err error
-		if x.job, err = startJob(ctx, x.network, x.transport, hosts); err == nil {
+		if x.job, err = startJob(ctx, x.network, x.transport, hosts, x.ranksOn); err == nil {
 			for _, failure := range failures {
 				for _, h := range failure.suspects {
 					x.failHost(h, cause, what+": "+failure.why)

@@ -41,7 +41,7 @@ func chooseTransport(f *fleet) (profile.Transport, error) {
 		f.failHost(h, profile.CauseMPI, why(h)+"\n"+mpiHint)
 	}
 	if len(odd) == len(live) {
-		return "", fmt.Errorf("--transport mpi, but no host has MPI: %s\n%s", why(odd[0]), mpiHint)
+		return "", fmt.Errorf("MPI is needed, but no host has it: %s\n%s", why(odd[0]), mpiHint)
 	}
 	return profile.MPI, nil
 }

@@ -10,9 +10,7 @@ import (
 // use it, so ape never writes a file that it would not open.
 func check(record Record) error {
 	switch r := record.(type) {
-	case Timing:
-		return r.check()
-	case Inventory:
+	case interface{ check() error }:
 		return r.check()
 	case GPU:
 		if r.Host == "" || r.Index < 0 || r.MemoryBytes < 0 {

@@ -125,6 +125,12 @@ func (d *decoder) decode(line []byte) error {
 		}
 	case kindInventory:
 		err = addRecord[Inventory](d.run, line)
+	case kindCollective:
+		err = addRecord[Collective](d.run, line)
+	case kindLayout:
+		err = addRecord[Layout](d.run, line)
+	case kindIteration:
+		err = addRecord[Iteration](d.run, line)
 	case kindFailure:
 		err = addRecord[Failure](d.run, line)
 	case kindGPU:

@@ -21,13 +21,16 @@ type Run struct {
 	Inventories []Inventory
 	GPUs        []GPU
 	Timings     []Timing
+	Collectives []Collective
+	Layouts     []Layout
+	Iterations  []Iteration
 	Failures    []Failure
 	Notices     []Notice
 	// End is nil if the run is still going on, or was killed.
 	End *End
 }
 
-// Record is one line after the header: an Inventory, GPU, Timing, Failure, Notice or End.
+// Record is one line after the header: an Inventory, GPU, Timing, Collective, Layout, Iteration, Failure, Notice or End.
 type Record interface {
 	addTo(*Run)
 }
@@ -41,6 +44,11 @@ func (t Timing) addTo(r *Run)    { r.Timings = append(r.Timings, t) }
 func (f Failure) addTo(r *Run)   { r.Failures = append(r.Failures, f) }
 func (n Notice) addTo(r *Run)    { r.Notices = append(r.Notices, n) }
 func (e End) addTo(r *Run)       { r.End = &e }
+
+// HasFailures reports whether a host, link, device or collective failed.
+func (r *Run) HasFailures() bool {
+	return len(r.Failures) > 0 || slices.ContainsFunc(r.Collectives, func(c Collective) bool { return c.Cause != "" })
+}
 
 // Header is the first line of a profile: what was asked for.
 type Header struct {
@@ -79,6 +87,8 @@ type Options struct {
 	MatmulSizes []int `json:"matmul_sizes,omitempty"`
 	// BusyGPUs is set to measure GPUs that another job is using.
 	BusyGPUs bool `json:"busy_gpus,omitempty"`
+	// Training is set for a training benchmark, whose one probe is SectionTraining.
+	Training *Training `json:"training,omitempty"`
 }
 
 // Wants reports whether a section is among the probes to run.
@@ -120,6 +130,8 @@ type Notice struct {
 	// Host is empty if the notice is about the whole run.
 	Host    string `json:"host,omitempty"`
 	Message string `json:"message"`
+	// Quiet is set if the notice belongs with its section's figures, and is no news to a user who waits for the run.
+	Quiet bool `json:"quiet,omitempty"`
 }
 
 // Section is a family of probes.
@@ -127,9 +139,11 @@ type Section string
 
 // The sections of a run.
 const (
-	SectionNetwork Section = "network"
-	SectionGPU     Section = "gpu"
-	SectionCompute Section = "compute"
+	SectionNetwork     Section = "network"
+	SectionCollectives Section = "collectives"
+	SectionGPU         Section = "gpu"
+	SectionCompute     Section = "compute"
+	SectionTraining    Section = "training"
 )
 
 // End closes a run.

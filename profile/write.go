@@ -17,13 +17,16 @@ import (
 
 // The values of each line's "kind" key.
 const (
-	kindHeader    = "header"
-	kindInventory = "inventory"
-	kindTiming    = "timing"
-	kindFailure   = "failure"
-	kindGPU       = "gpu"
-	kindNotice    = "notice"
-	kindEnd       = "end"
+	kindHeader     = "header"
+	kindInventory  = "inventory"
+	kindTiming     = "timing"
+	kindCollective = "collective"
+	kindLayout     = "layout"
+	kindIteration  = "iteration"
+	kindFailure    = "failure"
+	kindGPU        = "gpu"
+	kindNotice     = "notice"
+	kindEnd        = "end"
 )
 
 // Writer appends to a run as results arrive. It is safe for concurrent use.
@@ -150,6 +153,9 @@ func writeRun(w io.Writer, run *Run) error {
 		func() error { return writeRecords(buffer, run.Inventories) },
 		func() error { return writeRecords(buffer, run.GPUs) },
 		func() error { return writeTimings(buffer, run.Timings) },
+		func() error { return writeRecords(buffer, run.Collectives) },
+		func() error { return writeRecords(buffer, run.Layouts) },
+		func() error { return writeRecords(buffer, run.Iterations) },
 		func() error { return writeRecords(buffer, run.Failures) },
 		func() error { return writeRecords(buffer, run.Notices) },
 		func() error { return writeRecords(buffer, ends) },
@@ -215,6 +221,12 @@ func encodeRecord(record Record) ([]byte, error) {
 		kind = kindInventory
 	case Timing:
 		kind = kindTiming
+	case Collective:
+		kind = kindCollective
+	case Layout:
+		kind = kindLayout
+	case Iteration:
+		kind = kindIteration
 	case Failure:
 		kind = kindFailure
 	case GPU:

@@ -24,15 +24,19 @@ const (
 func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	o := overviewOf(run, m, figuresOf(run, m))
 	var s summary
+	if settings := run.Header.Options.Training; settings != nil && len(m.Trained) > 0 {
+		for _, line := range trainingTotals(*settings, m.Trained) {
+			s.line("%s", line)
+		}
+		s.list("Findings", findingLines(o.Findings), findingsShown)
+		_, err := io.WriteString(w, s.text.String())
+		return err
+	}
 	s.line("%s", o.Verdict.Sentence)
 	for _, caveat := range o.Verdict.Caveats {
 		s.line("%s", caveat)
 	}
-	var findings []string
-	for _, f := range o.Findings {
-		findings = append(findings, string(f.Severity)+": "+f.Message)
-	}
-	s.list("Findings", findings, findingsShown)
+	s.list("Findings", findingLines(o.Findings), findingsShown)
 	s.line("")
 	for _, f := range o.Facts {
 		s.line("%-14s %s", f.Label, f.Value)
@@ -109,6 +113,13 @@ func remarkLines(remarks []remark) []string {
 		if len(r.Subjects) > 0 {
 			lines[i] = r.About() + ": " + r.Message
 		}
+	}
+	return lines
+}
+
+func findingLines(findings []model.Finding) (lines []string) {
+	for _, f := range findings {
+		lines = append(lines, string(f.Severity)+": "+f.Message)
 	}
 	return lines
 }

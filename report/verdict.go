@@ -37,7 +37,7 @@ const (
 func verdictOf(run *profile.Run, m *model.Model) verdict {
 	v := verdict{Caveats: caveatsOf(run, m)}
 	links := len(m.Links) + len(m.PageableLinks)
-	empty := links == 0 && len(m.Compute) == 0
+	empty := links == 0 && len(m.Compute)+len(m.Collectives)+len(m.Trained) == 0
 	answered := len(hostsWith(m, model.StatusOK))
 	switch trouble := troubleOf(m); {
 	case trouble != "" && !m.Complete:
@@ -147,6 +147,8 @@ func gistOf(f model.Finding) string {
 		return who + " is slow"
 	case model.FailedHost, model.FailedLink, model.FailedDevice:
 		return who + " failed"
+	case model.FailedCollective:
+		return "a collective failed"
 	case model.WrongBytes:
 		return who + " delivered wrong bytes"
 	}

@@ -69,3 +69,7 @@ func (f *reachFlags) fill(command *cobra.Command, args []string, request *run.Re
 	request.Hosts, err = f.hosts.load(command, args)
 	return err
 }
+
+func addOutputDir(command *cobra.Command, request *run.Request) {
+	command.Flags().StringVarP(&request.Dir, "output", "o", "", "write the run to `DIR` (default: a new dated folder)")
+}

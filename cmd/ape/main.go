@@ -33,7 +33,8 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		Short:         "Profile a cluster over SSH, with nothing to install on its hosts",
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(runCommand(), hostsCommand(), doctorCommand(), reportCommand(), checkCommand(), predictCommand(), exportCommand(), importCommand())
+	root.AddCommand(runCommand(), hostsCommand(), doctorCommand(), reportCommand(), checkCommand(), predictCommand(),
+		placeCommand(), trainCommand(), exportCommand(), importCommand())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -4,31 +4,43 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"ape/internal/train"
 	"ape/internal/units"
 	"ape/model"
 )
 
 type predictFlags struct {
-	json, pageable bool
-	matmul, on     string
+	json, pageable   bool
+	matmul, on       string
+	allreduce, hosts string
+	hostFile         hostFlags
+	workload         workloadFlags
 }
 
 func predictCommand() *cobra.Command {
 	var flags predictFlags
 	command := &cobra.Command{
-		Use:   "predict DIR {FROM TO SIZE | --matmul N --on ENDPOINT}",
-		Short: "Predict the time of one transfer or one matrix product",
+		Use:   "predict DIR {FROM TO SIZE | --allreduce SIZE | --matmul N --on ENDPOINT | --train MODEL --step-time T}",
+		Short: "Predict a transfer, an allreduce, a matrix product, or how training scales",
 		Example: "  ape predict out n01 n02 1MiB\n" +
 			"  ape predict out n01/gpu0 n01 64MiB --pageable\n" +
-			"  ape predict out --matmul 2000 --on n01/gpu0",
+			"  ape predict out --allreduce 4MiB --hosts 'n03,n[05-08]'\n" +
+			"  ape predict out --matmul 2000 --on n01/gpu0\n" +
+			"  ape predict out --train resnet50 --step-time 110ms",
 		Args: flags.checkArgs,
 		RunE: func(command *cobra.Command, args []string) error {
-			if command.Flags().Changed("matmul") {
+			switch given := command.Flags().Changed; {
+			case given("matmul"):
 				return flags.predictMatmul(command, args[0])
+			case given("allreduce"):
+				return flags.predictAllreduce(command, args[0])
+			case given("step-time"):
+				return flags.predictTraining(command, args[0])
 			}
 			return flags.predictTransfer(command, args[0], args[1], args[2], args[3])
 		},
@@ -37,20 +49,33 @@ func predictCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.pageable, "pageable", false, "copy to or from a GPU with pageable memory, not pinned")
 	command.Flags().StringVar(&flags.matmul, "matmul", "", "predict one float32 product of two `N` x N matrices")
 	command.Flags().StringVar(&flags.on, "on", "", "the `ENDPOINT` of the product: a host for its CPU, or a GPU such as n01/gpu0")
+	command.Flags().StringVar(&flags.allreduce, "allreduce", "", "predict an MPI_Allreduce of `SIZE`, with one rank on each host")
+	command.Flags().StringVar(&flags.hosts, "hosts", "", "the allreduce's hosts in the order of their ranks, as a `LIST` (default: all, as the run lists them)")
+	flags.hostFile.add(command)
+	addChoice(command, &flags.workload.Model, "train", "predict this model's training rate by host count", train.Names()...)
+	flags.workload.add(command)
+	command.MarkFlagsMutuallyExclusive("matmul", "allreduce", "train", "parameters", "pageable")
+	command.MarkFlagsMutuallyExclusive("hosts", "file")
 	return command
 }
 
 func (f *predictFlags) checkArgs(command *cobra.Command, args []string) error {
-	matmul := command.Flags().Changed("matmul")
+	given := func(names ...string) bool { return slices.ContainsFunc(names, command.Flags().Changed) }
 	switch {
-	case matmul != command.Flags().Changed("on"):
+	case given("matmul") != given("on"):
 		return errors.New("--matmul and --on go together")
-	case !matmul:
+	case given("train", "parameters") != given("step-time"):
+		return errors.New("--train, or --parameters, and --step-time go together")
+	case given("hosts", "file") && !given("allreduce"):
+		return errors.New("--hosts and -f are for --allreduce")
+	case given("batch-size", "fp16-allreduce") && !given("step-time"):
+		return errors.New("--batch-size and --fp16-allreduce are for --train")
+	case !given("matmul", "allreduce", "step-time"):
 		return cobra.ExactArgs(4)(command, args)
 	case f.pageable:
-		return errors.New("--pageable is for transfers, not for --matmul")
+		return errors.New("--pageable is for transfers only")
 	case len(args) != 1:
-		return errors.New("with --matmul, give the run's folder and no FROM, TO or SIZE")
+		return errors.New("with --matmul, --allreduce or --train, give the run's folder and no FROM, TO or SIZE")
 	}
 	return nil
 }
@@ -106,7 +131,7 @@ func (f *predictFlags) predictMatmul(command *cobra.Command, dir string) error {
 }
 
 func predictionError(err error) error {
-	if errors.Is(err, model.ErrUnknownEndpoint) {
+	if errors.Is(err, model.ErrUnknownEndpoint) || errors.Is(err, model.ErrRepeatedHost) || errors.Is(err, model.ErrTooFewHosts) {
 		return usageError{err}
 	}
 	return err

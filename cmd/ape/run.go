@@ -33,16 +33,15 @@ func runCommand() *cobra.Command {
 			if dry {
 				return dryRun(command.OutOrStdout(), request, output.json)
 			}
-			request.Report = output.report
 			return measure(command, request, output)
 		},
 	}
 	reach.add(command, &request)
 	output.add(command)
 	flags := command.Flags()
-	flags.StringVarP(&request.Dir, "output", "o", "", "write the run to `DIR` (default: a new dated folder)")
+	addOutputDir(command, &request)
 	flags.Var(sizeList{&request.Options.Sizes}, "sizes", "measure exactly these sizes, such as 8,4KiB,1MiB")
-	flags.Var(probeList{&request.Options.Probes}, "probes", "what to measure, from network,gpu,compute (default: all that the hosts can do)")
+	flags.Var(probeList{&request.Options.Probes}, "probes", "what to measure, from network,collectives,gpu,compute (default: all that the hosts can do)")
 	flags.Var(orderList{&request.Options.MatmulSizes}, "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
 	flags.BoolVar(&request.Options.AllPairs, "all-pairs", false, "sweep every directed pair, where a large cluster would get a sample")
 	flags.Var(timeLimit{&request.Options.TimeLimit}, "time-limit", "fit the run into this time, such as 90s or 10m")
@@ -51,7 +50,7 @@ func runCommand() *cobra.Command {
 }
 
 func measure(command *cobra.Command, request run.Request, output outputFlags) (err error) {
-	if request.Dir == "" {
+	if request.Report = output.report; request.Dir == "" {
 		if request.Dir, err = run.NewDir(".", time.Now()); err != nil {
 			return err
 		}
@@ -73,7 +72,7 @@ func measure(command *cobra.Command, request run.Request, output outputFlags) (e
 		return fmt.Errorf("interrupted; %s holds what was measured", request.Dir)
 	case err != nil:
 		return err
-	case len(result.Run.Failures) > 0:
+	case result.Run.HasFailures():
 		return exitStatus(exitPartial)
 	}
 	return nil

@@ -44,6 +44,12 @@ func newScreen(stderr io.Writer) *screen {
 // follow has the screen show a run and ask its questions.
 func (s *screen) follow(ctx context.Context, request *run.Request) {
 	request.Progress, request.SSH.Warn, request.SSH.Passphrase = s.progress, s.warn, s.passphraseAsker(ctx)
+	if watch := request.Watch; watch != nil {
+		request.Watch = func(record profile.Record) {
+			s.close()
+			watch(record)
+		}
+	}
 	request.Notice = func(notice profile.Notice) { s.warn(notice.Message) }
 }
 

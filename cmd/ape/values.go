@@ -61,7 +61,7 @@ func (l sizeList) Set(text string) error {
 // probeList is a flag such as network,gpu.
 type probeList struct{ probes *[]profile.Section }
 
-var allProbes = []profile.Section{profile.SectionNetwork, profile.SectionGPU, profile.SectionCompute}
+var allProbes = []profile.Section{profile.SectionNetwork, profile.SectionCollectives, profile.SectionGPU, profile.SectionCompute}
 
 func (probeList) String() string { return "" }
 func (probeList) Type() string   { return "list" }
@@ -108,5 +108,39 @@ func (l timeLimit) Set(text string) error {
 		return errors.New("give a time of at least 1s with its unit, such as 90s, 10m or 1h30m")
 	}
 	*l.seconds = limit.Seconds()
+	return nil
+}
+
+// count is a flag for a whole number in decimal, where an int flag would read 010 as octal.
+type count struct {
+	value *int
+	least int
+}
+
+const maxCount = 1_000_000
+
+func (c count) String() string { return strconv.Itoa(*c.value) }
+func (count) Type() string     { return "N" }
+
+func (c count) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < c.least || n > maxCount {
+		return fmt.Errorf("give a whole number from %d to %d", c.least, maxCount)
+	}
+	*c.value = n
+	return nil
+}
+
+// parameterCount is a flag such as 25557032 or 7e9.
+type parameterCount struct{ value *int64 }
+
+func (parameterCount) String() string { return "" }
+func (parameterCount) Type() string   { return "N" }
+
+func (c parameterCount) Set(text string) error {
+	n, err := strconv.ParseFloat(text, 64)
+	if *c.value = int64(n); err != nil || !(n >= 1 && n <= maxParameters) || float64(*c.value) != n {
+		return fmt.Errorf("give a whole number from 1 to %g, such as 25000000 or 7e9", float64(maxParameters))
+	}
 	return nil
 }

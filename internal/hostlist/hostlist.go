@@ -48,7 +48,11 @@ func Load(sources Sources) ([]profile.Host, error) {
 		}
 	}
 	if sources.File != "" {
-		if err := l.addFile(sources.File, sources.Stdin); err != nil {
+		name := sources.File
+		if name == "-" {
+			name = "standard input"
+		}
+		if err := l.addFile(sources.File, name, sources.Stdin); err != nil {
 			return nil, err
 		}
 	}
@@ -72,11 +76,7 @@ func (l *list) addArgs(args []string) error {
 	return nil
 }
 
-func (l *list) addFile(path string, stdin io.Reader) error {
-	name := path
-	if path == "-" {
-		name = "standard input"
-	}
+func (l *list) addFile(path, name string, stdin io.Reader) error {
 	text, err := readFile(path, stdin)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

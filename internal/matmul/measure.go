@@ -28,16 +28,7 @@ const (
 type timer func(batch int, samples []time.Duration) error
 
 // Check makes one small product and checks it.
-func Check(engine Engine) error {
-	p := newProblem(checkN)
-	if err := engine.Load(p.n, p.fill); err != nil {
-		return err
-	}
-	if err := engine.Time(1, make([]time.Duration, 1)); err != nil {
-		return err
-	}
-	return p.check(engine)
-}
+func Check(engine Engine) error { return Prepare(engine, checkN) }
 
 // cost is the most that measure should take, if a product takes so many seconds.
 func cost(product float64) time.Duration {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"time"
 
 	"ape/internal/payload"
 )
@@ -84,4 +85,16 @@ func (p problem) check(engine Engine) error {
 		}
 	}
 	return nil
+}
+
+// Prepare loads factors of order n for an engine's Time, and checks their product once.
+func Prepare(engine Engine, n int) error {
+	p := newProblem(n)
+	if err := engine.Load(p.n, p.fill); err != nil {
+		return err
+	}
+	if err := engine.Time(1, make([]time.Duration, 1)); err != nil {
+		return err
+	}
+	return p.check(engine)
 }

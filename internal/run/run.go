@@ -28,6 +28,10 @@ type Request struct {
 	// Progress and Notice, if set, are told what happens as it happens. Notices about one host wait for the summary.
 	Progress func(probe.Progress)
 	Notice   func(profile.Notice)
+	// Watch, if set, sees each record once it is stored.
+	Watch func(profile.Record)
+	// Discover is that of probe.Config.
+	Discover func(context.Context) ([]profile.Host, error)
 }
 
 // Result is a run with its model.
@@ -55,8 +59,10 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 		if err := writer.Write(record); err != nil {
 			return fmt.Errorf("store a result: %w", err)
 		}
-		stored.Add(record)
-		if notice, ok := record.(profile.Notice); ok && notice.Host == "" && request.Notice != nil {
+		if stored.Add(record); request.Watch != nil {
+			request.Watch(record)
+		}
+		if notice, ok := record.(profile.Notice); ok && notice.Host == "" && !notice.Quiet && request.Notice != nil {
 			request.Notice(notice)
 		}
 		return nil
@@ -69,7 +75,7 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 
 // connect gives the probes their hosts and a way to reach them.
 func (r Request) connect() (config probe.Config, hangUp func(), err error) {
-	config = probe.Config{Hosts: r.Hosts, Options: r.Options, Timeout: r.Timeout, Progress: r.Progress}
+	config = probe.Config{Hosts: r.Hosts, Options: r.Options, Timeout: r.Timeout, Progress: r.Progress, Discover: r.Discover}
 	if len(r.Hosts) == 0 {
 		config.Hosts, err = ThisMachine()
 		return config, func() {}, err

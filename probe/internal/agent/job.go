@@ -53,14 +53,14 @@ func (a *agent) openJob(id uint64, spec wire.Job) {
 	j := &job{agent: a, id: id, sharedBefore: sharedFiles(), setup: wire.Setup{
 		Transport: spec.Transport, Token: a.hello.Token, Index: a.hello.Index, Env: []string{a.tmpdirSetting()},
 	}}
-	if !spec.SharedKernel {
+	if !spec.SharedKernel && !spec.Unbound {
 		allowed := inventory.AllowedCPUs()
-		j.cores = inventory.ChooseCores("/", wire.RanksPerHost, inventory.NodeCPUs(a.inventory, a.portNode(spec), allowed), allowed)
+		j.cores = inventory.ChooseCores("/", spec.Ranks, inventory.NodeCPUs(a.inventory, a.portNode(spec), allowed), allowed)
 	}
 	if spec.Transport == profile.MPI {
 		network := mpi.Network{
 			HasRDMA: activeRDMA(a.inventory) != nil, SharedKernel: spec.SharedKernel,
-			Crowded: spec.SharedKernel || len(inventory.AllowedCPUs()) < wire.RanksPerHost, SharedMemory: a.sharedMemory,
+			Crowded: spec.SharedKernel || len(inventory.AllowedCPUs()) < spec.Ranks, SharedMemory: a.sharedMemory,
 		}
 		if spec.Restrict {
 			network.Interfaces = spec.Interfaces
@@ -71,7 +71,7 @@ func (a *agent) openJob(id uint64, spec wire.Job) {
 	a.swapJob(j)
 	go j.report(wire.Event{})
 	if spec.Transport == profile.TCP {
-		for range wire.RanksPerHost {
+		for range spec.Ranks {
 			go j.watch(startCommand(exec.Command(a.scratch.program(wire.RoleRank), a.scratch.socket())))
 		}
 	}
@@ -112,10 +112,10 @@ func (j *job) watch(wait func() (string, error)) {
 func (a *agent) tmpdirSetting() string { return "TMPDIR=" + string(a.scratch) }
 
 func (a *agent) launcherCommand(launch wire.Launch) *exec.Cmd {
-	layout := mpi.Layout{RanksPerHost: wire.RanksPerHost, Relay: a.scratch.program(wire.RoleRelay), Interfaces: launch.Interfaces}
+	layout := mpi.Layout{Relay: a.scratch.program(wire.RoleRelay), Interfaces: launch.Interfaces}
 	for _, host := range launch.Hosts {
 		there := scratch(host.Scratch)
-		layout.Hosts = append(layout.Hosts, mpi.Host{Name: host.Name, Command: []string{there.program(wire.RoleRank), there.socket()}})
+		layout.Hosts = append(layout.Hosts, mpi.Host{Name: host.Name, Ranks: host.Ranks, Command: []string{there.program(wire.RoleRank), there.socket()}})
 	}
 	return exec.Command(a.mpi.Launcher, a.mpi.Args(layout)...)
 }

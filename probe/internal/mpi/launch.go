@@ -14,8 +14,7 @@ import (
 // Layout is a job to launch.
 type Layout struct {
 	// Hosts start with the one that runs the launcher.
-	Hosts        []Host
-	RanksPerHost int
+	Hosts []Host
 	// Relay is the program that stands in for ssh.
 	Relay string
 	// Interfaces, if any, are the only ones that the launcher's daemons may use.
@@ -26,14 +25,14 @@ type Layout struct {
 type Host struct {
 	Name    string
 	Command []string
+	Ranks   int
 }
 
 // Args are the launcher's arguments for a layout. Ranks bind themselves, once they know their port.
 func (in *Install) Args(layout Layout) []string {
-	ranks := strconv.Itoa(layout.RanksPerHost)
 	var args []string
 	if in.family == hydra {
-		args = hydraOptions(layout, ranks)
+		args = hydraOptions(layout)
 	} else {
 		args = in.openMPIOptions(layout)
 	}
@@ -41,6 +40,7 @@ func (in *Install) Args(layout Layout) []string {
 		if i > 0 {
 			args = append(args, ":")
 		}
+		ranks := strconv.Itoa(host.Ranks)
 		args = append(args, "-n", ranks)
 		if in.family != hydra {
 			args = append(args, "--host", host.Name+":"+ranks)
@@ -50,10 +50,10 @@ func (in *Install) Args(layout Layout) []string {
 	return args
 }
 
-func hydraOptions(layout Layout, ranks string) []string {
+func hydraOptions(layout Layout) []string {
 	hosts := make([]string, len(layout.Hosts))
 	for i, host := range layout.Hosts {
-		hosts[i] = host.Name + ":" + ranks
+		hosts[i] = host.Name + ":" + strconv.Itoa(host.Ranks)
 	}
 	return []string{
 		"-launcher", "ssh", "-launcher-exec", layout.Relay,

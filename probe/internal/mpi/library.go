@@ -28,18 +28,22 @@ type Library struct {
 type abi struct {
 	world, byteType, errorsReturn, statusIgnore uintptr
 	anySource, anyTag                           int
+	opSum, opMax                                uintptr
+	elements                                    [elementKinds]uintptr
 	// handleSize is the size of a request: a pointer in Open MPI, an int in MPICH.
 	handleSize uintptr
 }
 
 var mpichABI = abi{
 	world: 0x44000000, byteType: 0x4c00010d, errorsReturn: 0x54000001, statusIgnore: 1,
-	anySource: -2, anyTag: -1, handleSize: 4,
+	anySource: -2, anyTag: -1, handleSize: 4, opSum: 0x58000003, opMax: 0x58000001,
+	elements: [...]uintptr{Uint16: 0x4c000204, Uint32: 0x4c000406, Float32: 0x4c00040a, Int64: 0x4c000809},
 }
 
 type functions struct {
 	getLibraryVersion, init, finalize, commRank, commSize, commSetErrhandler, errorString uintptr
 	send, recv, isend, irecv, issend, test, waitall, iprobe                               uintptr
+	commSplit, commFree, barrier, allreduce, bcast, allgather, alltoall                   uintptr
 }
 
 // textSize holds any string that MPI returns: MPICH's version string may be 8192 bytes.
@@ -68,11 +72,18 @@ func Open(path string) (*Library, error) {
 		isend: symbol("MPI_Isend"), irecv: symbol("MPI_Irecv"),
 		issend: symbol("MPI_Issend"), test: symbol("MPI_Test"),
 		waitall: symbol("MPI_Waitall"), iprobe: symbol("MPI_Iprobe"),
+		commSplit: symbol("MPI_Comm_split"), commFree: symbol("MPI_Comm_free"), barrier: symbol("MPI_Barrier"),
+		allreduce: symbol("MPI_Allreduce"), bcast: symbol("MPI_Bcast"),
+		allgather: symbol("MPI_Allgather"), alltoall: symbol("MPI_Alltoall"),
 	}
 	if world, err := purego.Dlsym(handle, "ompi_mpi_comm_world"); err == nil {
 		lib.abi = abi{
 			world: world, byteType: symbol("ompi_mpi_byte"), errorsReturn: symbol("ompi_mpi_errors_return"),
-			anySource: -1, anyTag: -1, handleSize: 8,
+			anySource: -1, anyTag: -1, handleSize: 8, opSum: symbol("ompi_mpi_op_sum"), opMax: symbol("ompi_mpi_op_max"),
+			elements: [...]uintptr{
+				Uint16: symbol("ompi_mpi_unsigned_short"), Uint32: symbol("ompi_mpi_unsigned"),
+				Float32: symbol("ompi_mpi_float"), Int64: symbol("ompi_mpi_long_long_int"),
+			},
 		}
 	}
 	if missing != nil {

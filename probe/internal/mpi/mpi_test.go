@@ -78,7 +78,7 @@ func TestLibraryIsTheLaunchersOwn(t *testing.T) {
 }
 
 var twoHosts = Layout{
-	Hosts: []Host{{"a", []string{"/a/rank"}}, {"b", []string{"/b/rank"}}}, RanksPerHost: 2, Relay: "/relay", Interfaces: []string{"ib0", "eth0"},
+	Hosts: []Host{{"a", []string{"/a/rank"}, 2}, {"b", []string{"/b/rank"}, 2}}, Relay: "/relay", Interfaces: []string{"ib0", "eth0"},
 }
 
 func TestArgs(t *testing.T) {

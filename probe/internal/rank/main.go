@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ape/probe/internal/inventory"
+	"ape/probe/internal/mpi"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -29,6 +30,8 @@ type rank struct {
 	transport transport
 	memory    *memory
 	flows     flows
+	comm      *mpi.Comm
+	trainee   *trainee
 }
 
 // Main runs a rank whose agent listens at socket.
@@ -121,6 +124,14 @@ func (r *rank) work(orders <-chan wire.Order) error {
 			err = r.joinFlows(*task.Join, &reply)
 		case task.Flood != nil:
 			err = r.runFlood(*task.Flood, &reply)
+		case task.Split != nil:
+			err = r.split(*task.Split)
+		case task.Collective != nil:
+			err = r.runCollective(*task.Collective, &reply)
+		case task.Enlist != nil:
+			err = r.enlist(*task.Enlist, &reply)
+		case task.Batches != nil:
+			err = r.trainee.run(*task.Batches, &reply)
 		}
 		if reply.Done = true; err != nil {
 			reply.Error = err.Error()

@@ -13,24 +13,25 @@ import (
 
 const (
 	controlSize = 64
+	timesSize   = 2 * 8 * maxRepetitions
 	// firstMapping holds the largest default size. Pages cost nothing until they are touched.
 	firstMapping = maxSweepBytes
 )
 
 // memory is a rank's buffers. They are page-aligned and outside the Go heap, as C may keep pointers to them.
 type memory struct {
-	control, requests []byte
-	out, in           []byte
+	control, times, requests []byte
+	out, in                  []byte
 	// filled is how much of out holds the pattern.
 	filled int64
 }
 
 func newMemory() (*memory, error) {
-	small, err := mapBytes(controlSize + maxWindow*mpi.RequestSize)
+	small, err := mapBytes(controlSize + timesSize + maxWindow*mpi.RequestSize)
 	if err != nil {
 		return nil, err
 	}
-	return &memory{control: small[:controlSize], requests: small[controlSize:]}, nil
+	return &memory{control: small[:controlSize], times: small[controlSize:][:timesSize], requests: small[controlSize+timesSize:]}, nil
 }
 
 func mapBytes(size int64) ([]byte, error) {
@@ -63,6 +64,15 @@ func (m *memory) outgoing(size int64) ([]byte, error) {
 		payload.Fill(m.out[:size])
 		m.filled = size
 	}
+	return m.out[:size], nil
+}
+
+// overwritable returns size bytes to send, for the caller to fill.
+func (m *memory) overwritable(size int64) ([]byte, error) {
+	if _, err := grow(&m.out, size); err != nil {
+		return nil, err
+	}
+	m.filled = 0
 	return m.out[:size], nil
 }
 

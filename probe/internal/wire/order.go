@@ -5,6 +5,7 @@ import (
 
 	"ape/gpu"
 	"ape/internal/matmul"
+	"ape/internal/train"
 	"ape/profile"
 )
 
@@ -52,12 +53,15 @@ type Target struct {
 	Bytes int
 }
 
-// RanksPerHost is the size of a job on each host. Slot 0 talks to other hosts, and slot 1 only to slot 0.
+// RanksPerHost is the size on each host of a job that times the network. Slot 0 talks to other hosts, and slot 1 only to slot 0.
 const RanksPerHost = 2
 
 // Job asks an agent to look after this host's ranks until Close. Its replies are the job's events.
 type Job struct {
 	Transport profile.Transport
+	Ranks     int
+	// Unbound leaves the ranks all cores, for threads of their own.
+	Unbound bool
 	// Interfaces connect this host to the others, best first.
 	Interfaces []string
 	// Restrict is set if some host also has an interface that leads nowhere.
@@ -75,7 +79,8 @@ type Launch struct {
 
 // LaunchHost is one host as the launcher sees it.
 type LaunchHost struct {
-	Name string
+	Name  string
+	Ranks int
 	// Scratch is the agent's folder, where its ranks find their program and their agent.
 	Scratch string
 }
@@ -100,12 +105,45 @@ type Setup struct {
 
 // Task is an order for one rank. With no part set it only asks for a sign of life.
 type Task struct {
-	Slot   int
-	Lead   *Sweep `json:",omitempty"`
-	Follow *Peer  `json:",omitempty"`
-	Join   *Join  `json:",omitempty"`
-	Flood  *Flood `json:",omitempty"`
-	Finish bool   `json:",omitempty"`
+	Slot       int
+	Lead       *Sweep      `json:",omitempty"`
+	Follow     *Peer       `json:",omitempty"`
+	Join       *Join       `json:",omitempty"`
+	Flood      *Flood      `json:",omitempty"`
+	Split      *Split      `json:",omitempty"`
+	Collective *Collective `json:",omitempty"`
+	Enlist     *Enlist     `json:",omitempty"`
+	Batches    *Batches    `json:",omitempty"`
+	Finish     bool        `json:",omitempty"`
+}
+
+// Split is a rank's arguments to MPI_Comm_split. With a negative Color it joins no communicator.
+type Split struct{ Color, Key int }
+
+// Collective is an operation on the rank's communicator. Rank 0 answers with one timing.
+type Collective struct {
+	Operation profile.Operation
+	Bytes     int64
+	// Budget is zero to check the result once and time nothing.
+	Budget time.Duration
+}
+
+// Enlist readies a rank for training. The reply's Output names the library that multiplies.
+type Enlist struct {
+	// Parts is the number of ranks that hold one copy of the model.
+	Rank, Parts int
+	Work        train.Work
+	// GPU is nil for the CPU, whose cores are shared among RanksOnKernel.
+	GPU           *profile.GPU
+	RanksOnKernel int
+}
+
+// Batches has a rank train on so many batches, or on a Share of each. It is answered with Trained.
+type Batches struct {
+	Count int
+	Share float64
+	// Alone asks for the whole model's compute, and no traffic.
+	Alone bool
 }
 
 // Peer is the other end of a measurement.

@@ -32,6 +32,7 @@ type Reply struct {
 	Rest    *Rest    `json:",omitempty"`
 	Clock   *Clock   `json:",omitempty"`
 	Flooded *Flooded `json:",omitempty"`
+	Trained *Trained `json:",omitempty"`
 
 	GPUs    []profile.GPU    `json:",omitempty"`
 	Notices []profile.Notice `json:",omitempty"`
@@ -105,3 +106,6 @@ type Flooded struct {
 	// Late is how long after the start the order came.
 	Late time.Duration
 }
+
+// Trained is the time that Batches took, and the part of it that went on computing.
+type Trained struct{ Took, Computed time.Duration }

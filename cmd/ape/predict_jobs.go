@@ -1,0 +1,105 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"ape/internal/train"
+	"ape/internal/units"
+	"ape/model"
+)
+
+func (f *predictFlags) predictAllreduce(command *cobra.Command, dir string) error {
+	bytes, err := units.ParseSize(f.allreduce)
+	if err != nil {
+		return usageError{err}
+	}
+	m, err := model.Load(dir)
+	if err != nil {
+		return err
+	}
+	hosts, err := f.team(command, m)
+	if err != nil {
+		return err
+	}
+	p, err := m.PredictAllreduce(hosts, bytes)
+	if err != nil {
+		return predictionError(err)
+	}
+	n := float64(len(hosts))
+	return f.print(command, p, "bus bandwidth "+units.Rate(float64(bytes)/p.Seconds*2*(n-1)/n))
+}
+
+// team is the hosts of --hosts or of the host file, or else all that answered, in the order of the run's list.
+func (f *predictFlags) team(command *cobra.Command, m *model.Model) (hosts []string, err error) {
+	var args []string
+	if command.Flags().Changed("hosts") {
+		args = []string{f.hosts}
+	}
+	listed, err := f.hostFile.load(command, args)
+	for _, h := range listed {
+		if hosts = append(hosts, h.Name); h.Slots > 1 && len(args) > 0 {
+			return nil, usageError{fmt.Errorf("--hosts has %s more than once\nhint: the prediction is for one rank on each host", h.Name)}
+		}
+	}
+	for _, h := range m.Hosts {
+		if len(listed) == 0 && h.Status == model.StatusOK {
+			hosts = append(hosts, h.Name)
+		}
+	}
+	return hosts, err
+}
+
+// expectedTraining is a model.Scaling with its rates, in samples per second.
+type expectedTraining struct {
+	model.Scaling
+	PerDevice float64 `json:"per_device"`
+	Total     float64 `json:"total"`
+	TotalLow  float64 `json:"total_low"`
+	TotalHigh float64 `json:"total_high"`
+}
+
+func (f *predictFlags) predictTraining(command *cobra.Command, dir string) error {
+	w := &f.workload
+	if err := w.fill(command); err != nil {
+		return err
+	}
+	m, err := model.Load(dir)
+	if err != nil {
+		return err
+	}
+	scaling, err := m.PredictTraining(train.GradientBytes(w.Parameters, w.FP16Allreduce), w.StepTime)
+	if err != nil {
+		return err
+	}
+	rows := make([]expectedTraining, len(scaling))
+	for i, s := range scaling {
+		total := func(allreduce float64) float64 { return float64(s.Hosts*w.BatchSize) / (w.StepTime + allreduce) }
+		rate := total(s.Allreduce.Seconds)
+		rows[i] = expectedTraining{s, rate / float64(s.Hosts), rate, total(s.Allreduce.High), total(s.Allreduce.Low)}
+	}
+	if f.json {
+		return json.NewEncoder(command.OutOrStdout()).Encode(struct {
+			Model   string             `json:"model"`
+			Scaling []expectedTraining `json:"scaling"`
+		}{w.Model, rows})
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintf(table, "hosts\t%[1]s/sec per host\ttotal %[1]s/sec\tefficiency\tallreduce\n", train.ModelOf(w.Training).Sample)
+	for _, r := range rows {
+		total, allreduce := fmt.Sprintf("%.1f", r.Total), "none"
+		if r.Hosts > 1 {
+			total += fmt.Sprintf(" (%.1f to %.1f)", r.TotalLow, r.TotalHigh)
+			allreduce = fmt.Sprintf("%s, %s", units.Seconds(r.Allreduce.Seconds), r.Allreduce.Basis)
+		}
+		_, _ = fmt.Fprintf(table, "%d\t%.1f\t%s\t%.1f%%\t%s\n", r.Hosts, r.PerDevice, total, 100*r.Efficiency, allreduce)
+	}
+	_ = table.Flush()
+	_, err = fmt.Fprintf(command.OutOrStdout(), "%s\nOne rank on each healthy host, group by group. This is MPI from host memory, not NCCL, and nothing overlaps.\n", &text)
+	return err
+}

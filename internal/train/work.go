@@ -1,0 +1,86 @@
+package train
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"ape/profile"
+)
+
+// Sixths is the parts that a batch's compute is dealt in. The backward pass costs twice the forward
+// one, so each half of a model takes one part forward and two backward.
+const Sixths = 6
+
+// Work is what one rank does for a batch.
+type Work struct {
+	// A sixth of the compute is so many Products of matrices of order N, or else a Wait.
+	N, Products int
+	Wait        time.Duration
+	// GradientBytes are reduced among the ranks that hold the same part of the model.
+	GradientBytes int64
+	// ActivationBytes go from the first half to the second, and as many come back. It is zero if the model is whole.
+	ActivationBytes int64
+	FP16            bool
+}
+
+// ModelOf returns the model that the settings name.
+func ModelOf(settings profile.Training) Model {
+	if slices.Contains(Names(), settings.Model) {
+		return Named(settings.Model)
+	}
+	return Dense(settings.Parameters)
+}
+
+// WorkOf divides a batch among the ranks of one copy of the model.
+func WorkOf(settings profile.Training, onGPU bool) Work {
+	model, parts := ModelOf(settings), int64(settings.ModelParallel)
+	w := Work{FP16: settings.FP16Allreduce, GradientBytes: GradientBytes((model.Parameters+parts-1)/parts, settings.FP16Allreduce)}
+	if parts > 1 {
+		w.ActivationBytes = 4 * model.Activations * int64(settings.BatchSize)
+	}
+	if settings.StepTime > 0 {
+		w.Wait = time.Duration(settings.StepTime / Sixths * float64(time.Second))
+	} else {
+		w.N, w.Products = products(model.FLOPs*float64(settings.BatchSize)/Sixths, onGPU)
+	}
+	return w
+}
+
+// products picks matrices as large as fill the device, and yet so many that rounding their number costs 2.5% at most.
+func products(flops float64, onGPU bool) (n, count int) {
+	const fewest = 20
+	if n = 1024; onGPU {
+		n = 4096
+	}
+	each := func() float64 { return 2 * float64(n) * float64(n) * float64(n) }
+	for n > 1 && flops/each() < fewest {
+		n /= 2
+	}
+	return n, max(1, int(math.Round(flops/each())))
+}
+
+// BufferBytes is the size of the largest message.
+func (w Work) BufferBytes() int64 { return min(max(w.GradientBytes, w.ActivationBytes), FusionBytes) }
+
+// Part returns about a share of the work, to foretell the time of the whole. Nothing is rounded to none.
+func (w Work) Part(share float64) Work {
+	part := func(whole, unit int64) int64 { return min(whole, int64(math.Ceil(share*float64(whole/unit)))*unit) }
+	if share < 1 {
+		w.Products, w.Wait = int(part(int64(w.Products), 1)), time.Duration(part(int64(w.Wait), 1))
+		w.GradientBytes, w.ActivationBytes = part(w.GradientBytes, GradientBytes(1, w.FP16)), part(w.ActivationBytes, 4)
+	}
+	return w
+}
+
+// Device computes, and holds the gradients. It is used from one thread.
+type Device interface {
+	// Library names the code that multiplies, if any.
+	Library() string
+	Multiply(products int) error
+	// Buffers are what MPI sends from and receives into. They lie outside the Go heap.
+	Buffers() (out, in []byte)
+	// Fetch brings the start of the gradients into out, and Store takes the start of in to the device.
+	Fetch(bytes int64) error
+	Store(bytes int64) error
+}

@@ -1,0 +1,100 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"ape/profile"
+)
+
+// ErrRepeatedHost is a host that was given twice where each has one rank.
+var ErrRepeatedHost = errors.New("is given twice")
+
+// PredictAllreduce returns the time of an MPI_Allreduce with one rank on each host, in the order given.
+// It is Measured only if that very order was timed at that very size.
+func (m *Model) PredictAllreduce(hosts []string, bytes int64) (Prediction, error) {
+	if bytes < 0 {
+		return Prediction{}, fmt.Errorf("negative size %d\nhint: give a size of 0 bytes or more", bytes)
+	}
+	if err := m.checkTeam(hosts); err != nil {
+		return Prediction{}, err
+	}
+	for _, c := range m.Collectives {
+		if c.Operation == profile.Allreduce && slices.Equal(c.Hosts, hosts) {
+			if i := slices.IndexFunc(c.Points, func(p CollectivePoint) bool { return p.Bytes == bytes }); i >= 0 {
+				return Prediction{Seconds: c.Points[i].Seconds, Low: c.Points[i].Low, High: c.Points[i].High, Basis: Measured}, nil
+			}
+		}
+	}
+	return m.playAllreduce(hosts, bytes)
+}
+
+func (m *Model) checkTeam(hosts []string) error {
+	unused := make(map[string]bool, len(m.Hosts))
+	for _, h := range m.Hosts {
+		unused[h.Name] = true
+	}
+	for _, name := range hosts {
+		switch free, known := unused[name]; {
+		case !known:
+			return fmt.Errorf("%w %q\nhint: %s", ErrUnknownEndpoint, name, m.hostsHint())
+		case !free:
+			return fmt.Errorf("host %q %w\nhint: the prediction is for one rank on each host", name, ErrRepeatedHost)
+		}
+		unused[name] = false
+	}
+	for _, h := range m.Hosts {
+		if !unused[h.Name] && h.Status == StatusFailed {
+			return m.explainEndpoint("the allreduce", h.Name)
+		}
+	}
+	if len(hosts) < 2 {
+		return fmt.Errorf("an allreduce on one host is %w\nhint: give two hosts or more", ErrUnmeasured)
+	}
+	return nil
+}
+
+// playAllreduce blends the predictions of the measured sizes on either side, each played at the size that is asked for.
+func (m *Model) playAllreduce(hosts []string, bytes int64) (Prediction, error) {
+	if len(m.Allreduce.Sizes) == 0 {
+		return Prediction{}, fmt.Errorf("allreduce: %w together with the links in this run\n"+
+			"hint: it takes `ape run` over MPI on two hosts or more, with network and collectives among the probes", ErrUnmeasured)
+	}
+	below, above, along := m.Allreduce.around(bytes)
+	p := Prediction{Low: math.Inf(1), Seconds: 1, Basis: Estimated}
+	var steps []played
+	for i, size := range []*AllreduceSize{below, above} {
+		if i == 0 || above.Algorithm != below.Algorithm {
+			var err error
+			if steps, err = m.play(size.Algorithm, hosts, bytes); err != nil {
+				return Prediction{}, err
+			}
+		}
+		seconds := size.seconds(steps)
+		p.Seconds *= math.Pow(seconds, []float64{1 - along, along}[i])
+		p.Low, p.High = min(p.Low, seconds/(1+size.Spread)), max(p.High, seconds*(1+size.Spread))
+	}
+	if beyond := math.Abs(math.Log2(float64(max(bytes, tinyBytes)) / float64(max(below.Bytes, tinyBytes)))); below == above && beyond > 0 {
+		// Past the settled sizes libraries seldom change their ways. Short of them they do.
+		doubt := 1 + driftMargin*beyond
+		if min(bytes, below.Bytes) < settledBytes {
+			doubt += loneSpread
+		}
+		p.Basis, p.Low, p.High = Extrapolated, p.Low/doubt, p.High*doubt
+	}
+	return p, nil
+}
+
+// around returns the measured sizes on either side, which are the same at or beyond one, and how far bytes is along from the first.
+func (a Allreduce) around(bytes int64) (below, above *AllreduceSize, along float64) {
+	i, exact := slices.BinarySearchFunc(a.Sizes, bytes, func(s AllreduceSize, bytes int64) int { return cmp.Compare(s.Bytes, bytes) })
+	if exact || i == 0 || i == len(a.Sizes) {
+		nearest := &a.Sizes[min(i, len(a.Sizes)-1)]
+		return nearest, nearest, 0
+	}
+	below, above = &a.Sizes[i-1], &a.Sizes[i]
+	return below, above, math.Log(float64(bytes)/float64(below.Bytes)) / math.Log(float64(above.Bytes)/float64(below.Bytes))
+}

@@ -1,0 +1,167 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// ErrTooFewHosts is a job that needs more healthy hosts than the run has.
+var ErrTooFewHosts = errors.New("too few healthy hosts")
+
+// Placement is hosts for a job, in the order of their ranks.
+type Placement struct {
+	Hosts []string `json:"hosts"`
+	// Seconds is the predicted allreduce on them, and ListedSeconds that on as many hosts that answered, from the top of the
+	// host list. Either is zero if it cannot be predicted.
+	Seconds       float64 `json:"seconds,omitempty"`
+	ListedSeconds float64 `json:"listed_seconds,omitempty"`
+	// Ideal is set if the run measured no allreduce, so that the times are those of a perfect halving-doubling.
+	Ideal bool `json:"ideal"`
+	// Unhealthy are the hosts that could not be chosen.
+	Unhealthy []string `json:"unhealthy"`
+}
+
+// placingBudget bounds the ranks played while searching, to about a second.
+const placingBudget = 150_000
+
+// Place chooses n healthy hosts, or with 0 all of them, and orders them for an allreduce of so many bytes.
+// A host is healthy if it answered and no problem is blamed on it. Of a bad link's two hosts, one is left out.
+func (m *Model) Place(n int, bytes int64) (Placement, error) {
+	healthy, unhealthy := m.healthyHosts()
+	if n == 0 {
+		n = len(healthy)
+	}
+	if n < 1 || n > len(healthy) {
+		return Placement{}, fmt.Errorf("%w: %d are wanted, and the run has %d\nhint: `ape check` says what is wrong with the rest", ErrTooFewHosts, max(n, 1), len(healthy))
+	}
+	s := &placing{Model: m, bytes: bytes, budget: placingBudget, bestSeconds: math.Inf(1)}
+	s.search(healthy, n)
+	var listed []string
+	for _, h := range m.Hosts {
+		if h.Status == StatusOK && len(listed) < n {
+			listed = append(listed, h.Name)
+		}
+	}
+	finite := func(seconds float64) float64 {
+		if math.IsInf(seconds, 0) {
+			return 0
+		}
+		return seconds
+	}
+	return Placement{s.best, finite(s.bestSeconds), finite(s.seconds(listed)), len(m.Allreduce.Sizes) == 0, unhealthy}, nil
+}
+
+func (m *Model) healthyHosts() (healthy []Host, unhealthy []string) {
+	blamed := map[string]bool{}
+	for _, name := range m.hostsToDrain(m.Findings) {
+		blamed[name] = true
+	}
+	unhealthy = []string{}
+	for _, h := range m.Hosts {
+		if h.Status == StatusOK && !blamed[h.Name] {
+			healthy = append(healthy, h)
+		} else {
+			unhealthy = append(unhealthy, h.Name)
+		}
+	}
+	return healthy, unhealthy
+}
+
+// placing is a search for the hosts and the order with the quickest allreduce.
+type placing struct {
+	*Model
+	bytes       int64
+	budget      int
+	best        []string
+	bestSeconds float64
+}
+
+func (s *placing) seconds(hosts []string) float64 {
+	s.budget -= len(hosts)
+	if len(s.Allreduce.Sizes) > 0 {
+		if p, err := s.playAllreduce(hosts, s.bytes); err == nil {
+			return p.Seconds
+		}
+	} else if steps, err := s.play(HalvingDoubling, hosts, s.bytes); err == nil {
+		return Shortfall{1, 1, 1}.seconds(steps)
+	}
+	return math.Inf(1)
+}
+
+// try keeps hosts if they are better by more than the links' noise.
+func (s *placing) try(hosts []string) (better bool) {
+	const clearly = 0.99
+	seconds := s.seconds(hosts)
+	if better = s.best == nil || seconds < clearly*s.bestSeconds; better {
+		s.best, s.bestSeconds = slices.Clone(hosts), seconds
+	}
+	return better
+}
+
+// search starts from each group in turn, and then swaps hosts while that helps and the budget lasts.
+func (s *placing) search(healthy []Host, n int) {
+	groups := s.groupsOf(healthy)
+	for first := 0; first < len(groups) && s.budget > placingBudget/2; first++ {
+		s.try(s.fill(groups, first, n))
+	}
+	everyone := slices.Clone(s.best)
+	for _, name := range slices.Concat(groups...) {
+		if s.budget > 0 && !slices.Contains(s.best, name) {
+			everyone = append(everyone, name)
+		}
+	}
+	for improved := true; improved; {
+		improved = false
+		for i := 0; i < n && s.budget > 0; i++ {
+			for j := i + 1; j < len(everyone) && s.budget > 0; j++ {
+				if everyone[i], everyone[j] = everyone[j], everyone[i]; s.try(everyone[:n]) {
+					improved = true
+				} else {
+					everyone[i], everyone[j] = everyone[j], everyone[i]
+				}
+			}
+		}
+	}
+}
+
+// groupsOf sorts hosts into their groups, with the largest group first and in each the fastest host.
+func (m *Model) groupsOf(hosts []Host) (groups [][]string) {
+	hosts = slices.Clone(hosts)
+	// Rates within a few percent of each other are alike, and keep the order of the list.
+	speed := func(h Host) float64 { return math.Round(10 * math.Log1p(min(h.OutBytesPerSecond, h.InBytesPerSecond))) }
+	slices.SortStableFunc(hosts, func(a, b Host) int { return cmp.Compare(speed(b), speed(a)) })
+	index := map[int]int{}
+	for _, h := range hosts {
+		group := -1
+		if path := m.Estimates.Hosts[h.Name].Groups; len(path) > 0 {
+			group = path[0]
+		}
+		if _, seen := index[group]; !seen {
+			index[group], groups = len(groups), append(groups, nil)
+		}
+		groups[index[group]] = append(groups[index[group]], h.Name)
+	}
+	slices.SortStableFunc(groups, func(a, b []string) int { return len(b) - len(a) })
+	return groups
+}
+
+// fill takes one group, and then those nearest to it, with the groups behind one switch together.
+func (m *Model) fill(groups [][]string, first, n int) []string {
+	home := m.Estimates.Hosts[groups[first][0]].Groups
+	way := func(group []string) []int {
+		path := m.Estimates.Hosts[group[0]].Groups
+		key := make([]int, len(home))
+		for level := 1; level < min(len(path), len(home)); level++ {
+			if path[level] != home[level] {
+				key[len(home)-1-level] = 1 + path[level]
+			}
+		}
+		return key
+	}
+	rest := slices.Delete(slices.Clone(groups), first, first+1)
+	slices.SortStableFunc(rest, func(a, b []string) int { return slices.Compare(way(a), way(b)) })
+	return slices.Concat(groups[first], slices.Concat(rest...))[:n]
+}

@@ -1,0 +1,116 @@
+//go:build linux
+
+package rank
+
+import (
+	"errors"
+	"time"
+	"unsafe"
+
+	"ape/internal/sample"
+	"ape/internal/timedloop"
+	"ape/probe/internal/mpi"
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// maxRepetitions bounds a block, whose times the ranks exchange at its end.
+const maxRepetitions = 512
+
+var errNeedsMPI = errors.New("collectives need MPI")
+
+// split leaves the rank's communicator for a new one, or for none.
+func (r *rank) split(order wire.Split) error {
+	t, ok := r.transport.(*mpiTransport)
+	if !ok {
+		return errNeedsMPI
+	}
+	err := r.comm.Free()
+	if err == nil {
+		r.comm, err = t.lib.Split(order.Color, order.Key)
+	}
+	return err
+}
+
+// collective is one rank's part in an operation at one size.
+type collective struct {
+	*mpiTransport
+	comm *mpi.Comm
+	operands
+	call timedloop.Call
+	// times has room for a block's times twice: this rank's, and the slowest.
+	times []byte
+	wrong error
+}
+
+// runCollective times an operation. All ranks hold the same samples, and so agree on when to stop.
+// One that finds a wrong result goes on, since the others would wait for it.
+func (r *rank) runCollective(order wire.Collective, reply *wire.Reply) error {
+	t, ok := r.transport.(*mpiTransport)
+	if !ok || r.comm == nil {
+		return errNeedsMPI
+	}
+	c := &collective{mpiTransport: t, comm: r.comm, times: r.memory.times}
+	var err error
+	if c.operands, err = newOperands(r.memory, order.Operation, order.Bytes, r.comm.Rank, r.comm.Size); err != nil {
+		return err
+	}
+	c.call = c.callOn(r.comm)
+	samples, err := c.block(1)
+	if err == nil && order.Budget > 0 {
+		if samples, err = c.settle(samples[0], order.Budget); err == nil && r.comm.Rank == 0 {
+			reply.Timings = []profile.Timing{{Stats: sample.Summarize(samples, 1)}}
+		}
+	}
+	if c.wrong != nil {
+		reply.WrongBytes = c.wrong.Error()
+	}
+	return err
+}
+
+func (c *collective) settle(each, budget time.Duration) (samples []time.Duration, err error) {
+	for spent := time.Duration(0); ; {
+		wanted := min(int(budget/blocksPerBudget/max(each, 1)), max(firstBlock, blockGrowth*len(samples)), maxRepetitions/2)
+		wanted = max(wanted, fewestSamples-len(samples), 1)
+		warm := wanted / 10
+		block, err := c.block(wanted + warm)
+		if err != nil {
+			return nil, err
+		}
+		for _, took := range block {
+			spent += took
+		}
+		samples = append(samples, block[warm:]...)
+		stats := sample.Summarize(samples, 1)
+		if each = duration(stats.Median); spent >= budget || sample.Tight(stats) && spent >= budget/blocksPerBudget {
+			return samples, nil
+		}
+	}
+}
+
+// block repeats the operation, each time from a barrier, and returns the slowest rank's times. They last until the next block.
+func (c *collective) block(repetitions int) ([]time.Duration, error) {
+	size := repetitions * int(unsafe.Sizeof(time.Duration(0)))
+	mine, slowest := c.times[:size], c.times[size:2*size]
+	barrier, operation, own := []timedloop.Call{c.comm.Barrier()}, []timedloop.Call{c.call}, viewAs[time.Duration](mine)
+	c.spoil()
+	for i := range own {
+		if err := errors.Join(c.run(barrier, 1, own[i:i+1]), c.run(operation, 1, own[i:i+1])); err != nil {
+			return nil, err
+		}
+	}
+	err := c.once(c.comm.Max(mine, slowest, mpi.Int64))
+	if c.wrong == nil {
+		c.wrong = c.check()
+	}
+	return viewAs[time.Duration](slowest), err
+}
+
+type number interface {
+	uint16 | uint32 | float32 | time.Duration
+}
+
+// viewAs reads a buffer as the numbers that MPI has put there.
+func viewAs[T number](buffer []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(buffer))), len(buffer)/int(unsafe.Sizeof(T(0))))
+}

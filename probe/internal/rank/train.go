@@ -1,0 +1,205 @@
+//go:build linux
+
+package rank
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"ape/gpu"
+	"ape/internal/timedloop"
+	"ape/internal/train"
+	"ape/probe/internal/blas"
+	"ape/probe/internal/inventory"
+	"ape/probe/internal/mpi"
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// trainee is one rank's part in the training benchmark.
+type trainee struct {
+	*mpiTransport
+	device train.Device
+	work   train.Work
+	// alike holds the ranks with the same part of the model, and halves those with the same copy of it.
+	alike, halves *mpi.Comm
+	computed      time.Duration
+}
+
+// enlist splits the world twice, as ChainerMN does, and readies the device.
+func (r *rank) enlist(order wire.Enlist, reply *wire.Reply) (err error) {
+	transport, ok := r.transport.(*mpiTransport)
+	if !ok {
+		return errNeedsMPI
+	}
+	t := &trainee{mpiTransport: transport, work: order.Work}
+	if t.alike, err = t.lib.Split(order.Rank%order.Parts, order.Rank); err != nil {
+		return err
+	}
+	if t.halves, err = t.lib.Split(order.Rank/order.Parts, order.Rank); err != nil {
+		return err
+	}
+	if order.GPU != nil {
+		t.device, err = gpu.OpenTrainer(*order.GPU, t.work, t.fill, replySink{r.agent, reply})
+	} else {
+		t.device, err = t.openCPU(r.memory, order.RanksOnKernel)
+	}
+	if err == nil {
+		r.trainee, reply.Output = t, t.device.Library()
+	}
+	return err
+}
+
+func (t *trainee) openCPU(m *memory, ranksOnKernel int) (train.Device, error) {
+	threads := max(1, len(inventory.AllowedCPUs())/ranksOnKernel)
+	runtime.GOMAXPROCS(threads + 1) // one more answers the agent
+	if _, chosen := os.LookupEnv("OMP_NUM_THREADS"); !chosen {
+		_ = os.Setenv("OMP_NUM_THREADS", strconv.Itoa(threads))
+	}
+	out, outErr := m.overwritable(t.work.BufferBytes())
+	in, inErr := m.incoming(t.work.BufferBytes())
+	if err := errors.Join(outErr, inErr); err != nil {
+		return nil, err
+	}
+	t.fill(out)
+	return blas.OpenTrainer(t.work, out, in)
+}
+
+// replySink passes on how long a device expects to be busy, and keeps its notices for the last reply.
+type replySink struct {
+	agent *wire.Servant
+	reply *wire.Reply
+}
+
+func (s replySink) Expect(busy time.Duration) {
+	_ = s.agent.Send(wire.Reply{ID: s.reply.ID, Expect: busy})
+}
+
+func (s replySink) Record(record profile.Record) {
+	if notice, ok := record.(profile.Notice); ok {
+		s.reply.Notices = append(s.reply.Notices, notice)
+	}
+}
+
+// fill makes every gradient one. MPI has no 16-bit float, so integers of that size stand in.
+func (t *trainee) fill(gradients []byte) {
+	if t.work.FP16 {
+		fillWith(viewAs[uint16](gradients), 1)
+	} else {
+		fillWith(viewAs[float32](gradients), 1)
+	}
+}
+
+func fillWith[T number](values []T, value T) {
+	for i := range values {
+		values[i] = value
+	}
+}
+
+// run times some batches, from a barrier. Alone, the rank computes the whole model and sends nothing.
+func (t *trainee) run(order wire.Batches, reply *wire.Reply) error {
+	work, batch := t.work.Part(order.Share), t.batch
+	if order.Alone {
+		batch = func(work train.Work) error { return t.compute(work, train.Sixths) }
+	} else if err := t.once(t.alike.Barrier(), t.halves.Barrier()); err != nil {
+		return err
+	}
+	t.computed = 0
+	began := clock()
+	for range order.Count {
+		if err := batch(work); err != nil {
+			return err
+		}
+	}
+	reply.Trained = &wire.Trained{Took: clock() - began, Computed: t.computed}
+	if order.Alone {
+		return nil
+	}
+	return t.checkSums(work)
+}
+
+func (t *trainee) batch(work train.Work) error {
+	const forward, backward = 1, 2
+	var steps []func() error
+	compute := func(sixths int) func() error { return func() error { return t.compute(work, sixths) } }
+	send := func() error {
+		return t.move(work.ActivationBytes, true, false, func(out, _ []byte) timedloop.Call { return t.halves.Send(out, 1-t.halves.Rank) })
+	}
+	receive := func() error {
+		return t.move(work.ActivationBytes, false, true, func(_, in []byte) timedloop.Call { return t.halves.Recv(in, 1-t.halves.Rank) })
+	}
+	reduce := func() error { return t.move(work.GradientBytes, true, true, t.sum) }
+	switch {
+	case t.halves.Size == 1:
+		steps = append(steps, compute(train.Sixths), reduce)
+	case t.halves.Rank == 0:
+		steps = append(steps, compute(forward), send, receive, compute(backward), reduce)
+	default:
+		steps = append(steps, receive, compute(forward+backward), send, reduce)
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *trainee) compute(work train.Work, sixths int) error {
+	defer func(began time.Duration) { t.computed += clock() - began }(clock())
+	if work.Products == 0 {
+		time.Sleep(time.Duration(sixths) * work.Wait)
+		return nil
+	}
+	return t.device.Multiply(sixths * work.Products)
+}
+
+func (t *trainee) sum(out, in []byte) timedloop.Call {
+	if t.work.FP16 {
+		return t.alike.Sum(out, in, mpi.Uint16)
+	}
+	return t.alike.Sum(out, in, mpi.Float32)
+}
+
+// move passes bytes through MPI one fusion buffer at a time, from the device if it sends and to it if it receives.
+func (t *trainee) move(bytes int64, sends, receives bool, call func(out, in []byte) timedloop.Call) (err error) {
+	out, in := t.device.Buffers()
+	for _, buffers := range train.Fuse(bytes) {
+		for i := int64(0); i < buffers.Count && err == nil; i++ {
+			if sends {
+				err = t.device.Fetch(buffers.Bytes)
+			}
+			if err == nil {
+				err = t.once(call(out[:buffers.Bytes], in[:buffers.Bytes]))
+			}
+			if err == nil && receives {
+				err = t.device.Store(buffers.Bytes)
+			}
+		}
+	}
+	return err
+}
+
+// checkSums looks at the last allreduce, and clears its result for the next look.
+func (t *trainee) checkSums(work train.Work) error {
+	_, in := t.device.Buffers()
+	in = in[:min(work.GradientBytes, train.FusionBytes)]
+	defer clear(in)
+	if work.FP16 {
+		return wantAll(viewAs[uint16](in), uint16(t.alike.Size))
+	}
+	return wantAll(viewAs[float32](in), float32(t.alike.Size))
+}
+
+func wantAll[T number](sums []T, want T) error {
+	for i, sum := range sums {
+		if sum != want {
+			return fmt.Errorf("the allreduce gave a wrong result: gradient %d is %v, and should be %v", i, sum, want)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"ape/internal/plain"
+	"ape/internal/train"
+	"ape/model"
+	"ape/profile"
+)
+
+// TrainingLog returns a function that prints a training benchmark's records as they come, as Horovod's rank 0 would.
+func TrainingLog(w io.Writer, settings profile.Training) func(profile.Record) {
+	var layout profile.Layout
+	say := func(format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
+	return func(record profile.Record) {
+		switch r := record.(type) {
+		case profile.Layout:
+			first := layout.Hosts == nil
+			if layout = r; first {
+				say("Model: %s\nBatch size: %d", settings.Model, settings.BatchSize)
+			}
+			if say("Number of %ss: %d", deviceOf(r), r.Ranks()); first {
+				say("%s", plain.Lines(strings.Join(trainingCaveats(settings, r), "\n")))
+			}
+			say("Expected to take about %v.", max(time.Duration(r.ExpectedSeconds*float64(time.Second)).Round(time.Second), time.Second))
+		case profile.Iteration:
+			say("Iter #%d: %s %s/sec per %s", r.Index, sampleRate(settings.RatePerDevice(r)), train.ModelOf(settings).Sample, deviceOf(layout))
+		}
+	}
+}
+
+func deviceOf(layout profile.Layout) string {
+	if layout.GPUs {
+		return "GPU"
+	}
+	return "CPU"
+}
+
+// sampleRate has Horovod's one decimal, and more where that would hide the figure.
+func sampleRate(rate float64) string {
+	if rate < 10 {
+		return fmt.Sprintf("%.3g", rate)
+	}
+	return fmt.Sprintf("%.1f", rate)
+}
+
+// trainingCaveats says what is real and what stands in.
+func trainingCaveats(settings profile.Training, layout profile.Layout) []string {
+	compute := "the model's FLOPs as float32 matmuls, by " + layout.Compute
+	if settings.StepTime > 0 {
+		compute = fmt.Sprintf("a wait of %v for each batch", time.Duration(settings.StepTime*float64(time.Second)))
+	}
+	staged := ""
+	if layout.GPUs {
+		staged = ", staged through pinned memory"
+	}
+	return []string{
+		"Compute is a stand-in: " + compute + ".",
+		fmt.Sprintf("Traffic is real: %.1f MB of gradients for each batch and rank%s, over %s. This is MPI, not NCCL, and nothing overlaps.",
+			float64(train.WorkOf(settings, layout.GPUs).GradientBytes)/1e6, staged, layout.Library),
+	}
+}
+
+// trainingTotals gives the closing lines for each layout that finished an iteration.
+func trainingTotals(settings profile.Training, all []model.Trained) (lines []string) {
+	sample := train.ModelOf(settings).Sample
+	for _, t := range all {
+		rate := func(times int) string {
+			text := sampleRate(float64(times) * t.Mean)
+			if t.Margin != nil {
+				text += " +-" + sampleRate(float64(times)**t.Margin)
+			}
+			return text
+		}
+		if len(all) > 1 {
+			lines = append(lines, fmt.Sprintf("Iterations %d to %d:", t.FirstIteration, t.FirstIteration+len(t.PerDevice)-1))
+		}
+		device := deviceOf(t.Layout)
+		lines = append(lines,
+			fmt.Sprintf("%s%s/sec per %s: %s", strings.ToUpper(sample[:1]), sample[1:], device, rate(1)),
+			fmt.Sprintf("Total %s/sec on %d %s(s): %s", sample, t.Ranks(), device, rate(t.Ranks())),
+			fmt.Sprintf("Time spent communicating: %.1f%%", 100*t.Communicating),
+			fmt.Sprintf("Scaling efficiency: %.1f%%", 100*t.Efficiency))
+	}
+	return lines
+}
