@@ -108,6 +108,13 @@ func (m *Model) lessons() map[int64][]lesson {
 			}
 		}
 	}
+	// A few hosts reach sizes that all did not, and say little about how more would fare there.
+	for _, c := range m.Collectives {
+		if c.Operation == profile.Allreduce && c.Scope == profile.ScopeAll {
+			maps.DeleteFunc(lessons, func(bytes int64, _ []lesson) bool { return bytes > c.Points[len(c.Points)-1].Bytes })
+			break
+		}
+	}
 	return lessons
 }
 
