@@ -86,7 +86,7 @@ func (p *process) wait() result {
 		_ = p.cmd.Process.Signal(syscall.SIGQUIT) // ape prints its stacks
 		time.AfterFunc(pipeTimeout, func() { _ = p.cmd.Process.Kill() })
 		<-p.ended
-		tb.Fatalf("`%s` hung:\n%s", line, &p.stderr)
+		tb.Fatalf("`%s` hung:\n%.30000s", line, &p.stderr)
 	}
 	if exit := new(exec.ExitError); p.err != nil && !errors.As(p.err, &exit) {
 		tb.Fatalf("`%s`: %v\n%s", line, p.err, &p.stderr)

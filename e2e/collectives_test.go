@@ -71,3 +71,11 @@ func TestPlacedHostfilesSuitTheirLaunchers(t *testing.T) {
 		s.start(launch[0], launch[1:]...).wait().exits(exitDone).prints("0 "+placed[0], "1 "+placed[1])
 	}
 }
+
+func TestAWrongSumOfOddLengthIsAProblem(t *testing.T) {
+	s := newSite(t, hosts(2))
+	mpirun := s.faultyMPI("-DHOST=\"n02\"", "-DSIZE=-1", "-DCOUNT=3")
+	s.ape("run", "--probes", "collectives", "-f", "hosts.txt", "-o", "out", "--sizes", "8", "--mpirun", mpirun).
+		exits(exitPartial).prints("allreduce of 12 B", "wrong result", "n02")
+	s.ape("check", "out").exits(exitProblem)
+}

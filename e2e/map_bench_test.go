@@ -173,12 +173,18 @@ func (s *site) secondsPerMPIRun() float64 {
 func BenchmarkForecast(b *testing.B) {
 	s := newSite(b, racks(1, 1000, 3))
 	var plan struct{ Forecasts []struct{ Bytes float64 } }
-	s.check(json.Unmarshal([]byte(s.ape(tcp.run(b, "-f", "hosts.txt", "--dry-run", "--json")...).exits(exitDone).stdout), &plan))
-	s.survey(tcp, "out")
-	var bytes float64
-	for _, host := range s.Hosts() {
-		bytes += float64(s.received(host))
+	s.check(json.Unmarshal([]byte(s.ape(tcp.run(b, "-f", "hosts.txt", "--probes", "network", "--dry-run", "--json")...).exits(exitDone).stdout), &plan))
+	received := func() (bytes float64) {
+		for _, host := range s.Hosts() {
+			bytes += float64(s.received(host))
+		}
+		return bytes
 	}
+	s.ape("doctor", "-f", "hosts.txt", "--transport", "tcp").exits(exitDone) // puts the binary there
+	before := received()
+	s.survey(tcp, "out")
+	bytes := received() - before
+	b.Logf("%.0f bytes, forecast %+v", bytes, plan)
 	atMost(b, max(bytes/plan.Forecasts[0].Bytes, plan.Forecasts[0].Bytes/bytes), 2, "times-off")
 
 	fresh(b, racks(1, 100, 8, 8), func(s *site) {

@@ -9,15 +9,19 @@ import (
 	"ape/profile"
 )
 
+// faultyMPI returns the launcher of flip.c. ape takes the library from beside it, so this is an MPI like any other.
+func (s *site) faultyMPI(defines ...string) string {
+	s.write(s.path("faulty/bin/mpirun"), fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", openMPI4.mpirun(s.tb)))
+	s.compile(openMPI4, "flip.c", s.path("faulty/lib/libmpi.so.40"), append(defines, "-shared", "-fPIC")...)
+	return s.path("faulty/bin/mpirun")
+}
+
 func TestWrongBytesAreReported(t *testing.T) {
 	const spoiledSize = 5000
-	wrapper := fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", openMPI4.mpirun(t))
 	s := newSite(t, hosts(2))
-	// ape takes the library from beside the launcher, so this is an MPI like any other.
-	s.write(s.path("faulty/bin/mpirun"), wrapper)
-	s.compile(openMPI4, "flip.c", s.path("faulty/lib/libmpi.so.40"), "-shared", "-fPIC", `-DHOST="n02"`, fmt.Sprint("-DSIZE=", spoiledSize))
+	mpirun := s.faultyMPI(`-DHOST="n02"`, fmt.Sprint("-DSIZE=", spoiledSize))
 
-	s.ape("run", "--probes", "network", "-f", "hosts.txt", "-o", "out", "--sizes", fmt.Sprint("8,", spoiledSize), "--mpirun", s.path("faulty/bin/mpirun")).
+	s.ape("run", "--probes", "network", "-f", "hosts.txt", "-o", "out", "--sizes", fmt.Sprint("8,", spoiledSize), "--mpirun", mpirun).
 		exits(exitPartial).prints("n02")
 	out := s.load("out")
 	out.wantTransport(openMPI4)

@@ -19,7 +19,9 @@ func Build(run *profile.Run) *Model {
 		Started:  run.Header.Started,
 		Complete: run.End != nil && !run.End.Interrupted,
 	}
-	m.Transport, m.Library = mainTransport(run.Timings)
+	if m.Transport, m.Library = mainTransport(run.Timings); m.Transport == "" {
+		m.Transport, m.Library = jobTransport(run)
+	}
 	m.addHosts(run)
 	m.addGPUs(run)
 	timings := withoutCorrupt(run.Timings, run.Failures)
@@ -55,6 +57,17 @@ func mainTransport(timings []profile.Timing) (transport profile.Transport, libra
 		}
 	}
 	return transport, ""
+}
+
+// jobTransport is that of the collectives or the training, for a run that timed no link.
+func jobTransport(run *profile.Run) (transport profile.Transport, library string) {
+	if len(run.Layouts) > 0 {
+		return profile.MPI, run.Layouts[0].Library
+	}
+	if len(run.Collectives) > 0 && run.Collectives[0].Conditions != nil {
+		return run.Collectives[0].Conditions.Transport, run.Collectives[0].Conditions.Library
+	}
+	return "", ""
 }
 
 func betweenHosts(t *profile.Timing) bool { return t.To != "" && !isGPU(t.From) && !isGPU(t.To) }

@@ -64,13 +64,13 @@ func (d *diagnosis) missingCoverage() []string {
 		}
 	}
 	list("Failed or never reached: %s.", unreached)
+	options := d.run.Header.Options
 	list("Not swept both as a sender and as a receiver: %s.", slices.DeleteFunc(slices.Clone(d.Coverage.UnsweptHosts), func(name string) bool {
 		_, lives := d.liveHost(name)
-		return !lives
+		return !lives || !options.Wants(profile.SectionNetwork)
 	}))
-	probes := d.run.Header.Options.Probes
 	for _, g := range d.GPUs {
-		if g.Status == StatusUnmeasured && (len(probes) == 0 || slices.Contains(probes, profile.SectionGPU)) {
+		if g.Status == StatusUnmeasured && options.Wants(profile.SectionGPU) {
 			idle = append(idle, g.Endpoint())
 		}
 	}

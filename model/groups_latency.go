@@ -26,7 +26,8 @@ func latencyLevels(hosts int, latencies []pairValue, sharedKernel bool) []groupi
 	var best layering
 	for _, found := range []layering{clearLevels(hosts, core, all, step), clearLevels(hosts, raw, raw, step)} {
 		found.levels = slices.DeleteFunc(found.levels, func(p grouping) bool {
-			return !p.closerInside(raw, step/2) || !p.closerInside(all, step/2)
+			// On shared cores a few pairs are quick by luck, and would leave all other hosts in groups of one.
+			return !p.closerInside(raw, step/2) || !p.closerInside(all, step/2) || sharedKernel && 4*p.loners() > hosts
 		})
 		if len(found.levels) > 0 && (len(best.levels) == 0 || found.betterThan(best)) {
 			best = found

@@ -17,6 +17,8 @@ import (
 const (
 	// collectiveBudget is the time to spend on a size whose interval stays wide.
 	collectiveBudget = 30 * time.Millisecond
+	// Predictions rest on the allreduces, whose single times over TCP differ by a tenth. So they get more samples.
+	allreduceSamples, longestAllreduceBudget = 10, 1500 * time.Millisecond
 	// triesPerSize is a warm-up and the fewest samples.
 	triesPerSize = 4
 	// maxCollectiveBreaks is how often the collectives go on with fewer hosts, or after a hang, before they give up.

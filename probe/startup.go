@@ -53,7 +53,11 @@ func (x *executor) startAmong(ctx context.Context, hosts []*host) error {
 		}
 		hosts = slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return slices.Contains(failure.suspects, h) })
 	}
-	return fmt.Errorf("%s: %s\nhint: try a small job of your own on these hosts, or use --transport tcp", what, failures[0].why)
+	hint := "try a small job of your own on these hosts"
+	if x.transport == profile.MPI && x.Options.Training == nil {
+		hint += ", or use --transport tcp"
+	}
+	return fmt.Errorf("%s: %s\nhint: %s", what, failures[0].why, hint)
 }
 
 // lookIntoStart closes a job that did not start. explained is set if a host was lost or the run is over.

@@ -94,6 +94,9 @@ type pilot struct {
 func (t *team) try(bytes int64, budget time.Duration, last *pilot) (result profile.Collective, ok bool) {
 	result = t.record(bytes)
 	each := time.Duration(float64(last.each) * max(1, float64(bytes)/float64(max(last.bytes, 1024))))
+	if budget > 0 && t.series.Operation == profile.Allreduce && t.x.Options.TimeLimit == 0 {
+		budget = max(budget, min(allreduceSamples*each, longestAllreduceBudget))
+	}
 	defer t.x.watch(result, budget+triesPerSize*each).Stop()
 	var mu sync.Mutex
 	began := time.Now()

@@ -27,7 +27,6 @@ type trainer struct {
 var errHostsChanged = errors.New("the hosts have changed")
 
 func (f *fleet) train(ctx context.Context) error {
-	f.Options.Transport = string(profile.MPI)
 	t := &trainer{settings: *f.Options.Training, wanted: map[*host]bool{}, gpus: map[*host][]profile.GPU{}}
 	for _, h := range f.hosts {
 		t.wanted[h] = true

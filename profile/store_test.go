@@ -35,7 +35,7 @@ func wantInputError(t *testing.T, err error, line int, text string) {
 }
 
 // The samples hold every key of format 1. They are never edited: files like them are on users' disks.
-var samplePaths = []string{samplePath, "testdata/format1-gpu.jsonl"}
+var samplePaths = []string{samplePath, "testdata/format1-gpu.jsonl", "testdata/format1-jobs.jsonl"}
 
 func TestFormat1OpensWhole(t *testing.T) {
 	for _, path := range samplePaths {

@@ -2,15 +2,13 @@ package report
 
 import (
 	"fmt"
-	"slices"
 
 	"ape/model"
 	"ape/profile"
 )
 
 func wasAskedFor(run *profile.Run, section profile.Section) bool {
-	probes := run.Header.Options.Probes
-	return len(probes) == 0 || slices.Contains(probes, section)
+	return run.Header.Options.Wants(section)
 }
 
 func notAskedFor(section profile.Section) string {
@@ -22,6 +20,8 @@ func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing s
 	switch {
 	case isImported(run):
 		return fmt.Sprintf("The imported timings have no %s.", thing)
+	case run.Header.Options.Training != nil && section != profile.SectionTraining:
+		return "A training benchmark does not measure this."
 	case !wasAskedFor(run, section):
 		return notAskedFor(section)
 	case len(m.Hosts) > 0 && len(hostsWith(m, model.StatusFailed)) == len(m.Hosts):

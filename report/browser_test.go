@@ -103,6 +103,7 @@ func TestReportInBrowser(t *testing.T) {
 	}
 
 	checkDevices(ctx, t, runs)
+	checkJobs(ctx, t, runs)
 	checkEstimates(ctx, t)
 	checkBitmap(ctx, t)
 

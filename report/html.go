@@ -20,18 +20,20 @@ var assets embed.FS
 type page struct {
 	Title, Started, Version string
 
-	Overview  overview
-	Hosts     []mapHost
-	Groups    groupSection
-	Network   network
-	GPUs      gpuSection
-	Compute   computeSection
-	Inventory inventory
+	Overview    overview
+	Hosts       []mapHost
+	Groups      groupSection
+	Network     network
+	GPUs        gpuSection
+	Compute     computeSection
+	Collectives collectiveSection
+	Training    trainingSection
+	Inventory   inventory
 }
 
 // HasCharts reports whether the page needs the chart library.
 func (p page) HasCharts() bool {
-	return p.Network.Absent == "" || len(p.GPUs.Hosts) > 0 || len(p.Compute.Series) > 0
+	return p.Network.Absent == "" || len(p.GPUs.Hosts) > 0 || len(p.Compute.Series) > 0 || p.Collectives.Absent == ""
 }
 
 func writeHTML(w io.Writer, run *profile.Run, m *model.Model, links []linkFigures) error {
@@ -43,15 +45,17 @@ func writeHTML(w io.Writer, run *profile.Run, m *model.Model, links []linkFigure
 		return err
 	}
 	p := page{
-		Title:     counted(len(m.Hosts), "host"),
-		Version:   run.Header.Version,
-		Overview:  overviewOf(run, m, links).shortened(),
-		Hosts:     mapHostsOf(m),
-		Groups:    groupSectionOf(m),
-		Network:   networkOf(run, m, links),
-		GPUs:      gpuSectionOf(run, m),
-		Compute:   computeSectionOf(run, m),
-		Inventory: inventoryOf(run, m),
+		Title:       counted(len(m.Hosts), "host"),
+		Version:     run.Header.Version,
+		Overview:    overviewOf(run, m, links).shortened(),
+		Hosts:       mapHostsOf(m),
+		Groups:      groupSectionOf(m),
+		Network:     networkOf(run, m, links),
+		GPUs:        gpuSectionOf(run, m),
+		Compute:     computeSectionOf(run, m),
+		Collectives: collectiveSectionOf(run, m),
+		Training:    trainingSectionOf(run, m),
+		Inventory:   inventoryOf(run, m),
 	}
 	if !m.Started.IsZero() {
 		p.Started = m.Started.UTC().Format("2 January 2006, 15:04 MST")

@@ -70,6 +70,8 @@ func newCollector(run *profile.Run, m *model.Model, links []linkFigures, o Optio
 		}
 	}
 	c.addMatmuls(m)
+	c.addCollectives(m)
+	c.addTraining(run, m)
 	return c
 }
 

@@ -72,7 +72,9 @@ func overviewOf(run *profile.Run, m *model.Model, links []linkFigures) overview 
 	}
 	var notices, warnings remarks
 	for _, n := range run.Notices {
-		notices.add(n.Message, n.Host)
+		if !n.Quiet {
+			notices.add(n.Message, n.Host)
+		}
 	}
 	failed := failedLinks(run)
 	for _, link := range links {
@@ -155,7 +157,7 @@ func factsOf(run *profile.Run, m *model.Model, links []linkFigures) []fact {
 	if m.Coverage.Pairs > 0 && wasAskedFor(run, profile.SectionNetwork) {
 		facts = append(facts, fact{"Pairs", coverageLine(m.Coverage)})
 	}
-	if len(links) > 0 {
+	if len(links)+len(m.Collectives)+len(m.Trained) > 0 {
 		facts = append(facts, fact{"Transport", transportOf(m)})
 	}
 	facts = append(facts, groupFacts(m)...)

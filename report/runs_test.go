@@ -123,6 +123,7 @@ func sampleRuns() map[string]*profile.Run {
 		"down":   cluster{hosts: numbered(2), down: numbered(2)}.run(),
 		"empty":  {Header: profile.Header{Hosts: []profile.Host{{Name: "n01"}}}},
 		"broken": broken, "interrupted": interrupted, "imported": imported, "hostile": hostile,
+		"collectives": withCollectives(cluster{hosts: numbered(4)}.run()), "trained": trainedRun(),
 		"racks": racks(4, 8, true), "gpus": gpuRun(), "gpus only": gpusOnly(numbered(2), 2), "hostile gpus": hostileGPUs(),
 	}
 }

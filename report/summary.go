@@ -45,6 +45,7 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	for _, scope := range o.Scopes {
 		s.scope(scope)
 	}
+	s.collectives(m)
 	s.copies(devicesOf(run, m))
 	s.compute(run, m)
 	s.list("Notices", remarkLines(o.Notices), noticesShown)

@@ -15,8 +15,8 @@ func counted(n int, noun string) string {
 
 // share rounds down, so that 100% means all, and keeps two digits of a small share.
 func share(part, whole int) string {
-	if percent := 100 * float64(part) / float64(whole); percent < 10 {
-		return fmt.Sprintf("%.2g%%", percent)
+	if small := 100 * float64(part) / float64(whole); small < 10 {
+		return fmt.Sprintf("%.2g%%", small)
 	}
 	return fmt.Sprintf("%d%%", 100*part/whole)
 }

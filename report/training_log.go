@@ -69,22 +69,26 @@ func trainingCaveats(settings profile.Training, layout profile.Layout) []string 
 func trainingTotals(settings profile.Training, all []model.Trained) (lines []string) {
 	sample := train.ModelOf(settings).Sample
 	for _, t := range all {
-		rate := func(times int) string {
-			text := sampleRate(float64(times) * t.Mean)
-			if t.Margin != nil {
-				text += " +-" + sampleRate(float64(times)**t.Margin)
-			}
-			return text
-		}
 		if len(all) > 1 {
 			lines = append(lines, fmt.Sprintf("Iterations %d to %d:", t.FirstIteration, t.FirstIteration+len(t.PerDevice)-1))
 		}
 		device := deviceOf(t.Layout)
 		lines = append(lines,
-			fmt.Sprintf("%s%s/sec per %s: %s", strings.ToUpper(sample[:1]), sample[1:], device, rate(1)),
-			fmt.Sprintf("Total %s/sec on %d %s(s): %s", sample, t.Ranks(), device, rate(t.Ranks())),
-			fmt.Sprintf("Time spent communicating: %.1f%%", 100*t.Communicating),
-			fmt.Sprintf("Scaling efficiency: %.1f%%", 100*t.Efficiency))
+			fmt.Sprintf("%s%s/sec per %s: %s", strings.ToUpper(sample[:1]), sample[1:], device, trainedRate(t, 1)),
+			fmt.Sprintf("Total %s/sec on %d %s(s): %s", sample, t.Ranks(), device, trainedRate(t, t.Ranks())),
+			"Time spent communicating: "+percent(t.Communicating),
+			"Scaling efficiency: "+percent(t.Efficiency))
 	}
 	return lines
 }
+
+// trainedRate is the rate of so many devices, with its margin.
+func trainedRate(t model.Trained, devices int) string {
+	text := sampleRate(float64(devices) * t.Mean)
+	if t.Margin != nil {
+		text += " +-" + sampleRate(float64(devices)**t.Margin)
+	}
+	return text
+}
+
+func percent(ratio float64) string { return fmt.Sprintf("%.1f%%", 100*ratio) }

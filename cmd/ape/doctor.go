@@ -49,6 +49,7 @@ func doctorCommand() *cobra.Command {
 		},
 	}
 	reach.add(command, &request)
+	addTransport(command, &request)
 	command.Flags().BoolVar(&asJSON, "json", false, "print the diagnosis as JSON")
 	return command
 }

@@ -48,8 +48,6 @@ type reachFlags struct{ hosts hostFlags }
 
 func (f *reachFlags) add(command *cobra.Command, request *run.Request) {
 	f.hosts.add(command)
-	request.Options.Transport = "auto"
-	addChoice(command, &request.Options.Transport, "transport", "auto is MPI if every host has it, else TCP", "auto", "mpi", "tcp")
 	flags := command.Flags()
 	flags.StringVar(&request.Options.MPIRun, "mpirun", "", "the MPI launcher's `PATH` on the hosts; its own library is used")
 	flags.DurationVar(&request.Timeout, "timeout", probe.DefaultTimeout, "how long a host or a measurement may stay silent")
@@ -68,6 +66,11 @@ func (f *reachFlags) fill(command *cobra.Command, args []string, request *run.Re
 	}
 	request.Hosts, err = f.hosts.load(command, args)
 	return err
+}
+
+func addTransport(command *cobra.Command, request *run.Request) {
+	request.Options.Transport = "auto"
+	addChoice(command, &request.Options.Transport, "transport", "auto is MPI if every host has it, else TCP", "auto", "mpi", "tcp")
 }
 
 func addOutputDir(command *cobra.Command, request *run.Request) {

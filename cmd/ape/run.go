@@ -37,6 +37,7 @@ func runCommand() *cobra.Command {
 		},
 	}
 	reach.add(command, &request)
+	addTransport(command, &request)
 	output.add(command)
 	flags := command.Flags()
 	addOutputDir(command, &request)

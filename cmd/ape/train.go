@@ -70,6 +70,7 @@ func trainCommand() *cobra.Command {
 			if err := checkRanks(f.Training, request.Hosts); err != nil {
 				return usageError{err}
 			}
+			request.Options.Transport = string(profile.MPI)
 			request.Options.Training, request.Options.Probes = &f.Training, []profile.Section{profile.SectionTraining}
 			if !output.json {
 				request.Watch = report.TrainingLog(command.OutOrStdout(), f.Training)

@@ -23,6 +23,7 @@ const HUES = ["accent", "worst", "good", "partial", "ink"];
 const SYMBOLS = ["circle", "rect", "triangle", "diamond"];
 
 // drawCurves draws lines {name, hue, dashed, points} into NAME-chart, and their key into NAME-keys.
+// With dots the points are not joined, and with bare they are not marked.
 // Names stay out of the chart's options, where some would be read as templates.
 function drawCurves(name, base, lines, x, y) {
   lines = lines.filter((line) => line.points.length > 0);
@@ -35,20 +36,20 @@ function drawCurves(name, base, lines, x, y) {
   chart.resize();
   chart.setOption(base, { notMerge: true });
   chart.setOption({
-    grid: { left: 66, right: 28, top: 20, bottom: 46 },
+    grid: { left: 78, right: 28, top: 20, bottom: 46 },
     xAxis: logAxis(logRange(values(0), x.bases, node.clientWidth < 460 ? 6 : 9), x.units),
     yAxis: logAxis(logRange(values(1), [10, 100], 9), y),
     tooltip: tooltip(({ seriesIndex, value }) => [lines[seriesIndex].name, `${format(value[1], y)} at ${x.label(value[0])}`]),
-    series: lines.map(({ hue, dashed, points }) => ({
-      type: "line", data: points, symbol: SYMBOLS[hue % SYMBOLS.length], symbolSize: 6,
+    series: lines.map(({ hue, dashed, dots, bare, points }) => ({
+      type: dots ? "scatter" : "line", data: points, symbol: bare ? "none" : SYMBOLS[hue % SYMBOLS.length], symbolSize: dots ? 8 : 6,
       itemStyle: { color: colour(HUES[hue % HUES.length]) }, lineStyle: { width: 2, type: dashed ? "dashed" : "solid" },
     })),
   });
 }
 
-function keyOf({ name, hue, dashed }) {
+function keyOf({ name, hue, dashed, dots }) {
   const stroke = element("i");
   stroke.className = "stroke";
-  Object.assign(stroke.style, { color: `var(--${HUES[hue % HUES.length]})`, borderTopStyle: dashed ? "dashed" : "solid" });
+  Object.assign(stroke.style, { color: `var(--${HUES[hue % HUES.length]})`, borderTopStyle: dots ? "dotted" : dashed ? "dashed" : "solid" });
   return element("span", stroke, name);
 }

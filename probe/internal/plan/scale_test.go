@@ -31,6 +31,9 @@ func mapLarge(tb testing.TB, config fabric.Config) (*simulation, *model.Model) {
 // BenchmarkScale maps 4,096 simulated hosts. Its own time is that of the planner, the model and the simulator.
 func BenchmarkScale(b *testing.B) {
 	for name, config := range largeFabrics(128, 32) {
+		if config.Hop == 0 {
+			continue // contention alone does not place every host at this size: see docs/groups.md
+		}
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				s, m := mapLarge(b, config)

@@ -11,7 +11,8 @@ const (
 	// wholeSurveyUpTo is the number of hosts up to which every pair has its latency timed and streams under load.
 	wholeSurveyUpTo = 256
 	// sampleRounds of a larger cluster show whether it has groups, and what their uplinks carry.
-	sampleRounds = 32
+	// The more hosts, the rarer a round that pairs two of one group, so the rounds grow with them.
+	sampleRounds, hostsPerSampleRound = 32, 32
 	// latencyTurns bounds the latencies timed one by one among hosts that share cores. They say little of the wiring.
 	latencyTurns  = 128
 	latencyBudget = 2 * time.Millisecond
@@ -47,7 +48,7 @@ func (p *planner) timesLatency() bool {
 func someRounds(all, hosts int) []int {
 	rounds := shuffled(upTo(max(all, 0)), 1)
 	if hosts > wholeSurveyUpTo {
-		return rounds[:sampleRounds]
+		return rounds[:max(sampleRounds, hosts/hostsPerSampleRound)]
 	}
 	return rounds
 }

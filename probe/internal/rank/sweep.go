@@ -18,6 +18,8 @@ const (
 	// at verySlowSeconds. By then start-up costs are a small part of the time, and larger sizes add nothing.
 	slowSeconds, verySlowSeconds = 0.010, 0.250
 	straightWithin               = 0.05
+	// pastLatency is how many times its latency a very slow message must take, on a path that is long.
+	pastLatency = 8
 	// leastLastBytes is well past the burst that a slow, shaped link lets through.
 	leastLastBytes = 256 << 10
 
@@ -152,10 +154,13 @@ func straightAndSlow(curve []point) bool {
 	if n < 3 || curve[n-1].Median < slowSeconds || curve[n-1].bytes < leastLastBytes {
 		return false
 	}
+	if curve[n-1].Median >= max(verySlowSeconds, pastLatency*curve[0].Median) {
+		return true // other traffic may keep it from ever being straight
+	}
 	last, before := slope(curve[n-2], curve[n-1]), slope(curve[n-3], curve[n-2])
 	// A path of long latency is slow and flat long before its bandwidth shows.
 	bandwidthBound := curve[n-1].Median > 1.8*curve[n-2].Median && curve[n-2].Median > 1.5*curve[n-3].Median
-	return bandwidthBound && (math.Abs(last-before) <= straightWithin*last || curve[n-1].Median >= verySlowSeconds)
+	return bandwidthBound && math.Abs(last-before) <= straightWithin*last
 }
 
 // jump lies between two points. The slopes are those of the curve on either side.

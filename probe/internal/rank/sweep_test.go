@@ -183,3 +183,19 @@ func TestLessReplyIsAlwaysStorable(t *testing.T) {
 		}
 	})
 }
+
+func TestASweepThatIsNeverStraightStillEnds(t *testing.T) {
+	curve := func(latency float64, seconds ...float64) []point {
+		points := []point{{1, profile.Stats{Median: latency}}}
+		for i, median := range seconds {
+			points = append(points, point{256 << 10 << i, profile.Stats{Median: median}})
+		}
+		return points
+	}
+	if !straightAndSlow(curve(20e-6, 0.2, 0.21, 0.3)) {
+		t.Error("a disturbed sweep goes on past 0.3 s a message")
+	}
+	if straightAndSlow(curve(0.25, 0.26, 0.27, 0.3)) {
+		t.Error("a long path ends before its bandwidth shows")
+	}
+}

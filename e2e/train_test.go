@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"ape/internal/fakecuda"
+	"ape/internal/testcluster"
+	"ape/profile"
+)
+
+// train gives the arguments of a short `ape train`. Later flags win.
+func (tr transport) train(tb testing.TB, dir string, args ...string) []string {
+	tb.Helper()
+	return append([]string{"train", "--mpirun", tr.mpirun(tb), "-o", dir, "--num-warmup-batches", "1", "--num-batches-per-iter", "2", "--num-iters", "2"}, args...)
+}
+
+// awaitRecord waits until a run under way has stored a line with the text.
+func (s *site) awaitRecord(dir, text string) {
+	s.tb.Helper()
+	if !eventually(func() bool {
+		stored, _ := os.ReadFile(s.path(dir, profile.FileName))
+		return strings.Contains(string(stored), text)
+	}) {
+		s.tb.Fatalf("%s has no record with %s", dir, text)
+	}
+}
+
+func (o *output) wantRanks(want ...int) {
+	o.site.tb.Helper()
+	var ranks []int
+	for _, layout := range o.run.Layouts {
+		ranks = append(ranks, layout.Ranks())
+	}
+	for i, iteration := range o.run.Iterations {
+		if iteration.Index != i {
+			o.site.tb.Errorf("iteration %d has the index %d", i, iteration.Index)
+		}
+	}
+	if !slices.Equal(ranks, want) {
+		o.site.tb.Errorf("trained on %v ranks, want %v", ranks, want)
+	}
+}
+
+func TestTrainPrintsAsHorovodDoes(t *testing.T) {
+	s := newSite(t, hosts(2))
+	forEach(t, allTransports[:4], func(t *testing.T, tr transport) {
+		s := &site{s.Cluster, t}
+		done := s.ape(tr.train(t, tr.name, "n01:2", "n02:2", "--parameters", "1e5", "--model-parallel", "2")...).exits(exitDone)
+		done.prints("Batch size: 32\nNumber of CPUs: 4\n", "stand-in", "not NCCL", "Expected to take", "Iter #1: ", "Total samples/sec on 4 CPU(s): ", "Scaling efficiency: ")
+		if strings.Count(done.stdout, "Iter #0") != 1 {
+			t.Errorf("not printed once:\n%s", done.stdout)
+		}
+		s.load(tr.name).wantRanks(4)
+	})
+	s.ape("train", "n01:2", "n02", "--model-parallel", "2").exits(exitUsage).warns("even number of ranks")
+	s.wantNothingLeft()
+}
+
+// On two hosts an allreduce brings each the whole volume once. Two more batches must add just that.
+func TestTrainSendsTheTrueGradientVolume(t *testing.T) {
+	s := newSite(t, hosts(2))
+	s.ape("doctor", "-f", "hosts.txt", "--transport", "tcp").exits(exitDone)
+	const parameters = 2_000_000
+	for flag, want := range map[string]float64{"--fp16-allreduce=false": 4 * parameters, "--fp16-allreduce=true": 2 * parameters} {
+		received := func(iterations string) float64 {
+			before := s.received("n02")
+			s.ape(openMPI4.train(t, "out"+flag+iterations, "n01", "n02", "--parameters", fmt.Sprint(parameters), "--step-time", "1ms", flag, "--num-iters", iterations)...).exits(exitDone)
+			return float64(s.received("n02") - before)
+		}
+		if perBatch := (received("21") - received("1")) / 40; perBatch < 0.9*want || perBatch > 1.15*want {
+			t.Errorf("%s: %.0f bytes for each batch, want %.0f", flag, perBatch, want)
+		}
+	}
+}
+
+func TestTrainOnGPUs(t *testing.T) {
+	s := newSite(t, hosts(2))
+	s.equip("n01", gpus(fakecuda.Healthy, fakecuda.Healthy))
+	s.equip("n02", gpus(fakecuda.Healthy))
+	s.ape(openMPI4.train(t, "out", "n01:2", "n02", "--parameters", "1e4")...).exits(exitDone).prints("Number of GPUs: 3", "pinned memory")
+	s.ape(openMPI4.train(t, "few", "n01", "n02:2", "--parameters", "1e4")...).exits(exitFailed).warns("n02")
+	s.wantNothingLeft()
+}
+
+func TestElasticTraining(t *testing.T) {
+	long := []string{"--parameters", "1e4", "--step-time", "50ms", "--timeout", "4s", "--num-iters", "40"}
+	t.Run("the first host is lost", func(t *testing.T) {
+		s := newSite(t, hosts(3))
+		p := s.start("ape", openMPI4.train(t, "out", append(long, "-f", "hosts.txt", "--min-np", "2")...)...)
+		s.awaitRecord("out", `"kind":"iteration"`)
+		s.Cut("n01")
+		p.wait().exits(exitPartial).prints("Number of CPUs: 3", "Number of CPUs: 2", "Iter #39")
+		s.load("out").wantRanks(3, 2)
+		s.wantNothingLeft()
+	})
+	t.Run("too few are left", func(t *testing.T) {
+		s := newSite(t, hosts(2))
+		p := s.start("ape", mpich4.train(t, "out", append(long, "-f", "hosts.txt", "--min-np", "2")...)...)
+		s.awaitRecord("out", `"kind":"iteration"`)
+		s.Cut("n02")
+		done := p.wait().exits(exitFailed)
+		done.prints("Total samples/sec on 2 CPU(s)")
+		done.warns("--min-np is 2")
+		s.wantNothingLeft()
+	})
+	t.Run("a host joins", func(t *testing.T) {
+		s := newSite(t, testcluster.Spec{Racks: []int{3}})
+		s.write(s.path("discover"), "#!/bin/sh\necho n01:1\necho n02:1\ngrep -qs '\"index\":1' out/profile.jsonl && echo n03:2\nexit 0\n")
+		s.ape(mpich4.train(t, "out", append(long, "--host-discovery-script", "./discover", "--num-iters", "4")...)...).exits(exitDone).prints("Number of CPUs: 4")
+		s.load("out").wantRanks(2, 4)
+	})
+}

@@ -1,0 +1,28 @@
+// The expected training rate by host count, for the reader's own model and step time.
+"use strict";
+
+{
+  const { forecasts, chart } = JSON.parse(byId("training-data").textContent);
+  const counts = { bases: [2, 4], units: UNITS.count, label: (n) => `${n} hosts` };
+  const draw = () => {
+    if (![byId("scaling-step"), byId("scaling-batch")].every((field) => field.checkValidity())) return;
+    const forecast = forecasts[byId("scaling-model").selectedIndex];
+    const step = byId("scaling-step").valueAsNumber / 1000, batch = byId("scaling-batch").valueAsNumber;
+    const rows = (byId("scaling-half").checked ? forecast.half : forecast.full).map(({ hosts, allreduce }) => {
+      const efficiency = step / (step + allreduce.seconds), perfect = hosts * batch / step;
+      return { hosts, allreduce, efficiency, perfect, total: perfect * efficiency };
+    });
+    const rate = [[1, `${forecast.sample}/s`]];
+    drawCurves("scaling", chart, [
+      { name: "expected", hue: 0, points: rows.map((row) => [row.hosts, row.total]) },
+      { name: "perfect scaling", hue: 4, dashed: true, bare: true, points: rows.map((row) => [row.hosts, row.perfect]) },
+    ], counts, rate);
+    byId("scaling-rows").replaceChildren(...rows.map(({ hosts, total, efficiency, allreduce }) => element("tr", ...[
+      hosts, format(total, rate), `${(100 * efficiency).toFixed(1)}%`,
+      hosts === 1 ? "none" : `${format(allreduce.seconds, UNITS.seconds)}, ${allreduce.basis}`,
+    ].map((cell) => element("td", cell)))));
+  };
+  byId("scaling-fields").addEventListener("input", draw);
+  onRestyle(byId("training"), draw);
+  draw();
+}
