@@ -59,7 +59,7 @@ func (s *site) rememberAnotherKey(host string) {
 	s.must(exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", key))
 	knownHosts := filepath.Join(s.Home(testcluster.Login), ".ssh/known_hosts")
 	others := slices.DeleteFunc(slices.Collect(strings.Lines(s.read(knownHosts))), func(line string) bool {
-		return strings.HasPrefix(line, host+",")
+		return strings.HasPrefix(line, host+",") || strings.HasPrefix(line, host+" ")
 	})
 	s.write(knownHosts, strings.Join(others, "")+host+" "+s.read(key+".pub"))
 }

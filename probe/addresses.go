@@ -2,8 +2,10 @@ package probe
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"ape/profile"
 )
@@ -33,6 +35,26 @@ func candidates(inventory profile.Inventory) []address {
 		return cmp.Or(cmp.Compare(b.port.BitsPerSecond, a.port.BitsPerSecond), cmp.Compare(a.ip.BitLen(), b.ip.BitLen()))
 	})
 	return list
+}
+
+// allowed are the candidates on the interfaces or subnets that the user has chosen, if any.
+func (n *network) allowed(h *host) []address {
+	chosen := n.fleet.Options.Interfaces
+	return slices.DeleteFunc(candidates(h.Inventory), func(a address) bool {
+		return len(chosen) > 0 && !slices.ContainsFunc(chosen, func(choice string) bool {
+			subnet, err := netip.ParsePrefix(choice)
+			return choice == a.port.Name || err == nil && subnet.Contains(a.ip)
+		})
+	})
+}
+
+func (n *network) dropHostsWithoutInterface() {
+	for _, h := range n.fleet.live() {
+		if len(n.allowed(h)) == 0 {
+			n.fleet.failHost(h, profile.CauseUnreachable, fmt.Sprintf("it has no address on %s, only on %s\nhint: --interface takes several names, or a subnet",
+				strings.Join(n.fleet.Options.Interfaces, " or "), strings.Join(portNames(candidates(h.Inventory)), ", ")))
+		}
+	}
 }
 
 // portNames lists the interfaces that hold the addresses, each once, in order.

@@ -41,7 +41,11 @@ func (h *host) kernel() string {
 // work has a host's worker do something, and records the results. ok is false if it failed, and
 // then the reply has a Cause unless the host or the whole run is lost.
 func (f *fleet) work(ctx context.Context, h *host, work wire.Work) (last wire.Reply, ok bool) {
-	if section, timed := sectionOf(work); timed && f.timeLeft(deviceShare) <= 0 {
+	section, timed := sectionOf(work)
+	if timed && f.earlier.finished[taskOf(h, work)] {
+		return last, true
+	}
+	if timed && f.timeLeft(deviceShare) <= 0 {
 		f.noticeOnce(section, string(section), "The time limit left out some or all of the %s probes.", section)
 		return last, true
 	}
@@ -62,6 +66,8 @@ func (f *fleet) work(ctx context.Context, h *host, work wire.Work) (last wire.Re
 	f.noteLoss(h)
 	if err != nil {
 		last.Error = withOutput(last.Error, last.Output)
+	} else if timed {
+		f.record(taskOf(h, work))
 	}
 	return last, err == nil
 }

@@ -38,7 +38,9 @@ func newExecutor(ctx context.Context, f *fleet) (*executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &executor{fleet: f, network: findNetwork(ctx, f), transport: transport, pace: firstPace, links: newLinkHistory()}, nil
+	x := &executor{fleet: f, network: findNetwork(ctx, f), transport: transport, pace: firstPace, links: newLinkHistory()}
+	x.links.measured = f.earlier.link != nil
+	return x, nil
 }
 
 // run measures each step of a stage, except those that a failure rules out.

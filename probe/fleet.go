@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ape/probe/internal/slurm"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -18,13 +19,15 @@ import (
 // fleet is the hosts of a run, their agents, and the one way out for records.
 type fleet struct {
 	Config
-	hosts  []*host
-	named  map[string]*host
-	token  string
-	abort  context.CancelCauseFunc
-	rounds atomic.Int64
-	began  time.Time
-	topics sync.Map
+	hosts      []*host
+	named      map[string]*host
+	token      string
+	abort      context.CancelCauseFunc
+	rounds     atomic.Int64
+	began      time.Time
+	topics     sync.Map
+	earlier    earlier
+	agentSteps []*slurm.Agents
 
 	mu sync.Mutex
 	// over is set once Run has returned, after which the callbacks must not be used.
@@ -52,6 +55,9 @@ func newFleet(config Config, abort context.CancelCauseFunc) *fleet {
 		config.Launch = launchLocal
 	}
 	f := &fleet{Config: config, token: rand.Text(), abort: abort, began: time.Now(), named: map[string]*host{}}
+	if config.Earlier != nil {
+		f.takeUp(config.Earlier)
+	}
 	f.run.Header = profile.Header{Hosts: config.Hosts, Options: config.Options}
 	for _, listed := range config.Hosts {
 		f.add(listed)
@@ -110,25 +116,30 @@ func (f *fleet) nextRound() int { return int(f.rounds.Add(1)) }
 
 func (f *fleet) start(ctx context.Context, hosts []*host) {
 	advance := f.stage("Reaching hosts", len(hosts))
+	launch := f.launcherFor(ctx, hosts)
 	onEach(hosts, func(h *host) {
 		defer advance(1)
-		if err := f.startAgent(ctx, h); err != nil && ctx.Err() == nil {
+		if err := f.startAgent(ctx, h, launch); err != nil && ctx.Err() == nil {
 			f.failHost(h, profile.CauseLogin, err.Error())
 		}
 	})
 }
 
-func (f *fleet) startAgent(ctx context.Context, h *host) error {
-	stream, err := f.Launch(ctx, h.Host, wire.RoleKeeper)
+func (f *fleet) startAgent(ctx context.Context, h *host, launch Launcher) error {
+	stream, err := launch(ctx, h.Host, wire.RoleKeeper)
 	if err != nil {
 		return err
 	}
 	agent := newRemote(stream, f.Timeout)
-	// The agent spends up to two timeouts on a cold MPI install.
-	ctx, cancel := context.WithTimeoutCause(ctx, 3*f.Timeout, errors.New("it hangs while reading the host's inventory"))
+	// The agent spends up to two timeouts on a cold MPI install, and as many on the user's set-up.
+	patience := 3 * f.Timeout
+	if f.Options.Setup != "" {
+		patience += 2 * f.Timeout
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("it hangs while reading the host's inventory"))
 	defer cancel()
 	reply, err := agent.call(ctx, wire.Order{Hello: &wire.Hello{
-		Token: f.token, Index: h.index, Timeout: f.Timeout,
+		Token: f.token, Index: h.index, Timeout: f.Timeout, Setup: f.Options.Setup,
 		WantMPI: usesNetwork(f.Options) && f.Options.Transport != string(profile.TCP), MPIRun: f.Options.MPIRun,
 	}}, nil)
 	if err != nil {
@@ -170,6 +181,9 @@ func (f *fleet) close() {
 			h.agent.close()
 		}
 	})
+	for _, agents := range f.agentSteps {
+		agents.Stop()
+	}
 }
 
 func (f *fleet) record(record profile.Record) {

@@ -34,6 +34,8 @@ type job struct {
 	// launcherEnded is closed once launcher says how the MPI launcher exited.
 	launcherEnded chan struct{}
 	launcher      wire.Reply
+	// stopLauncher is set if the launcher is the controller's own child.
+	stopLauncher func()
 
 	mu      sync.Mutex
 	members map[*host]*member
@@ -136,6 +138,10 @@ func (j *job) open(h *host, byName map[string]*host, spec wire.Job) {
 }
 
 func (j *job) launch(n *network, restrict bool) {
+	if n.fleet.Slurm != nil {
+		j.launchBySrun(n.fleet.Slurm.Args)
+		return
+	}
 	var launch wire.Launch
 	var all []address
 	for _, h := range j.hosts {
@@ -228,4 +234,7 @@ func (j *job) close(ctx context.Context) {
 	j.trouble(errDismissed)
 	// An agent that does not answer is lost or dismissed, and then ends its processes unasked.
 	onEach(j.hosts, func(h *host) { _, _ = h.agent.call(ctx, wire.Order{Close: &wire.Close{Grace: grace}}, nil) })
+	if j.stopLauncher != nil {
+		j.stopLauncher()
+	}
 }

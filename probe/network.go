@@ -46,6 +46,7 @@ const (
 // findNetwork finds the addresses that connect the hosts, tries every pair, and reports those that fail.
 func findNetwork(ctx context.Context, f *fleet) *network {
 	n := &network{fleet: f, reached: map[int]map[string]bool{}, tried: map[pair]string{}, routes: map[link]string{}}
+	n.dropHostsWithoutInterface()
 	hosts := f.live()
 	if len(hosts) < 2 {
 		return n
@@ -106,7 +107,7 @@ func (n *network) discovery(hosts []*host, first, last int) []attempt {
 	var attempts []attempt
 	for i, to := range hosts {
 		for k := first; k < min(last, len(hosts)-1) && len(n.reached[to.index]) == 0; k++ {
-			attempts = append(attempts, attempt{hosts[(i+k+1)%len(hosts)], to, candidates(to.Inventory)})
+			attempts = append(attempts, attempt{hosts[(i+k+1)%len(hosts)], to, n.allowed(to)})
 		}
 	}
 	return attempts
@@ -176,13 +177,13 @@ func (n *network) route(from, to *host) string {
 
 // addresses are those of a host that peers reached, best first.
 func (n *network) addresses(h *host) []address {
-	return slices.DeleteFunc(candidates(h.Inventory), func(a address) bool { return !n.reached[h.index][a.ip.String()] })
+	return slices.DeleteFunc(n.allowed(h), func(a address) bool { return !n.reached[h.index][a.ip.String()] })
 }
 
-// hasDeadEnds reports whether some host has an interface that leads to no other.
+// hasDeadEnds reports whether some host has an interface that leads to no other, or that the user has ruled out.
 func (n *network) hasDeadEnds(hosts []*host) bool {
 	return len(hosts) > 1 && slices.ContainsFunc(hosts, func(h *host) bool {
-		return len(portNames(n.addresses(h))) < len(portNames(candidates(h.Inventory)))
+		return len(n.fleet.Options.Interfaces) > 0 || len(portNames(n.addresses(h))) < len(portNames(candidates(h.Inventory)))
 	})
 }
 

@@ -22,6 +22,10 @@ type Config struct {
 	Options profile.Options
 	// Launch starts this binary on a host. Nil means on this machine.
 	Launch Launcher
+	// Slurm, if set, takes the place of Launch.
+	Slurm *Slurm
+	// Earlier, if set, is a stored run to finish. What it holds is not measured again.
+	Earlier *profile.Run
 	// Discover, if set, gives the hosts anew after each iteration of a training benchmark.
 	Discover func(context.Context) ([]profile.Host, error)
 	// Timeout is DefaultTimeout if zero. The other deadlines follow from it.

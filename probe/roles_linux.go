@@ -1,10 +1,12 @@
 package probe
 
 import (
+	"os"
 	"path/filepath"
 
 	"ape/probe/internal/agent"
 	"ape/probe/internal/rank"
+	"ape/probe/internal/slurm"
 	"ape/probe/internal/wire"
 	"ape/probe/internal/worker"
 )
@@ -22,7 +24,15 @@ func Role(argv []string) func() error {
 	}
 	switch {
 	case len(argv) == 2 && argv[1] == wire.RoleKeeper:
-		return func() error { return agent.Keep(wire.RoleAgent) }
+		return func() error { return agent.Keep(os.Stdin, os.Stdout, "") }
+	case len(argv) == 2 && argv[1] == wire.RoleDialer:
+		return func() error {
+			stream, name, err := slurm.DialBack()
+			if err != nil {
+				return err
+			}
+			return agent.Keep(stream, stream, name)
+		}
 	case len(argv) == 2 && argv[1] == wire.RoleWorker:
 		return worker.Main
 	case len(argv) == 3 && argv[1] == wire.RoleInspect:

@@ -7,7 +7,7 @@ import (
 	"ape/profile"
 )
 
-const mpiHint = "hint: put mpirun on the PATH of a non-interactive login, or name it with --mpirun"
+const mpiHint = "hint: put mpirun on the PATH of a non-interactive login, name it with --mpirun, or load it with --setup"
 
 // chooseTransport picks MPI if every host has the same one. If MPI was asked for,
 // the hosts that lack it fail. Otherwise all use TCP, so that their figures compare.
@@ -17,7 +17,13 @@ func chooseTransport(f *fleet) (profile.Transport, error) {
 		return profile.TCP, nil
 	}
 	live := f.live()
-	usual := commonestMPI(live)
+	usual, others := commonestMPI(live), "the other hosts have"
+	if before := f.earlier.link; before != nil && before.Transport == profile.TCP {
+		f.notice(profile.SectionNetwork, "Measured over TCP, as before the run was resumed.")
+		return profile.TCP, nil
+	} else if before != nil {
+		asked, usual, others = profile.MPI, before.Library, "the run began with"
+	}
 	var odd []*host
 	for _, h := range live {
 		if h.Inventory.MPI == nil || h.Inventory.MPI.Version != usual {
@@ -28,7 +34,7 @@ func chooseTransport(f *fleet) (profile.Transport, error) {
 		if h.Inventory.MPI == nil {
 			return h.MPIError
 		}
-		return fmt.Sprintf("its MPI is %s, but the other hosts have %s", h.Inventory.MPI.Version, usual)
+		return fmt.Sprintf("its MPI is %s, but %s %s", h.Inventory.MPI.Version, others, usual)
 	}
 	switch {
 	case len(odd) == 0:

@@ -137,6 +137,10 @@ func (d *decoder) decode(line []byte) error {
 		err = addRecord[GPU](d.run, line)
 	case kindNotice:
 		err = addRecord[Notice](d.run, line)
+	case kindFinished:
+		err = addRecord[Finished](d.run, line)
+	case kindResumed:
+		err = addRecord[Resumed](d.run, line)
 	case kindEnd:
 		err = addRecord[End](d.run, line)
 	case kindHeader:

@@ -26,11 +26,13 @@ type Run struct {
 	Iterations  []Iteration
 	Failures    []Failure
 	Notices     []Notice
+	Finished    []Finished
+	Resumes     []Resumed
 	// End is nil if the run is still going on, or was killed.
 	End *End
 }
 
-// Record is one line after the header: an Inventory, GPU, Timing, Collective, Layout, Iteration, Failure, Notice or End.
+// Record is one line after the header: an Inventory, GPU, Timing, Collective, Layout, Iteration, Failure, Notice, Finished, Resumed or End.
 type Record interface {
 	addTo(*Run)
 }
@@ -75,6 +77,9 @@ type Options struct {
 	// Transport is "auto", "mpi" or "tcp". Each Timing says which one was used.
 	Transport string `json:"transport,omitempty"`
 	MPIRun    string `json:"mpirun,omitempty"`
+	// Setup is a shell command that readies each host, and Interfaces are the names or subnets to keep to.
+	Setup      string   `json:"setup,omitempty"`
+	Interfaces []string `json:"interfaces,omitempty"`
 	// Sizes is empty if ape chose the sizes.
 	Sizes []int64 `json:"sizes,omitempty"`
 	// AllPairs is set to sweep every pair however many there are.

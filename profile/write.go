@@ -26,6 +26,8 @@ const (
 	kindFailure    = "failure"
 	kindGPU        = "gpu"
 	kindNotice     = "notice"
+	kindFinished   = "finished"
+	kindResumed    = "resumed"
 	kindEnd        = "end"
 )
 
@@ -48,7 +50,7 @@ func Create(dir string, header Header) (*Writer, error) {
 	if err != nil {
 		return nil, folderError(dir, err)
 	}
-	if err := writeHeader(file, header); err != nil {
+	if err := errors.Join(claim(file), writeHeader(file, header)); err != nil {
 		return nil, errors.Join(err, file.Close(), os.Remove(path))
 	}
 	return &Writer{file: file}, nil
@@ -135,7 +137,7 @@ func prepare(dir string) (string, error) {
 func folderError(dir string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrExist):
-		return &InputError{File: dir, Err: ErrExists, Hint: "choose another folder"}
+		return &InputError{File: dir, Err: ErrExists, Hint: "choose another folder, or finish that run with `ape run --resume`"}
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("%w\nhint: free some space, or choose another folder", err)
 	}
@@ -150,6 +152,7 @@ func writeRun(w io.Writer, run *Run) error {
 	}
 	for _, write := range []func() error{
 		func() error { return writeHeader(buffer, run.Header) },
+		func() error { return writeRecords(buffer, run.Resumes) }, // first, where they cancel nothing
 		func() error { return writeRecords(buffer, run.Inventories) },
 		func() error { return writeRecords(buffer, run.GPUs) },
 		func() error { return writeTimings(buffer, run.Timings) },
@@ -158,6 +161,7 @@ func writeRun(w io.Writer, run *Run) error {
 		func() error { return writeRecords(buffer, run.Iterations) },
 		func() error { return writeRecords(buffer, run.Failures) },
 		func() error { return writeRecords(buffer, run.Notices) },
+		func() error { return writeRecords(buffer, run.Finished) },
 		func() error { return writeRecords(buffer, ends) },
 	} {
 		if err := write(); err != nil {
@@ -233,6 +237,10 @@ func encodeRecord(record Record) ([]byte, error) {
 		kind = kindGPU
 	case Notice:
 		kind = kindNotice
+	case Finished:
+		kind = kindFinished
+	case Resumed:
+		kind = kindResumed
 	case End:
 		kind = kindEnd
 	default:

@@ -194,9 +194,9 @@ func transportOf(m *model.Model) string {
 
 func isImported(run *profile.Run) bool { return len(run.Header.Imported) > 0 }
 
-// durationOf is unknown for an import, whose times are those of the import itself.
+// durationOf is unknown for an import, whose times are those of the import itself, and for a run that was resumed.
 func durationOf(run *profile.Run) (took time.Duration, known bool) {
-	if run.End == nil || isImported(run) || run.Header.Started.IsZero() || run.End.Time.Before(run.Header.Started) {
+	if run.End == nil || isImported(run) || len(run.Resumes) > 0 || run.Header.Started.IsZero() || run.End.Time.Before(run.Header.Started) {
 		return 0, false
 	}
 	return run.End.Time.Sub(run.Header.Started), true

@@ -13,8 +13,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/crypto/ssh"
 )
 
 const (
@@ -33,6 +31,7 @@ var bootstrapScript string
 // starter is the controller's side of the dialogue with bootstrap.sh.
 type starter struct {
 	*Process
+	way     login
 	mark    string // sets the script's lines apart from those of login scripts
 	builds  *builds
 	uploads *uploads
@@ -40,19 +39,19 @@ type starter struct {
 	stalled atomic.Bool
 }
 
-func bootstrap(ctx context.Context, client *ssh.Client, b *builds, u *uploads, args []string) (*Process, error) {
-	s := &starter{mark: rand.Text(), builds: b, uploads: u}
+func bootstrap(ctx context.Context, way login, b *builds, u *uploads, args []string) (*Process, error) {
+	s := &starter{way: way, mark: rand.Text(), builds: b, uploads: u}
 	s.stall = time.AfterFunc(stallTimeout, func() {
 		s.stalled.Store(true)
-		_ = client.Close()
+		way.hangUp()
 	})
 	defer s.stall.Stop()
-	stop := context.AfterFunc(ctx, func() { _ = client.Close() })
+	stop := context.AfterFunc(ctx, way.hangUp)
 	defer stop()
 
 	var err error
-	if s.Process, err = startProcess(client, remoteShell, s.mark); err != nil {
-		return nil, fmt.Errorf("logged in, but got no shell: %w\nhint: check that ssh can run a command there", err)
+	if s.Process, err = startProcess(way, s.mark); err != nil {
+		return nil, err
 	}
 	if err = s.converse(ctx, args); err == nil && !stop() {
 		err = context.Cause(ctx)
@@ -125,8 +124,7 @@ func (s *starter) lost(stdout *tail) error {
 		return fmt.Errorf("logged in, but the host then stalled for %v\nhint: look for a hung home folder, or a login script that waits for input", stallTimeout)
 	}
 	s.awaitExit(lastWordsTimeout)
-	return fmt.Errorf("logged in, but the session ended early: %s\nhint: check that ssh can run a command there",
-		cmp.Or(s.stderr.summary(), stdout.summary(), "no message"))
+	return s.way.endedEarly(cmp.Or(s.stderr.summary(), stdout.summary(), "no message"))
 }
 
 // supply answers a request for the binary in some folder, and returns the script's next line.

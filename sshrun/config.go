@@ -113,20 +113,22 @@ func (l *Launcher) readConfig(t Target) (*config, error) {
 	defer cancel()
 
 	var stderr tail
-	cmd := exec.CommandContext(ctx, "ssh", configArgs(t)...)
+	cmd := exec.CommandContext(ctx, "ssh", append([]string{"-G"}, destinationArgs(t)...)...)
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	out, err := cmd.Output()
 	if errors.Is(err, exec.ErrNotFound) {
-		return parseConfig(t.Name, defaultConfig(t)), nil
+		out, err = []byte(defaultConfig(t)), nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the SSH config: %s\nhint: fix it until `ssh -G %s` succeeds", cmp.Or(stderr.summary(), err.Error()), t.Name)
 	}
-	return parseConfig(t.Name, string(out)), nil
+	c := parseConfig(t.Name, string(out))
+	c.acceptNew = c.acceptNew || l.acceptNew
+	return c, nil
 }
 
-func configArgs(t Target) []string {
-	args := []string{"-G", "-T"}
+func destinationArgs(t Target) []string {
+	args := []string{"-T"}
 	if t.User != "" {
 		args = append(args, "-l", t.User)
 	}

@@ -118,7 +118,7 @@ func refused(c *config, keys *offer) error {
 	if len(keys.signers) == 0 {
 		reason = "there is no usable key for user " + c.user
 	}
-	return fmt.Errorf("%w: %s\nhint: `%s` must work without a password; load a key with ssh-add, or install one with ssh-copy-id",
+	return fmt.Errorf("%w: %s\nhint: `%s` must work without a password; load a key with ssh-add, or install one with ssh-copy-id; for Kerberos or host-based logins give --launcher openssh",
 		errKeyRefused, strings.Join(append([]string{reason}, keys.skipped...), "; "), c.sshCommand())
 }
 

@@ -106,7 +106,7 @@ func (h *hostCheck) verify(key ssh.PublicKey) error {
 		return nil
 	}
 	if !h.config.acceptNew {
-		return fmt.Errorf("host key is unknown (%s)\nhint: run `%s` once to check and accept it, or set `StrictHostKeyChecking accept-new` in ~/.ssh/config",
+		return fmt.Errorf("host key is unknown (%s)\nhint: run `%s` once to check and accept it, or give --accept-new-host-keys",
 			ssh.FingerprintSHA256(key), h.config.sshCommand())
 	}
 	return h.accept(key)

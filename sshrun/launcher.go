@@ -39,12 +39,18 @@ type Options struct {
 	Warn func(message string)
 	// Passphrase, if set, is asked once for each encrypted key that a host would accept.
 	Passphrase func(keyPath string) ([]byte, error)
+	// AcceptNewHostKeys records the key of a host that is not yet known, whatever the user's config says.
+	AcceptNewHostKeys bool
+	// OpenSSH leaves the logins to the system's ssh, which is never let to prompt.
+	OpenSSH bool
 }
 
 // Launcher starts one binary on many hosts. It is safe for concurrent use.
 type Launcher struct {
 	ctx    context.Context // ends at Close, and every connection with it
 	cancel context.CancelCauseFunc
+
+	acceptNew, openSSH bool
 
 	configs  memo[Target, *config]
 	keys     *keyring
@@ -69,7 +75,7 @@ func New(opts Options) *Launcher {
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	return &Launcher{
-		ctx: ctx, cancel: cancel,
+		ctx: ctx, cancel: cancel, acceptNew: opts.AcceptNewHostKeys, openSSH: opts.OpenSSH,
 		keys:          &keyring{ctx: ctx, ask: opts.Passphrase, warn: warn},
 		hostKeys:      &hostKeys{warn: warn},
 		builds:        sync.OnceValues(func() (*builds, error) { return findBuilds(opts.Binary, warn) }),
@@ -102,6 +108,9 @@ func (l *Launcher) start(ctx context.Context, t Target, args []string) (*Process
 	if err != nil {
 		return nil, err
 	}
+	if l.openSSH {
+		return l.startByOpenSSH(ctx, t, builds, args)
+	}
 	route, err := l.route(ctx, t, nil, 0)
 	if err != nil {
 		return nil, err
@@ -114,7 +123,7 @@ func (l *Launcher) start(ctx context.Context, t Target, args []string) (*Process
 	if err != nil {
 		return nil, err
 	}
-	p, err := bootstrap(ctx, client, builds, &l.uploads, args)
+	p, err := bootstrap(ctx, ownClient{client}, builds, &l.uploads, args)
 	if err != nil {
 		_ = client.Close()
 	}

@@ -121,3 +121,14 @@ func TestHostCertificateOnAnotherPort(t *testing.T) {
 	s.succeeds("n01")
 	s.fails("n01.cluster.test", "host certificate is not valid")
 }
+
+func Test64HostsBehindOneBastion(t *testing.T) {
+	s := newSite(t, testcluster.Spec{Racks: []int{65}, SharedHome: true})
+	s.configure("Host * !n01\nProxyJump n01\n")
+	s.succeeds(s.Hosts()[1:]...)
+	s.env = []string{"OPENSSH=1"}
+	s.succeeds(s.Hosts()[1:25]...) // well past the 10 logins at once at which sshd starts to drop them
+	if log := s.Log("n01"); strings.Contains(log, "MaxStartups") {
+		t.Errorf("the bastion dropped logins:\n%s", log)
+	}
+}

@@ -46,7 +46,7 @@ type hostReport struct{ Path, Err string }
 
 func control(hosts []string) {
 	r := report{Hosts: make([]hostReport, len(hosts))}
-	l := New(Options{Binary: os.Getenv("BINARY"), Passphrase: func(string) ([]byte, error) {
+	l := New(Options{Binary: os.Getenv("BINARY"), OpenSSH: os.Getenv("OPENSSH") != "", Passphrase: func(string) ([]byte, error) {
 		r.Asked++
 		return []byte("sesame"), nil
 	}})

@@ -2,6 +2,7 @@ package sshrun
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"time"
 
@@ -18,41 +19,73 @@ const (
 // Process is a program on a host. Write feeds its stdin and Read drains its stdout,
 // from which the output of login scripts has been removed.
 type Process struct {
-	client *ssh.Client
+	hangUp func()
 	stdin  *io.PipeWriter
 	stdout *bufio.Reader
 	stderr tail
 	exited chan struct{}
 }
 
-func startProcess(client *ssh.Client, command, mark string) (*Process, error) {
-	session, err := client.NewSession()
+// login is a way into a host.
+type login interface {
+	// startShell runs remoteShell, with its stderr going to p.
+	startShell(p *Process) (shell, error)
+	// hangUp drops the connection. It may be called again.
+	hangUp()
+	// endedEarly explains a shell that ended with these words.
+	endedEarly(said string) error
+}
+
+type shell struct {
+	stdin  io.WriteCloser
+	stdout io.Reader
+	wait   func() error
+}
+
+// ownClient is a login that this package has made.
+type ownClient struct{ *ssh.Client }
+
+func (c ownClient) hangUp() { _ = c.Close() }
+
+func (c ownClient) startShell(p *Process) (s shell, err error) {
+	session, err := c.NewSession()
+	if err == nil {
+		s.stdin, err = session.StdinPipe()
+	}
+	if err == nil {
+		s.stdout, err = session.StdoutPipe()
+	}
+	if err == nil {
+		session.Stderr, s.wait = &p.stderr, session.Wait
+		err = session.Start(remoteShell)
+	}
+	if err != nil {
+		return s, fmt.Errorf("logged in, but got no shell: %w\nhint: check that ssh can run a command there", err)
+	}
+	return s, nil
+}
+
+func (ownClient) endedEarly(said string) error {
+	return fmt.Errorf("logged in, but the session ended early: %s\nhint: check that ssh can run a command there", said)
+}
+
+func startProcess(way login, mark string) (*Process, error) {
+	p := &Process{hangUp: way.hangUp, stderr: tail{mark: mark}, exited: make(chan struct{})}
+	s, err := way.startShell(p)
 	if err != nil {
 		return nil, err
 	}
-	stdin, err := session.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	stdout, err := session.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	p := &Process{client: client, stdout: bufio.NewReader(stdout), stderr: tail{mark: mark}, exited: make(chan struct{})}
-	session.Stderr = &p.stderr
-	if err := session.Start(command); err != nil {
-		return nil, err
-	}
+	p.stdout = bufio.NewReader(s.stdout)
 	// An SSH channel cannot be closed during a write. A pipe can.
 	var pending *io.PipeReader
 	pending, p.stdin = io.Pipe()
 	go func() {
-		_, _ = io.Copy(stdin, pending)
+		_, _ = io.Copy(s.stdin, pending)
 		_ = pending.Close()
-		_ = stdin.Close()
+		_ = s.stdin.Close()
 	}()
 	go func() {
-		_ = session.Wait()
+		_ = s.wait()
 		_ = pending.Close()
 		close(p.exited)
 	}()
@@ -76,7 +109,7 @@ func (p *Process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
 func (p *Process) Close() error {
 	_ = p.stdin.Close()
 	p.awaitExit(exitTimeout)
-	_ = p.client.Close() // it fails only if the connection is gone already
+	p.hangUp()
 	return nil
 }
 

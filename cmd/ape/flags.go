@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,17 +17,44 @@ import (
 )
 
 // hostFlags name hosts, together with a command's arguments.
-type hostFlags struct{ file string }
-
-func (f *hostFlags) add(command *cobra.Command) {
-	command.Flags().StringVarP(&f.file, "file", "f", "", "read hosts from `FILE`, or with - from stdin")
+type hostFlags struct {
+	file           string
+	hosts, exclude []string
 }
 
-func (f *hostFlags) load(command *cobra.Command, args []string) ([]profile.Host, error) {
+func (f *hostFlags) add(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVarP(&f.file, "file", "f", "", "read hosts from `FILE`, or with - from stdin")
+	flags.StringArrayVar(&f.hosts, "hosts", nil, "a `LIST` of hosts, in any form that an argument may have")
+	flags.StringArrayVar(&f.exclude, "exclude", nil, "leave out the hosts in `LIST`")
+}
+
+// named returns the hosts that the user names, if any.
+func (f *hostFlags) named(command *cobra.Command, args []string) ([]profile.Host, error) {
 	if command.Flags().Changed("file") && f.file == "" {
 		return nil, usageError{errors.New("-f was given an empty name\nhint: if it comes from a shell variable, that is not set")}
 	}
-	return hostlist.Load(hostlist.Sources{Args: args, File: f.file, Stdin: command.InOrStdin()})
+	return hostlist.Load(hostlist.Sources{Args: args, Lines: f.hosts, File: f.file, Stdin: command.InOrStdin()})
+}
+
+// load returns the hosts that the user names, or else those of the running job. None means this machine.
+func (f *hostFlags) load(command *cobra.Command, args []string) ([]profile.Host, error) {
+	hosts, err := f.named(command, args)
+	if err == nil && hosts == nil {
+		hosts, err = hostlist.OfJob(os.Getenv)
+	}
+	if err != nil || hosts == nil {
+		return nil, err
+	}
+	return f.without(command, hosts)
+}
+
+func (f *hostFlags) without(command *cobra.Command, hosts []profile.Host) ([]profile.Host, error) {
+	kept, unmatched, err := hostlist.Exclude(hosts, f.exclude)
+	if len(unmatched) > 0 {
+		say(command.ErrOrStderr(), fmt.Sprintf("--exclude names hosts that are not in the list: %.200s", strings.Join(unmatched, ", ")))
+	}
+	return kept, err
 }
 
 // outputFlags shape what a command that makes or rebuilds a run's folder writes and prints.
@@ -50,6 +79,13 @@ func (f *reachFlags) add(command *cobra.Command, request *run.Request) {
 	f.hosts.add(command)
 	flags := command.Flags()
 	flags.StringVar(&request.Options.MPIRun, "mpirun", "", "the MPI launcher's `PATH` on the hosts; its own library is used")
+	request.Launcher = run.LauncherAuto
+	addChoice(command, &request.Launcher, "launcher", "how to start on the hosts; auto is slurm inside an allocation, else ssh",
+		run.LauncherAuto, run.LauncherSSH, run.LauncherOpenSSH, run.LauncherSlurm)
+	flags.StringArrayVar(&request.LauncherArgs, "launcher-arg", nil, "give srun one more `ARGUMENT`, such as --mpi=pmix")
+	flags.BoolVar(&request.SSH.AcceptNewHostKeys, "accept-new-host-keys", false, "record the SSH keys of unknown hosts; a changed key is still refused")
+	flags.StringVar(&request.Options.Setup, "setup", "", "a shell `COMMAND` that readies each host, such as 'module load openmpi'")
+	flags.Var(interfaceList{&request.Options.Interfaces}, "interface", "keep IP traffic to these interfaces or subnets, such as ib0 or 10.1.0.0/16")
 	flags.DurationVar(&request.Timeout, "timeout", probe.DefaultTimeout, "how long a host or a measurement may stay silent")
 	flags.BoolVar(&request.Options.BusyGPUs, "busy-gpus", false, "use GPUs that another job is using too")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ape/probe"
+	"ape/profile"
 )
 
 func main() {
@@ -35,6 +36,7 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	root.AddCommand(runCommand(), hostsCommand(), doctorCommand(), reportCommand(), checkCommand(), predictCommand(),
 		placeCommand(), trainCommand(), exportCommand(), importCommand())
+	addConfig(root)
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -47,7 +49,7 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return err
 	}
 	command, err := root.ExecuteC()
-	if err != nil && !begun {
+	if _, explained := errors.AsType[*profile.InputError](err); err != nil && !begun && !explained {
 		err = usageError{fmt.Errorf("%w\nhint: see `%s --help`", err, command.CommandPath())}
 	}
 	return explain(stderr, err)

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"testing"
 
@@ -23,7 +24,12 @@ func TestMain(m *testing.M) {
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
-		Dir:  "testdata",
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			configs, err := filepath.Abs("../../configs")
+			env.Setenv("CONFIGS", configs)
+			return err
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": wantStatus, "absent": wantAbsent},
 	})
 }

@@ -15,11 +15,11 @@ import (
 )
 
 type predictFlags struct {
-	json, pageable   bool
-	matmul, on       string
-	allreduce, hosts string
-	hostFile         hostFlags
-	workload         workloadFlags
+	json, pageable bool
+	matmul, on     string
+	allreduce      string
+	hosts          hostFlags
+	workload       workloadFlags
 }
 
 func predictCommand() *cobra.Command {
@@ -50,8 +50,8 @@ func predictCommand() *cobra.Command {
 	command.Flags().StringVar(&flags.matmul, "matmul", "", "predict one float32 product of two `N` x N matrices")
 	command.Flags().StringVar(&flags.on, "on", "", "the `ENDPOINT` of the product: a host for its CPU, or a GPU such as n01/gpu0")
 	command.Flags().StringVar(&flags.allreduce, "allreduce", "", "predict an MPI_Allreduce of `SIZE`, with one rank on each host")
-	command.Flags().StringVar(&flags.hosts, "hosts", "", "the allreduce's hosts in the order of their ranks, as a `LIST` (default: all, as the run lists them)")
-	flags.hostFile.add(command)
+	flags.hosts.add(command)
+	command.Flag("hosts").Usage = "the allreduce's hosts in the order of their ranks, as a `LIST` (default: all, as the run lists them)"
 	addChoice(command, &flags.workload.Model, "train", "predict this model's training rate by host count", train.Names()...)
 	flags.workload.add(command)
 	command.MarkFlagsMutuallyExclusive("matmul", "allreduce", "train", "parameters", "pageable")

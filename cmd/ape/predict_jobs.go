@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -11,6 +12,7 @@ import (
 	"ape/internal/train"
 	"ape/internal/units"
 	"ape/model"
+	"ape/profile"
 )
 
 func (f *predictFlags) predictAllreduce(command *cobra.Command, dir string) error {
@@ -36,20 +38,21 @@ func (f *predictFlags) predictAllreduce(command *cobra.Command, dir string) erro
 
 // team is the hosts of --hosts or of the host file, or else all that answered, in the order of the run's list.
 func (f *predictFlags) team(command *cobra.Command, m *model.Model) (hosts []string, err error) {
-	var args []string
-	if command.Flags().Changed("hosts") {
-		args = []string{f.hosts}
+	listed, err := f.hosts.named(command, nil)
+	if err != nil {
+		return nil, err
 	}
-	listed, err := f.hostFile.load(command, args)
+	if i := slices.IndexFunc(listed, func(h profile.Host) bool { return h.Slots > 1 }); i >= 0 && typed(command, "hosts") {
+		return nil, usageError{fmt.Errorf("--hosts has %s more than once\nhint: the prediction is for one rank on each host", listed[i].Name)}
+	}
+	for i, all := 0, listed == nil; all && i < len(m.Hosts); i++ {
+		if m.Hosts[i].Status == model.StatusOK {
+			listed = append(listed, profile.Host{Name: m.Hosts[i].Name})
+		}
+	}
+	listed, err = f.hosts.without(command, listed)
 	for _, h := range listed {
-		if hosts = append(hosts, h.Name); h.Slots > 1 && len(args) > 0 {
-			return nil, usageError{fmt.Errorf("--hosts has %s more than once\nhint: the prediction is for one rank on each host", h.Name)}
-		}
-	}
-	for _, h := range m.Hosts {
-		if len(listed) == 0 && h.Status == model.StatusOK {
-			hosts = append(hosts, h.Name)
-		}
+		hosts = append(hosts, h.Name)
 	}
 	return hosts, err
 }

@@ -19,8 +19,8 @@ func runCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run [HOSTS...]",
 		Short: "Measure the hosts, or with none, this machine",
-		Long: "Measure the hosts over SSH, or with none, this machine. The run's folder gets\n" +
-			"profile.jsonl, model.json, metrics.prom and report.html.\n\n" +
+		Long: "Measure the hosts. With none, measure those of the running batch job, or else this machine. The run's\n" +
+			"folder gets profile.jsonl, model.json, metrics.prom and report.html.\n\n" +
 			"Exit status: 0 done; 1 failed or interrupted; 2 bad usage or input; 3 some hosts or links failed.",
 		Example: "  ape run -f hosts.txt -o out\n  ape run 'n[01-04]' --sizes 8,4KiB,1MiB",
 		RunE: func(command *cobra.Command, args []string) error {
@@ -29,6 +29,9 @@ func runCommand() *cobra.Command {
 			}
 			if len(request.Options.MatmulSizes) > 0 && !request.Options.Wants(profile.SectionCompute) {
 				return usageError{errors.New("--matmul-sizes has no use unless --probes includes compute")}
+			}
+			if request.Resume && request.Dir == "" {
+				return usageError{errors.New("--resume needs the run's folder: give -o DIR")}
 			}
 			if dry {
 				return dryRun(command.OutOrStdout(), request, output.json)
@@ -46,7 +49,9 @@ func runCommand() *cobra.Command {
 	flags.Var(orderList{&request.Options.MatmulSizes}, "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
 	flags.BoolVar(&request.Options.AllPairs, "all-pairs", false, "sweep every directed pair, where a large cluster would get a sample")
 	flags.Var(timeLimit{&request.Options.TimeLimit}, "time-limit", "fit the run into this time, such as 90s or 10m")
+	flags.BoolVar(&request.Resume, "resume", false, "finish the run in the folder of -o: measure only what is missing")
 	flags.BoolVar(&dry, "dry-run", false, "print the plan and its traffic, and contact nobody")
+	command.MarkFlagsMutuallyExclusive("dry-run", "resume")
 	return command
 }
 

@@ -62,7 +62,7 @@ func trainCommand() *cobra.Command {
 				return err
 			}
 			if script != "" {
-				if err := discoverWith(command.Context(), script, &request); err != nil {
+				if err := discoverWith(command, args, script, &reach.hosts, &request); err != nil {
 					return err
 				}
 				f.MinRanks = max(f.MinRanks, 1)
@@ -95,16 +95,20 @@ func trainCommand() *cobra.Command {
 	return command
 }
 
-func discoverWith(ctx context.Context, script string, request *run.Request) (err error) {
-	if len(request.Hosts) > 0 {
+func discoverWith(command *cobra.Command, args []string, script string, source *hostFlags, request *run.Request) (err error) {
+	if len(args)+len(source.hosts) > 0 || source.file != "" {
 		return usageError{errors.New("--host-discovery-script gives the hosts, so name none besides")}
 	}
 	request.Discover = func(ctx context.Context) ([]profile.Host, error) {
 		ctx, cancel := context.WithTimeout(ctx, request.Timeout)
 		defer cancel()
-		return hostlist.FromProgram(ctx, script)
+		hosts, err := hostlist.FromProgram(ctx, script)
+		if err == nil {
+			hosts, _, err = hostlist.Exclude(hosts, source.exclude)
+		}
+		return hosts, err
 	}
-	request.Hosts, err = request.Discover(ctx)
+	request.Hosts, err = request.Discover(command.Context())
 	return err
 }
 

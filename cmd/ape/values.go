@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -92,6 +93,23 @@ func (l orderList) Set(text string) error {
 			return fmt.Errorf("%q is no size: give whole numbers from 1 to %d, with no thousands separator", field, matmul.MaxN)
 		}
 		*l.orders = slices.Compact(slices.Sorted(slices.Values(append(*l.orders, n))))
+	}
+	return nil
+}
+
+// interfaceList is a flag such as ib0,10.1.0.0/16.
+type interfaceList struct{ choices *[]string }
+
+func (interfaceList) String() string { return "" }
+func (interfaceList) Type() string   { return "list" }
+
+func (l interfaceList) Set(text string) error {
+	for choice := range strings.SplitSeq(text, ",") {
+		choice = strings.TrimSpace(choice)
+		if _, err := netip.ParsePrefix(choice); choice == "" || err != nil && strings.Contains(choice, "/") {
+			return fmt.Errorf("%q is neither a name such as ib0 nor a subnet such as 10.1.0.0/16", choice)
+		}
+		*l.choices = append(*l.choices, choice)
 	}
 	return nil
 }

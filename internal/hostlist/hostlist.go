@@ -33,17 +33,24 @@ const fileHint = "give a text file with one host per line"
 // Sources says where the hosts are listed.
 type Sources struct {
 	Args []string
+	// Lines are read one by one, after Args.
+	Lines []string
 	// File is the path of a host file, or "-" for Stdin.
 	File  string
 	Stdin io.Reader
 }
 
 // Load returns the hosts of Args and then of File, in order of first mention. A host that
-// is named again gains slots. With neither Args nor File, the result is nil and no error.
+// is named again gains slots. With no source, the result is nil and no error.
 func Load(sources Sources) ([]profile.Host, error) {
 	l := list{index: map[string]int{}}
 	if len(sources.Args) > 0 {
 		if err := l.addArgs(sources.Args); err != nil {
+			return nil, err
+		}
+	}
+	for _, line := range sources.Lines {
+		if err := l.addArgs([]string{line}); err != nil {
 			return nil, err
 		}
 	}

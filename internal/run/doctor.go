@@ -73,7 +73,7 @@ func Diagnose(ctx context.Context, request Request) (*Diagnosis, error) {
 			part.State = Untried
 		}
 		if i := slices.IndexFunc(checkups, func(c probe.Checkup) bool { return c.Host == host.Name }); i >= 0 {
-			health.addCheckup(checkups[i], found, len(request.Hosts) > 0)
+			health.addCheckup(checkups[i], found, config.Launch != nil)
 		}
 		for _, failure := range found.Failures {
 			if failure.Host == host.Name {

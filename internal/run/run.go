@@ -2,6 +2,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,8 +24,13 @@ type Request struct {
 	Options profile.Options
 	Dir     string
 	Timeout time.Duration
-	SSH     sshrun.Options
-	Report  report.Options
+	// Launcher is one of the Launcher constants, and LauncherArgs go to srun.
+	Launcher     string
+	LauncherArgs []string
+	// Resume finishes the run in Dir, if there is one.
+	Resume bool
+	SSH    sshrun.Options
+	Report report.Options
 	// Progress and Notice, if set, are told what happens as it happens. Notices about one host wait for the summary.
 	Progress func(probe.Progress)
 	Notice   func(profile.Notice)
@@ -43,21 +49,31 @@ type Result struct {
 // Measure makes a run and writes its folder. What was measured is kept however the run ends,
 // so there may be both a result and an error.
 func Measure(ctx context.Context, request Request) (*Result, error) {
+	stored, writer, err := request.reopen()
+	if err != nil {
+		return nil, err
+	}
 	config, hangUp, err := request.connect()
 	if err != nil {
+		if writer != nil {
+			_ = writer.Close()
+		}
 		return nil, err
 	}
 	defer hangUp()
-	stored := &profile.Run{Header: profile.Header{
-		Format: profile.Format, Version: Version(), Started: time.Now(), Hosts: config.Hosts, Options: request.Options,
-	}}
-	writer, err := profile.Create(request.Dir, stored.Header)
-	if err != nil {
-		return nil, err
+	if writer == nil {
+		stored = &profile.Run{Header: profile.Header{
+			Format: profile.Format, Version: Version(), Started: time.Now(), Hosts: config.Hosts, Options: request.Options,
+		}}
+		if writer, err = profile.Create(request.Dir, stored.Header); err != nil {
+			return nil, err
+		}
+	} else {
+		config.Earlier = stored
 	}
 	config.Record = func(record profile.Record) error {
 		if err := writer.Write(record); err != nil {
-			return fmt.Errorf("store a result: %w", err)
+			return fmt.Errorf("store a result: %w\nhint: make room, then finish the run with `ape run --resume`", err)
 		}
 		if stored.Add(record); request.Watch != nil {
 			request.Watch(record)
@@ -67,38 +83,16 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 		}
 		return nil
 	}
-	measureErr := probe.Run(ctx, config)
+	var measureErr error
+	if config.Earlier != nil {
+		measureErr = config.Record(profile.Resumed{Time: time.Now()})
+	}
+	if measureErr == nil {
+		measureErr = probe.Run(ctx, config)
+	}
 	endErr := config.Record(profile.End{Time: time.Now(), Interrupted: measureErr != nil && !errors.Is(measureErr, probe.ErrNoHosts)})
 	result, deriveErr := Derive(request.Dir, stored, request.Report)
-	return result, errors.Join(measureErr, endErr, writer.Close(), deriveErr)
-}
-
-// connect gives the probes their hosts and a way to reach them.
-func (r Request) connect() (config probe.Config, hangUp func(), err error) {
-	config = probe.Config{Hosts: r.Hosts, Options: r.Options, Timeout: r.Timeout, Progress: r.Progress, Discover: r.Discover}
-	if len(r.Hosts) == 0 {
-		config.Hosts, err = ThisMachine()
-		return config, func() {}, err
-	}
-	ssh := sshrun.New(r.SSH)
-	config.Launch = overSSH(ssh)
-	return config, func() { _ = ssh.Close() }, nil
-}
-
-// ThisMachine is the host list of a run that names no hosts.
-func ThisMachine() ([]profile.Host, error) {
-	name, err := os.Hostname()
-	return []profile.Host{{Name: name, Slots: 1}}, err
-}
-
-func overSSH(ssh *sshrun.Launcher) probe.Launcher {
-	return func(ctx context.Context, host profile.Host, args ...string) (probe.Stream, error) {
-		process, err := ssh.Start(ctx, sshrun.Target{Name: host.Name, User: host.User, Port: host.Port}, args...)
-		if err != nil {
-			return nil, err
-		}
-		return process, nil
-	}
+	return result, cmp.Or(measureErr, endErr, writer.Close(), deriveErr) // on a full disk all fail alike
 }
 
 // Derive builds a run's model and writes the files that follow from it.

@@ -24,6 +24,8 @@ const (
 	User = "tester"
 	// UID is User's user and group id.
 	UID = 4243
+	// OtherUser is a second account on every host, which lets User in. Its id is UID+1, and its home is not its own.
+	OtherUser = "other"
 	// Login names the login node wherever a host's name is expected.
 	Login = "login"
 
@@ -58,6 +60,7 @@ type node struct {
 	rack   int       // an index into Spec.Racks
 	holder *exec.Cmd // keeps the node's namespaces alive
 	sshd   *exec.Cmd
+	slurmd *exec.Cmd
 }
 
 // Start builds a cluster, which lasts until the test ends. It needs root.

@@ -25,9 +25,14 @@ func (c *Cluster) writeFiles() error {
 		knownHosts += fmt.Sprintf("%s,%[1]s.cluster.test,%s %s\n", name, c.nodes[name].address(), hostKey)
 	}
 	f.write(c.path("hosts"), hosts, 0o644)
-	f.write(c.path("passwd"), fmt.Sprintf("%s:*:%d:%[2]d::%s:%s\n", User, UID, homeOnNode, c.spec.Shell)+f.read("/etc/passwd"), 0o644)
+	account := func(name string, id int, home string) string {
+		return fmt.Sprintf("%s:*:%d:%[2]d::%s:%s\n", name, id, home, c.spec.Shell)
+	}
+	f.write(c.path("passwd"), account(User, UID, homeOnNode)+account(OtherUser, UID+1, "/")+f.read("/etc/passwd"), 0o644)
+	f.write(c.path("other_keys"), f.read(c.path("user_key.pub")), 0o644)
+	f.note(os.Mkdir(c.path("slurm"), 0o755))
 	f.write(c.path("group"), fmt.Sprintf("%s:x:%d:\n", User, UID)+f.read("/etc/group"), 0o644)
-	f.write(c.path("sshd_config"), fmt.Sprintf(sshdConfig, c.path("host_ecdsa"), c.path("host_ed25519")), 0o644)
+	f.write(c.path("sshd_config"), fmt.Sprintf(sshdConfig, c.path("host_ecdsa"), c.path("host_ed25519"), OtherUser), 0o644)
 	f.userDir(c.Dir(), 0o777)
 	f.userFile(filepath.Join(c.Dir(), "hosts.txt"), strings.Join(c.hosts, "\n")+"\n")
 	for name := range c.nodes {
@@ -51,6 +56,8 @@ UsePAM no
 PasswordAuthentication no
 KbdInteractiveAuthentication no
 Subsystem sftp internal-sftp
+Match User %s
+  AuthorizedKeysFile /run/other_keys
 `
 
 // fstab lists a node's mounts. The base folder is set aside while /var/tmp is replaced.
@@ -63,6 +70,9 @@ func (c *Cluster) fstab(host string) string {
 	}
 	fresh("/run", "755")
 	fresh("/run/sshd", "755")
+	if _, err := os.Stat("/etc/slurm"); err == nil {
+		bind(c.path("slurm"), "/etc/slurm")
+	}
 	fresh("/home", "755")
 	bind(c.Home(host), homeOnNode)
 	bind(baseDir(), "/run/testcluster")

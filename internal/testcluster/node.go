@@ -24,7 +24,7 @@ const (
 	bootTimeout = 60 * time.Second
 	bootsAtOnce = 8
 
-	bootScript = `echo "$1" >/proc/sys/kernel/hostname; mount -n -a -T "$2"; : >/run/booted; exec sleep infinity`
+	bootScript = `echo "$1" >/proc/sys/kernel/hostname; mount -n -a -T "$2"; cp "$3" /run/other_keys; : >/run/booted; exec sleep infinity`
 )
 
 // Command runs a program as User on the login node, in Dir. Each wrapper replaces
@@ -64,7 +64,7 @@ func (c *Cluster) boot(n *node) error {
 		return err
 	}
 	n.holder = exec.Command("ip", "netns", "exec", c.namespace(n.name), "unshare", "--uts", "--ipc", "--mount",
-		"sh", "-ec", bootScript, "boot", n.name, c.path("fstab-"+n.name))
+		"sh", "-ec", bootScript, "boot", n.name, c.path("fstab-"+n.name), c.path("other_keys"))
 	if err := c.launch(n, n.holder, "boot", n.booted); err != nil || n.name == Login {
 		return err
 	}
@@ -118,9 +118,11 @@ func (n *node) booted() bool {
 	return err == nil
 }
 
-func (n *node) listening() bool {
+func (n *node) listening() bool { return n.listensOn(22) }
+
+func (n *node) listensOn(port int) bool {
 	sockets, _ := os.ReadFile(n.proc("net/tcp"))
-	return strings.Contains(string(sockets), ":0016 00000000:0000 0A") // port 22, state LISTEN
+	return strings.Contains(string(sockets), fmt.Sprintf(":%04X 00000000:0000 0A", port)) // 0A is LISTEN
 }
 
 // Process is a running program. PID is valid in the test and on every node.

@@ -137,6 +137,9 @@ func (a *agent) beat() {
 
 func (a *agent) welcome(id uint64) {
 	listener, err := tcp.Listen(tcp.Identity{Token: a.hello.Token, Index: a.hello.Index}, echo)
+	if err == nil {
+		err = a.setUp(a.hello.Setup)
+	}
 	if err != nil {
 		a.reply(wire.Last(id, err))
 		return

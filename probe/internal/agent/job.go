@@ -5,9 +5,11 @@ package agent
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,6 +35,8 @@ type job struct {
 
 	mu    sync.Mutex
 	ranks []*wire.Master
+	// processes are those of the ranks that are still connected. Under srun they are no descendants of the agent.
+	processes map[*wire.Master]*os.Process
 }
 
 func (a *agent) swapJob(next *job) *job {
@@ -50,7 +54,7 @@ func (a *agent) currentJob() *job {
 }
 
 func (a *agent) openJob(id uint64, spec wire.Job) {
-	j := &job{agent: a, id: id, sharedBefore: sharedFiles(), setup: wire.Setup{
+	j := &job{agent: a, id: id, sharedBefore: sharedFiles(), processes: map[*wire.Master]*os.Process{}, setup: wire.Setup{
 		Transport: spec.Transport, Token: a.hello.Token, Index: a.hello.Index, Env: []string{a.tmpdirSetting()},
 	}}
 	if !spec.SharedKernel && !spec.Unbound {
@@ -160,18 +164,25 @@ func (a *agent) acceptLocal(listener net.Listener) {
 				j.report(*first.Event)
 				_, _ = peer.Receive() // the relay stands for an ssh, and lasts as long as the job
 			default:
-				j.serveRank(peer)
+				j.serveRank(peer, processBehind(conn))
 			}
 			_ = conn.Close()
 		}()
 	}
 }
 
-func (j *job) serveRank(rank *wire.Master) {
+func (j *job) serveRank(rank *wire.Master, process *os.Process) {
 	j.mu.Lock()
 	slot := len(j.ranks)
-	j.ranks = append(j.ranks, rank)
+	if j.ranks = append(j.ranks, rank); process != nil {
+		j.processes[rank] = process
+	}
 	j.mu.Unlock()
+	defer func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		delete(j.processes, rank)
+	}()
 	setup := j.setup
 	if setup.Core = -1; slot < len(j.cores) {
 		setup.Core = j.cores[slot]
@@ -214,11 +225,29 @@ func (a *agent) forward(order wire.Order) {
 	_ = ranks[order.Task.Slot].Send(order)
 }
 
+func (j *job) connected() []*os.Process {
+	if j == nil {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Collect(maps.Values(j.processes))
+}
+
+// live lists the job's processes, some of them twice.
+func (j *job) live() []int {
+	pids := liveDescendants(os.Getpid())
+	for _, process := range j.connected() {
+		pids = append(pids, process.Pid)
+	}
+	return pids
+}
+
 func (j *job) noteSharedFiles() {
 	if j == nil || j.setup.Transport != profile.MPI {
 		return
 	}
-	for _, pid := range liveDescendants(os.Getpid()) {
+	for _, pid := range j.live() {
 		j.agent.scratch.noteSharedFiles(pid, j.sharedBefore)
 	}
 }
@@ -229,14 +258,17 @@ func (j *job) close(grace time.Duration) {
 		for _, rank := range j.allRanks() {
 			_ = rank.Send(wire.Order{Task: &wire.Task{Finish: true}})
 		}
-		awaitDescendants(grace, func(int) {})
+		awaitNone(j.live, grace, func(int) {})
 	}
 	// Daemons that see their ranks go remove their own files, some of which ignore TMPDIR.
 	for _, rank := range j.allRanks() {
 		_ = rank.Send(wire.Order{Close: &wire.Close{}})
 	}
 	if len(j.allRanks()) > 0 {
-		awaitDescendants(daemonGrace, func(int) {})
+		awaitNone(j.live, daemonGrace, func(int) {})
+	}
+	for _, process := range j.connected() {
+		_ = process.Kill()
 	}
 	killDescendants()
 }

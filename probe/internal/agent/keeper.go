@@ -7,15 +7,17 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
+
+	"ape/probe/internal/wire"
 )
 
-// Keep runs the agent as a child, with the given arguments and then its scratch folder.
+// Keep runs the agent as a child, on the given stream. name, if any, is that of its scratch folder.
 // Each of the two cleans up after the other, so nothing stays behind if one is killed.
-func Keep(args ...string) error {
+func Keep(in, out *os.File, name string) error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
-	scratch, err := newScratch()
+	scratch, err := newScratch(name)
 	if err != nil {
 		return err
 	}
@@ -26,8 +28,8 @@ func Keep(args ...string) error {
 	if err != nil {
 		return err
 	}
-	child := exec.Command(self, append(args, string(scratch))...)
-	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	child := exec.Command(self, wire.RoleAgent, string(scratch))
+	child.Stdin, child.Stdout, child.Stderr = in, out, os.Stderr
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	if err := child.Start(); err != nil {

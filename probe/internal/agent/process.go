@@ -5,6 +5,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -52,10 +53,10 @@ func running(pid int) bool {
 	return err == nil && (stat.State != "Z" || stat.NumThreads > 1)
 }
 
-// awaitDescendants polls until there are none or the time is up, and hands those that remain to each.
-func awaitDescendants(patience time.Duration, each func(pid int)) {
+// awaitNone polls until no process is listed or the time is up, and hands those that remain to each.
+func awaitNone(list func() []int, patience time.Duration, each func(pid int)) {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		live := liveDescendants(os.Getpid())
+		live := list()
 		if len(live) == 0 {
 			return
 		}
@@ -66,7 +67,19 @@ func awaitDescendants(patience time.Duration, each func(pid int)) {
 }
 
 func killDescendants() {
-	awaitDescendants(killPatience, func(pid int) { _ = unix.Kill(pid, unix.SIGKILL) })
+	awaitNone(func() []int { return liveDescendants(os.Getpid()) }, killPatience, func(pid int) { _ = unix.Kill(pid, unix.SIGKILL) })
+}
+
+// processBehind returns the process at the other end of a Unix socket, or nil. Its handle cannot come to mean another.
+func processBehind(conn net.Conn) (process *os.Process) {
+	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && peer.Pid > 0 {
+				process, _ = os.FindProcess(int(peer.Pid))
+			}
+		})
+	}
+	return process
 }
 
 // reapAll collects adopted zombies, which a container's init may never do.

@@ -3,6 +3,8 @@
 package agent
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -24,13 +26,14 @@ const longestBase = 32
 
 const sharedMemory = "/dev/shm"
 
-func newScratch() (scratch, error) {
+func newScratch(name string) (scratch, error) {
 	var failures error
 	for _, base := range []string{os.TempDir(), "/tmp", sharedMemory} {
 		if len(base) > longestBase || !filepath.IsAbs(base) {
 			continue
 		}
-		dir, err := os.MkdirTemp(base, "ape-")
+		dir := filepath.Join(base, "ape-"+cmp.Or(name, rand.Text()[:12]))
+		err := os.Mkdir(dir, 0o700)
 		if err == nil {
 			if err = scratch(dir).furnish(); err == nil {
 				return scratch(dir), nil
@@ -52,6 +55,7 @@ func (s scratch) furnish() error {
 
 func (s scratch) program(role string) string { return filepath.Join(string(s), role) }
 func (s scratch) socket() string             { return filepath.Join(string(s), "agent") }
+func (s scratch) settings() string           { return filepath.Join(string(s), "settings") }
 
 func (s scratch) sharedMemoryPath() string {
 	return filepath.Join(sharedMemory, filepath.Base(string(s))+"-shm")

@@ -145,8 +145,11 @@ func (p *planner) crossings(w wiring) (pairs []pair) {
 // checkAlone streams a few of the side-by-side links again, alone. If one is faster then, the paths
 // shared something that the survey did not show, and each link that may have suffered is swept alone.
 func (p *planner) checkAlone() {
-	var shared []pair
+	var shared, few []pair
 	for link, m := range p.pairs {
+		if m.beside > 0 && m.alone > 0 {
+			few = append(few, link) // before the run was resumed
+		}
 		if m.beside > 0 && m.alone == 0 && link.from != link.to && p.usable(link) {
 			shared = append(shared, link)
 		}
@@ -157,8 +160,10 @@ func (p *planner) checkAlone() {
 	slices.SortFunc(shared, func(a, b pair) int {
 		return cmp.Or(cmp.Compare(p.pairs[a].beside, p.pairs[b].beside), a.from-b.from, a.to-b.to)
 	})
-	few := slices.Compact([]pair{shared[0], shared[len(shared)/8], shared[len(shared)/2]})
-	p.do(Stage{Name: "Repeating a few alone", Rounds: oneByOne(stepsOf(few, Stream, p.budget()))}, 0.5)
+	if len(few) < 2 {
+		few = slices.Compact([]pair{shared[0], shared[len(shared)/8], shared[len(shared)/2]})
+		p.do(Stage{Name: "Repeating a few alone", Rounds: oneByOne(stepsOf(few, Stream, p.budget()))}, 0.5)
+	}
 
 	var bestAlone float32
 	hurt := 0

@@ -92,7 +92,8 @@ func (c *collective) settle(each, budget time.Duration) (samples []time.Duration
 func (c *collective) block(repetitions int) ([]time.Duration, error) {
 	size := repetitions * int(unsafe.Sizeof(time.Duration(0)))
 	mine, slowest := c.times[:size], c.times[size:2*size]
-	barrier, operation, own := []timedloop.Call{c.comm.Barrier()}, []timedloop.Call{c.call}, viewAs[time.Duration](mine)
+	// Ranks leave the first barrier far apart, since they reach it so.
+	barrier, operation, own := []timedloop.Call{c.comm.Barrier(), c.comm.Barrier()}, []timedloop.Call{c.call}, viewAs[time.Duration](mine)
 	c.spoil()
 	for i := range own {
 		if err := errors.Join(c.run(barrier, 1, own[i:i+1]), c.run(operation, 1, own[i:i+1])); err != nil {

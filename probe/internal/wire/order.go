@@ -37,6 +37,8 @@ type Hello struct {
 	Timeout time.Duration
 	WantMPI bool
 	MPIRun  string
+	// Setup is the user's shell command, whose environment the agent takes on.
+	Setup string
 }
 
 // Reach asks an agent to try its peers over TCP. It is answered with one Reached per target.

@@ -3,6 +3,7 @@ package wire
 // The binary takes one of these roles when that is its first argument, or the name it is called by.
 const (
 	RoleKeeper  = "ape-agent"
+	RoleDialer  = "ape-agent-dial"
 	RoleAgent   = "ape-agent-main"
 	RoleRank    = "ape-rank"
 	RoleWorker  = "ape-worker"

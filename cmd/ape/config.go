@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"ape/profile"
+)
+
+const (
+	// maxConfigBytes has room for the longest host list.
+	maxConfigBytes = 4 << 20
+	// fromConfig marks a flag that the file has set.
+	fromConfig = "ape-from-config"
+	// exclusiveGroups is where cobra notes the flags that a flag cannot go with.
+	exclusiveGroups = "cobra_annotation_mutually_exclusive"
+	configHint      = "write one `flag: value` on each line, as in configs/ape.yaml"
+)
+
+// addConfig has each command read --config before it looks at its arguments.
+func addConfig(root *cobra.Command) {
+	var path string
+	root.PersistentFlags().StringVar(&path, "config", "", "read flags from the YAML `FILE`; those on the command line win")
+	for _, command := range root.Commands() {
+		checkArgs := command.Args
+		if checkArgs == nil {
+			checkArgs = cobra.ArbitraryArgs
+		}
+		command.Args = func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("config") {
+				if err := applyConfig(command, path, len(args) > 0); err != nil {
+					return err
+				}
+			}
+			return checkArgs(command, args)
+		}
+	}
+}
+
+// applyConfig passes over a key that only other commands have, so that one file serves them all.
+func applyConfig(command *cobra.Command, path string, hasArgs bool) error {
+	entries, err := readConfig(path)
+	if err != nil {
+		return &profile.InputError{File: path, Err: err, Hint: configHint}
+	}
+	seen := map[string]bool{}
+	for entry := range slices.Chunk(entries, 2) {
+		key, flag := entry[0], command.Flags().Lookup(entry[0].Value)
+		hint := configHint
+		switch {
+		case seen[key.Value]:
+			err = fmt.Errorf("%q is given twice", key.Value)
+		case !isFlag(command.Root(), key.Value):
+			err, hint = fmt.Errorf("unknown key %.60q", key.Value), "a key is a flag's long name without its dashes, such as time-limit"
+		case flag != nil && !overruled(command, flag, hasArgs):
+			if err = setFlag(command.Flags(), flag, entry[1]); err != nil {
+				err = fmt.Errorf("%s: %w", key.Value, err)
+			}
+		}
+		if seen[key.Value] = true; err != nil {
+			return &profile.InputError{File: path, Line: key.Line, Err: err, Hint: hint}
+		}
+	}
+	return nil
+}
+
+// readConfig returns keys and values by turns.
+func readConfig(path string) ([]*yaml.Node, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxConfigBytes {
+		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", maxConfigBytes>>20)
+	}
+	var entries []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return entries, nil
+		case err != nil:
+			return nil, err
+		case document.Content[0].Kind == yaml.MappingNode:
+			entries = append(entries, document.Content[0].Content...)
+		case document.Content[0].Tag != "!!null":
+			return nil, fmt.Errorf("line %d: not a list of keys and values", document.Content[0].Line)
+		}
+	}
+}
+
+func isFlag(root *cobra.Command, name string) bool {
+	return name != "config" && name != "help" && slices.ContainsFunc(root.Commands(), func(c *cobra.Command) bool { return c.Flags().Lookup(name) != nil })
+}
+
+// overruled reports whether the command line gives a flag, or something that it cannot go with.
+func overruled(command *cobra.Command, flag *pflag.Flag, hasArgs bool) bool {
+	rivals := strings.Fields(flag.Name + " " + strings.Join(flag.Annotations[exclusiveGroups], " "))
+	switch flag.Name {
+	case "hosts", "file", "host-discovery-script":
+		if command.Name() == "predict" && !command.Flags().Changed("allreduce") || command.Name() != "predict" && hasArgs {
+			return true
+		}
+		rivals = append(rivals, "hosts", "file", "host-discovery-script")
+	case "mpirun":
+		if typed(command, "transport") && command.Flag("transport").Value.String() == string(profile.TCP) {
+			return true
+		}
+	case "transport":
+		rivals = append(rivals, "mpirun")
+	}
+	return slices.ContainsFunc(rivals, func(name string) bool { return typed(command, name) })
+}
+
+func typed(command *cobra.Command, name string) bool {
+	flag := command.Flags().Lookup(name)
+	return flag != nil && flag.Changed && flag.Annotations[fromConfig] == nil
+}
+
+// setFlag gives the flag each item of a list, as if it had been repeated.
+func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value *yaml.Node) error {
+	items := []*yaml.Node{value}
+	if value.Kind == yaml.SequenceNode {
+		if items = value.Content; !slices.Contains([]string{"list", "stringArray"}, flag.Value.Type()) {
+			return errors.New("it takes one value, not a list")
+		}
+	}
+	for _, item := range items {
+		if item.Kind == yaml.AliasNode {
+			item = item.Alias
+		}
+		if item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
+			return errors.New("it needs a plain value; put quotes around one with a colon or brackets")
+		}
+		text := item.Value
+		if on := false; flag.Value.Type() == "bool" && item.Decode(&on) == nil {
+			text = fmt.Sprint(on)
+		}
+		if err := flag.Value.Set(text); err != nil {
+			return err
+		}
+		flag.Changed = true
+	}
+	return flags.SetAnnotation(flag.Name, fromConfig, []string{})
+}

@@ -1,0 +1,65 @@
+package e2e
+
+import (
+	"os"
+	"slices"
+	"testing"
+
+	"ape/internal/testcluster"
+	"ape/profile"
+)
+
+func TestResumeMeasuresOnlyWhatIsMissing(t *testing.T) {
+	s := newSite(t, testcluster.Spec{Racks: []int{3}, LinkMbit: 200, SharedHome: true})
+	args := openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,256KiB", "--probes", "collectives,compute", "--matmul-sizes", "10")
+	p := s.start("ape", args...)
+	s.awaitRecord("out", inSweeps)
+	s.ape("run", "--resume", "-o", "out").exits(exitUsage).warns("still writing")
+	p.kill()
+	p.wait()
+	s.wantNothingLeft()
+	path := s.path("out", profile.FileName)
+	s.write(path, s.read(path)+`{"kind":"timing","pattern":"tra`)
+	s.ape("report", "out").exits(exitDone).prints("stopped early")
+	before := s.load("out")
+	swept := before.run.Timings[slices.IndexFunc(before.run.Timings, func(t profile.Timing) bool { return t.Pattern == profile.Stream })]
+
+	s.ape("run", "--resume", "-o", "out", "--sizes", "8").exits(exitUsage).warns("other --sizes")
+	s.ape("run", "--resume", "-o", "out", "n01", "n02").exits(exitUsage).warns("other hosts")
+	s.ape(append(args, "--resume")...).exits(exitDone)
+	after := s.load("out")
+	after.wantMeasured(s.Hosts()...)
+	link := pair{swept.From, swept.To}
+	if !after.model.Complete || len(after.model.Collectives) == 0 || len(after.timings(profile.Transit, link)) != len(before.timings(profile.Transit, link)) {
+		t.Errorf("complete: %v; %v was swept again: %+v", after.model.Complete, link, after.timings(profile.Transit, link))
+	}
+
+	s.ape("run", "--resume", "-o", "out").exits(exitDone)
+	if again := s.load("out").run; len(again.Timings) != len(after.run.Timings) || len(again.Collectives) != len(after.run.Collectives) {
+		t.Errorf("a finished run was measured further: %+v", again.Timings[len(after.run.Timings):])
+	}
+	s.wantNothingLeft()
+}
+
+func TestResumeTriesAFailedHostAgain(t *testing.T) {
+	s := newSite(t, hosts(3))
+	keys := s.Home("n02") + "/.ssh/authorized_keys"
+	s.check(os.Rename(keys, keys+".off"))
+	s.ape(tcp.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8", "--resume")...).exits(exitPartial)
+	s.check(os.Rename(keys+".off", keys))
+	s.ape("run", "--resume", "-o", "out").exits(exitDone)
+	s.load("out").wantMeasured(s.Hosts()...)
+}
+
+func TestAFullDiskLosesNothing(t *testing.T) {
+	s := newSite(t, hosts(3))
+	s.must(s.On(testcluster.Login, "mount", "-t", "tmpfs", "-o", "size=12k,X-mount.mkdir", "small", "/run/small"))
+	s.ape(tcp.run(t, "-f", "hosts.txt", "-o", "/run/small/out", "--sizes", "8,64,1KiB,4KiB")...).exits(exitFailed).warns("no space left", "--resume")
+	s.wantNothingLeft()
+	s.must(s.Command("cp", "-r", "/run/small/out", "out"))
+	if kept, err := profile.Load(s.path("out")); err != nil || len(kept.Timings) == 0 || kept.HasFailures() {
+		t.Fatalf("kept %+v, %v", kept, err)
+	}
+	s.ape("run", "--resume", "-o", "out").exits(exitDone)
+	s.load("out").wantMeasured(s.Hosts()...)
+}

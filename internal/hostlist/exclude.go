@@ -1,0 +1,38 @@
+package hostlist
+
+import (
+	"slices"
+	"strings"
+
+	"ape/profile"
+)
+
+// Exclude removes the hosts that the lists name, and returns the names that matched none.
+// A list may be empty, or have a host on each line, as `ape check --bad-hosts` prints it.
+func Exclude(hosts []profile.Host, lists []string) (kept []profile.Host, unmatched []string, err error) {
+	words := strings.Fields(strings.Join(lists, " "))
+	if len(words) == 0 {
+		return hosts, nil, nil
+	}
+	l := list{index: map[string]int{}}
+	if err := l.addArgs(words); err != nil {
+		return nil, nil, err
+	}
+	matched := make([]bool, len(l.hosts))
+	kept = slices.DeleteFunc(slices.Clone(hosts), func(h profile.Host) bool {
+		i, excluded := l.index[strings.ToLower(h.Name)]
+		if excluded {
+			matched[i] = true
+		}
+		return excluded
+	})
+	if len(kept) == 0 {
+		return nil, nil, bad("list the hosts to use, and exclude fewer", "--exclude leaves no host")
+	}
+	for i, h := range l.hosts {
+		if !matched[i] {
+			unmatched = append(unmatched, h.Name)
+		}
+	}
+	return kept, unmatched, nil
+}

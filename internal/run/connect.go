@@ -1,0 +1,82 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"ape/internal/hostlist"
+	"ape/probe"
+	"ape/profile"
+	"ape/sshrun"
+)
+
+// The ways to start agents.
+const (
+	LauncherAuto    = "auto"
+	LauncherSSH     = "ssh"
+	LauncherOpenSSH = "openssh"
+	LauncherSlurm   = "slurm"
+)
+
+// connect gives the probes their hosts and a way to reach them. It contacts nobody.
+func (r Request) connect() (config probe.Config, hangUp func(), err error) {
+	config = probe.Config{Hosts: r.Hosts, Options: r.Options, Timeout: r.Timeout, Progress: r.Progress, Discover: r.Discover}
+	slurm, err := r.usesSlurm()
+	switch {
+	case err != nil:
+		return config, nil, err
+	case slurm:
+		config.Slurm = &probe.Slurm{Args: r.LauncherArgs}
+	case len(r.LauncherArgs) > 0:
+		return config, nil, &profile.InputError{Err: errors.New("--launcher-arg is for srun, which this run does not use"), Hint: "put options for ssh in ~/.ssh/config"}
+	case len(r.Hosts) == 0:
+		config.Hosts, err = ThisMachine()
+	default:
+		r.SSH.OpenSSH = r.Launcher == LauncherOpenSSH
+		ssh := sshrun.New(r.SSH)
+		config.Launch = overSSH(ssh)
+		return config, func() { _ = ssh.Close() }, nil
+	}
+	return config, func() {}, err
+}
+
+// usesSlurm is true if asked for, and by default if all hosts are nodes of the allocation that ape is in.
+func (r Request) usesSlurm() (bool, error) {
+	if r.Launcher == LauncherSSH || r.Launcher == LauncherOpenSSH {
+		return false, nil
+	}
+	nodes, _ := hostlist.OfSlurmJob(os.Getenv) // a list that cannot be read holds none of the hosts
+	allocated := map[string]bool{}
+	for _, node := range nodes {
+		allocated[node.Name] = true
+	}
+	var obstacle error
+	if i := slices.IndexFunc(r.Hosts, func(h profile.Host) bool { return !allocated[h.Name] }); os.Getenv("SLURM_JOB_ID") == "" || len(r.Hosts) == 0 {
+		obstacle = errors.New("--launcher slurm, but ape is in no allocation")
+	} else if i >= 0 {
+		obstacle = fmt.Errorf("--launcher slurm, but %s is not a node of this allocation", r.Hosts[i].Name)
+	}
+	if obstacle != nil && r.Launcher == LauncherSlurm {
+		return false, &profile.InputError{Err: obstacle, Hint: "run it under sbatch or salloc, and name nodes as Slurm does"}
+	}
+	return obstacle == nil, nil
+}
+
+// ThisMachine is the host list of a run that names no hosts.
+func ThisMachine() ([]profile.Host, error) {
+	name, err := os.Hostname()
+	return []profile.Host{{Name: name, Slots: 1}}, err
+}
+
+func overSSH(ssh *sshrun.Launcher) probe.Launcher {
+	return func(ctx context.Context, host profile.Host, args ...string) (probe.Stream, error) {
+		process, err := ssh.Start(ctx, sshrun.Target{Name: host.Name, User: host.User, Port: host.Port}, args...)
+		if err != nil {
+			return nil, err
+		}
+		return process, nil
+	}
+}

@@ -1,0 +1,79 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"ape/profile"
+)
+
+// reopen returns nothing unless there is a run to resume.
+func (r *Request) reopen() (*profile.Run, *profile.Writer, error) {
+	if _, err := os.Lstat(filepath.Join(r.Dir, profile.FileName)); !r.Resume || err != nil {
+		return nil, nil, nil
+	}
+	stored, writer, err := profile.Reopen(r.Dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := r.adopt(stored.Header); err != nil {
+		return nil, nil, errors.Join(err, writer.Close())
+	}
+	return stored, writer, nil
+}
+
+// adopt fills in what a request leaves open from the run that it resumes. It refuses to mix two different runs.
+func (r *Request) adopt(header profile.Header) error {
+	refuse := func(err error) error {
+		return &profile.InputError{File: r.Dir, Err: err, Hint: "resume with the same hosts and flags or with none, or choose another folder"}
+	}
+	if len(header.Imported) > 0 || header.Options.Training != nil {
+		return refuse(errors.New("only a run of `ape run` can be resumed"))
+	}
+	now, then := &r.Options, header.Options
+	for flag, differs := range map[string]bool{
+		"hosts":          len(r.Hosts) > 0 && !sameSet(hostNames(r.Hosts), hostNames(header.Hosts)),
+		"--sizes":        len(now.Sizes) > 0 && !slices.Equal(now.Sizes, then.Sizes),
+		"--matmul-sizes": len(now.MatmulSizes) > 0 && !slices.Equal(now.MatmulSizes, then.MatmulSizes),
+		"--probes":       len(now.Probes) > 0 && !sameSet(now.Probes, then.Probes),
+		"--all-pairs":    now.AllPairs && !then.AllPairs,
+		"--transport":    now.Transport != "auto" && now.Transport != then.Transport,
+		"--mpirun":       now.MPIRun != "" && now.MPIRun != then.MPIRun,
+		"--interface":    len(now.Interfaces) > 0 && !slices.Equal(now.Interfaces, then.Interfaces),
+	} {
+		if differs {
+			return refuse(fmt.Errorf("the run was started with other %s", flag))
+		}
+	}
+	then.TimeLimit, then.BusyGPUs, then.Setup = now.TimeLimit, now.BusyGPUs || then.BusyGPUs, cmp.Or(now.Setup, then.Setup)
+	r.Options = then
+	if here, _ := ThisMachine(); len(r.Hosts) == 0 && slices.Equal(header.Hosts, here) {
+		return nil // it ran without SSH
+	}
+	// The plan follows the order of the list. A user or a port may have been put right since.
+	given := map[string]profile.Host{}
+	for _, h := range r.Hosts {
+		given[h.Name] = h
+	}
+	r.Hosts = slices.Clone(header.Hosts)
+	for i, h := range r.Hosts {
+		r.Hosts[i] = cmp.Or(given[h.Name], h)
+	}
+	return nil
+}
+
+func hostNames(hosts []profile.Host) []string {
+	names := make([]string, len(hosts))
+	for i, h := range hosts {
+		names[i] = h.Name
+	}
+	return names
+}
+
+func sameSet[T cmp.Ordered](a, b []T) bool {
+	return slices.Equal(slices.Compact(slices.Sorted(slices.Values(a))), slices.Compact(slices.Sorted(slices.Values(b))))
+}

@@ -1,0 +1,118 @@
+// Package slurm starts agents and ranks as steps of the Slurm allocation that this process is in.
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"ape/internal/transcript"
+)
+
+const (
+	// exitGrace lets srun end by itself once its tasks have, so that its log shows no cancelled step.
+	exitGrace = time.Second
+	// killGrace is the wait for srun to kill its tasks. It would wait far longer for a node that is silent.
+	killGrace = 2 * time.Second
+)
+
+// Step is a running srun.
+type Step struct {
+	printed transcript.Head
+	cancel  context.CancelFunc
+	ended   chan struct{}
+	err     error
+}
+
+// tasks describes a step.
+type tasks struct {
+	// nodes has a name for each task.
+	nodes   []string
+	options []string
+	command []string
+	env     []string
+	stdin   io.Reader
+	// output, if set, gets all that srun prints.
+	output io.Writer
+}
+
+// jobShape matches what srun would take for options, and that describes the user's own tasks.
+var jobShape = regexp.MustCompile(`^(SLURM|SRUN)_(NTASKS\w*|NPROCS|NNODES|JOB_NUM_NODES|CPUS_PER_\w+|\w+_PER_TASK|DISTRIBUTION|HOSTFILE|CPU_BIND\w*|GPU_BIND|STD\w+MODE|OUTPUT|ERROR|INPUT)=`)
+
+func (t tasks) start() *Step {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Step{cancel: cancel, ended: make(chan struct{})}
+	go func() {
+		defer close(s.ended)
+		defer cancel()
+		s.err = t.run(ctx, &s.printed)
+	}()
+	return s
+}
+
+func (t tasks) run(ctx context.Context, printed io.Writer) error {
+	// Thousands of names are too long for an argument. With no name of its own the file cannot be left behind.
+	list, err := os.CreateTemp("", "ape-nodes-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = list.Close() }()
+	_, err = list.WriteString(strings.Join(t.nodes, "\n") + "\n")
+	if err := errors.Join(err, os.Remove(list.Name())); err != nil {
+		return err
+	}
+	command := exec.CommandContext(ctx, "srun", slices.Concat([]string{
+		"--overlap", "--overcommit", "--nodelist=/dev/fd/3", "--distribution=arbitrary", fmt.Sprint("--ntasks=", len(t.nodes)),
+		"--cpu-bind=none", "--export=ALL", "--chdir=/", "--kill-on-bad-exit=0", "--wait=0", "--no-kill",
+	}, t.options, t.command)...)
+	if t.output != nil {
+		printed = t.output
+	}
+	command.Env = append(slices.DeleteFunc(os.Environ(), jobShape.MatchString), t.env...)
+	command.Stdin, command.Stdout, command.Stderr, command.ExtraFiles = t.stdin, printed, printed, []*os.File{list}
+	// In a group of its own srun does not see Ctrl-C, which is the controller's to handle.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, killGrace
+	return command.Run()
+}
+
+// Wait returns the start of what srun printed, once it has ended.
+func (s *Step) Wait() (string, error) {
+	<-s.ended
+	return s.printed.String(), s.err
+}
+
+// Stop ends srun and what is left of its tasks.
+func (s *Step) Stop() {
+	defer time.AfterFunc(exitGrace, s.cancel).Stop()
+	<-s.ended
+}
+
+// Ranks is an MPI job.
+type Ranks struct {
+	// Nodes has a name for each rank, and Scratch the few folders that their agents use.
+	Nodes, Scratch []string
+	// MPI is the value for --mpi, which Args may override.
+	MPI  string
+	Args []string
+}
+
+// rankScript takes on the settings of the node's agent, and becomes its rank.
+const rankScript = `for dir; do [ -O "$dir/agent" ] && . "$dir/settings" && exec "$dir/ape-rank" "$dir/agent"; done
+echo "no agent runs on $SLURMD_NODENAME" >&2; exit 1`
+
+// Start starts the ranks.
+func (r Ranks) Start() *Step {
+	return tasks{
+		nodes: r.Nodes, options: append([]string{"--job-name=ape-ranks", "--mpi=" + r.MPI}, r.Args...),
+		command: append([]string{"/bin/sh", "-c", rankScript, "ape-rank"}, r.Scratch...),
+	}.start()
+}
