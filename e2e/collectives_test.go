@@ -25,7 +25,7 @@ func (s *site) placed(dir string, flags ...string) []string {
 }
 
 func TestCollectivesOnEveryMPI(t *testing.T) {
-	s := newSite(t, hosts(3))
+	s := newSite(t, racks(0, 400, 3))
 	forEach(t, allTransports[:4], func(t *testing.T, tr transport) {
 		s := &site{s.Cluster, t}
 		out := s.survey(tr, tr.name, "--probes", "collectives", "--sizes", "100,128KiB")
@@ -56,7 +56,7 @@ func TestCollectivesSayThatTheyNeedMPI(t *testing.T) {
 
 // The launchers themselves must read the files, and keep the order.
 func TestPlacedHostfilesSuitTheirLaunchers(t *testing.T) {
-	spec := hosts(3)
+	spec := racks(0, 400, 3)
 	spec.HostKeys = true
 	s := newSite(t, spec)
 	s.ape(tcp.run(t, "n03", "n01", "n02", "-o", "out", "--sizes", "8,64KiB")...).exits(exitDone)

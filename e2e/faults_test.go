@@ -150,7 +150,7 @@ func TestTheHostWithAnOddMPIIsNamed(t *testing.T) {
 			s := newSite(t, hosts(3))
 			s.compile(openMPI4, "hang.c", s.path("hang.so"), "-shared", "-fPIC")
 			for _, host := range s.Hosts() {
-				s.must(s.On(host, "sh", "-ec", "cd /home/tester; mkdir bin; ln -s "+openMPI4.mpirun(t)+" bin/mpirun"))
+				s.write(filepath.Join(s.Home(host), "bin/mpirun"), "#!/bin/sh\nexec "+openMPI4.mpirun(t)+` "$@"`)
 			}
 			s.must(s.On("n02", "sh", "-ec", "cd /home/tester; "+strings.Replace(c.script, "$HANG", s.path("hang.so"), 1)))
 			s.ape("run", "--probes", "network", "-f", "hosts.txt", "-o", "out", "--sizes", "8", "--timeout", shortTimeout,

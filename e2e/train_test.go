@@ -95,6 +95,7 @@ func TestElasticTraining(t *testing.T) {
 		s.Cut("n01")
 		p.wait().exits(exitPartial).prints("Number of CPUs: 3", "Number of CPUs: 2", "Iter #39")
 		s.load("out").wantRanks(3, 2)
+		s.Heal("n01")
 		s.wantNothingLeft()
 	})
 	t.Run("too few are left", func(t *testing.T) {
@@ -105,6 +106,7 @@ func TestElasticTraining(t *testing.T) {
 		done := p.wait().exits(exitFailed)
 		done.prints("Total samples/sec on 2 CPU(s)")
 		done.warns("--min-np is 2")
+		s.Heal("n02")
 		s.wantNothingLeft()
 	})
 	t.Run("a host joins", func(t *testing.T) {

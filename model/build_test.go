@@ -117,8 +117,8 @@ func TestTransportsDoNotMix(t *testing.T) {
 func TestJSON(t *testing.T) {
 	for _, m := range []*Model{modelOf(), modelOf(stream(mib, 1e9)), Build(troubledRun())} {
 		text, err := json.Marshal(m)
-		if err != nil || strings.Count(string(text), "null") != 2*len(m.Groups)+2*len(m.GPUs) {
-			t.Fatalf("only uplinks and crossovers may be null: %s, %v", text, err)
+		if err != nil || strings.Count(string(text), "null") != 2*len(m.Groups)+2*len(m.GPUs)+1 {
+			t.Fatalf("only uplinks, crossovers and the validation may be null: %s, %v", text, err)
 		}
 		var decoded Model
 		if err := json.Unmarshal(text, &decoded); err != nil {

@@ -10,13 +10,14 @@ import (
 )
 
 // addFindings reports each failed host, device and link once, in that order, after any corrupt data.
+// A link that failed both ways is one finding.
 func (m *Model) addFindings(failures []profile.Failure) {
 	type subject struct {
 		kind               Kind
 		host, device, peer string
 	}
 	m.Findings = []Finding{}
-	seen := map[subject]bool{}
+	seen, place := map[subject]bool{}, map[subject]int{}
 	for _, f := range failures {
 		s := subject{kindOf(f), f.Host, f.Device, f.Peer}
 		if seen[s] {
@@ -28,7 +29,12 @@ func (m *Model) addFindings(failures []profile.Failure) {
 			m.warnOfDevice(f)
 			continue
 		}
-		m.Findings = append(m.Findings, findingOf(f))
+		if i, reverse := place[subject{FailedLink, f.Peer, "", f.Host}]; reverse && s.kind == FailedLink {
+			both := &m.Findings[i]
+			both.Direction, both.Message = Both, sentence(fmt.Sprintf("The link between %s and %s failed", f.Peer, f.Host), f, nextStep(f.Cause))
+		} else {
+			place[s], m.Findings = len(m.Findings), append(m.Findings, findingOf(f))
+		}
 		if link, ok := m.Link(f.Host, f.Peer); ok {
 			link.warn(fmt.Sprintf("the link failed during the run (%s)", f.Cause))
 		}

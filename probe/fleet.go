@@ -144,6 +144,9 @@ func (f *fleet) startAgent(ctx context.Context, h *host, launch Launcher) error 
 	}}, nil)
 	if err != nil {
 		agent.close()
+		if reply.Error != "" {
+			return err
+		}
 		return fmt.Errorf("the agent did not start: %s", withOutput(err.Error(), stream.Stderr()))
 	}
 	h.agent, h.Welcome = agent, *reply.Welcome

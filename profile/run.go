@@ -88,6 +88,8 @@ type Options struct {
 	TimeLimit float64 `json:"time_limit,omitempty"`
 	// Probes is empty for all that the hosts can do.
 	Probes []Section `json:"probes,omitempty"`
+	// Light makes an empty Probes mean only the network and the GPUs' copies.
+	Light bool `json:"light,omitempty"`
 	// MatmulSizes is empty for the default sizes, which may be skipped to save time.
 	MatmulSizes []int `json:"matmul_sizes,omitempty"`
 	// BusyGPUs is set to measure GPUs that another job is using.
@@ -98,7 +100,10 @@ type Options struct {
 
 // Wants reports whether a section is among the probes to run.
 func (o Options) Wants(section Section) bool {
-	return len(o.Probes) == 0 || slices.Contains(o.Probes, section)
+	if len(o.Probes) == 0 {
+		return !o.Light || section == SectionNetwork || section == SectionGPU
+	}
+	return slices.Contains(o.Probes, section)
 }
 
 // Failure is a host that could not be measured or, with Peer, one directed link.

@@ -22,6 +22,8 @@ func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing s
 		return fmt.Sprintf("The imported timings have no %s.", thing)
 	case run.Header.Options.Training != nil && section != profile.SectionTraining:
 		return "A training benchmark does not measure this."
+	case !wasAskedFor(run, section) && run.Header.Options.Light:
+		return fmt.Sprintf("A light run leaves this out. To have it, name %s in --probes.", section)
 	case !wasAskedFor(run, section):
 		return notAskedFor(section)
 	case len(m.Hosts) > 0 && len(hostsWith(m, model.StatusFailed)) == len(m.Hosts):

@@ -4,41 +4,16 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 
-	"ape/internal/need"
+	"ape/internal/testbrowser"
 	"ape/model"
 	"ape/profile"
 )
-
-// browserTimeout only ends a hang. A busy machine can take many seconds to start Chromium.
-const browserTimeout = 3 * time.Minute
-
-func startBrowser(t testing.TB) context.Context {
-	t.Helper()
-	options := []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(need.Tool(t, "chromium", "apt-get install chromium")),
-		chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WindowSize(1280, 1600),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium will not start as root without it
-	}
-	for _, flag := range []string{"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-dev-shm-usage"} {
-		options = append(options, chromedp.Flag(flag, true))
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), browserTimeout)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	return ctx
-}
 
 func openReport(ctx context.Context, t *testing.T, run *profile.Run) {
 	t.Helper()
@@ -47,17 +22,10 @@ func openReport(ctx context.Context, t *testing.T, run *profile.Run) {
 	must(t, chromedp.Do(ctx, chromedp.Navigate("file://"+filepath.Join(dir, HTMLName))))
 }
 
-func evaluate[T any](ctx context.Context, t testing.TB, expression string) T {
-	t.Helper()
-	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression))
-	must(t, err)
-	return value
-}
-
 // clickCell clicks with the mouse, and waits for the link panel to follow.
 func clickCell(ctx context.Context, t testing.TB, row, column int) {
 	t.Helper()
-	at := evaluate[[2]float64](ctx, t, fmt.Sprintf(`{
+	at := testbrowser.Evaluate[[2]float64](ctx, t, fmt.Sprintf(`{
 		const node = byId("heatmap-chart");
 		node.scrollIntoView();
 		const box = node.getBoundingClientRect(), [x, y] = echarts.getInstanceByDom(node).convertToPixel("grid", [%d, %d]);
@@ -69,14 +37,14 @@ func clickCell(ctx context.Context, t testing.TB, row, column int) {
 }
 
 func TestReportInBrowser(t *testing.T) {
-	ctx := startBrowser(t)
-	must(t, chromedp.Do(ctx, chromedp.Navigate("about:blank")))
-	console := chromedp.Console(ctx)
+	ctx := testbrowser.Start(t)
+	// The page's policy turns any request into a console error, so a silent console also means offline.
+	defer testbrowser.WatchConsole(ctx, t)()
 	runs := sampleRuns()
 
 	for name, run := range runs {
 		openReport(ctx, t, run)
-		drawn := evaluate[bool](ctx, t, `document.querySelectorAll(".tabs button").forEach((tab) => tab.click());
+		drawn := testbrowser.Evaluate[bool](ctx, t, `document.querySelectorAll(".tabs button").forEach((tab) => tab.click());
 			document.querySelectorAll("#link-chart svg path").length > 3`)
 		if drawn != (len(networkLinks(model.Build(run))) > 0) {
 			t.Errorf("%s: chart drawn: %v", name, drawn)
@@ -84,21 +52,27 @@ func TestReportInBrowser(t *testing.T) {
 	}
 
 	openReport(ctx, t, runs["broken"])
-	contains(t, evaluate[string](ctx, t, `byId("link-title").textContent`), "n03 → ") // the slowest comes first
-	contains(t, evaluate[string](ctx, t, `byId("overview").innerText`), "slowest: n03 → ")
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("link-title").textContent`), "n03 → ") // the slowest comes first
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("overview").innerText`), "slowest: n03 → ")
 	clickCell(ctx, t, 1, 4)
-	contains(t, evaluate[string](ctx, t, `byId("link").innerText`), "n02 → n05", "GB/s", "Message size", "512 B", "32 KiB")
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("link").innerText`), "n02 → n05", "GB/s", "Message size", "512 B", "32 KiB")
 	clickCell(ctx, t, 0, 7)
-	contains(t, evaluate[string](ctx, t, `byId("link").innerText`), "no reply within 30s")
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("link").innerText`), "no reply within 30s")
 	checkFit(ctx, t, runs["broken"])
+	search := `byId("search").value = %q; byId("search").dispatchEvent(new Event("change")); byId("host").innerText`
+	contains(t, testbrowser.Evaluate[string](ctx, t, fmt.Sprintf(search, " N03")), "Sends at\n3.0", "n03 sends at")
+	contains(t, testbrowser.Evaluate[string](ctx, t, `location.hash`), "#host=n03")
+	contains(t, testbrowser.Evaluate[string](ctx, t, fmt.Sprintf(search, "<b>x")), "No host", "<b>x")
+	must(t, chromedp.Do(ctx, chromedp.Navigate("about:blank"), chromedp.Navigate(testbrowser.Evaluate[string](ctx, t, `location.href.split("#")[0]`)+"#from=n04&to=n02")))
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("link-title").textContent`), "n04 → n02")
 
 	openReport(ctx, t, runs["hostile"])
 	clickCell(ctx, t, 1, 0)
-	contains(t, evaluate[string](ctx, t, `byId("link-title").textContent`), hostileName+" → n01")
-	contains(t, evaluate[string](ctx, t, `byId("heatmap-tip").querySelector("b").textContent`), hostileName) // the tooltip
-	contains(t, evaluate[string](ctx, t, `byId("overview").textContent`), "<script>window.hacked=1</script>")
-	lacks(t, evaluate[string](ctx, t, `document.body.innerText`), "\u202e", "\x1b")
-	if evaluate[bool](ctx, t, `"hacked" in window || document.images.length > 0`) {
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("link-title").textContent`), hostileName+" → n01")
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("heatmap-tip").querySelector("b").textContent`), hostileName) // the tooltip
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("overview").textContent`), "<script>window.hacked=1</script>")
+	lacks(t, testbrowser.Evaluate[string](ctx, t, `document.body.innerText`), "\u202e", "\x1b")
+	if testbrowser.Evaluate[bool](ctx, t, `"hacked" in window || document.images.length > 0`) {
 		t.Error("a host's text became markup")
 	}
 
@@ -106,16 +80,6 @@ func TestReportInBrowser(t *testing.T) {
 	checkJobs(ctx, t, runs)
 	checkEstimates(ctx, t)
 	checkBitmap(ctx, t)
-
-	// The page's policy turns any request into a console error, so a silent console also means offline.
-	evaluate[bool](ctx, t, `console.log("end"); true`)
-	for message, err := range console {
-		must(t, err)
-		if message.Text == "end" {
-			break
-		}
-		t.Errorf("console: %v", message)
-	}
 }
 
 // checkFit holds the curve that the open page draws against the model's, also between segments.
@@ -123,7 +87,7 @@ func checkFit(ctx context.Context, t *testing.T, run *profile.Run) {
 	t.Helper()
 	link := model.Build(run).Links[1]
 	for _, bytes := range []int64{1, 100, 8192, 12000, 1 << 20} {
-		got := evaluate[float64](ctx, t, fmt.Sprintf(`fitted(JSON.parse(byId("network-data").textContent).links[1].segments, %d)`, bytes))
+		got := testbrowser.Evaluate[float64](ctx, t, fmt.Sprintf(`fitted(JSON.parse(byId("network-data").textContent).links[1].segments, %d)`, bytes))
 		if want := link.At(bytes).Seconds; got < want*0.9999 || got > want*1.0001 {
 			t.Errorf("at %d bytes the page has %v s and the model %v s", bytes, got, want)
 		}
@@ -132,15 +96,17 @@ func checkFit(ctx context.Context, t *testing.T, run *profile.Run) {
 
 func checkDevices(ctx context.Context, t *testing.T, runs map[string]*profile.Run) {
 	t.Helper()
-	text := func(id string) string { return evaluate[string](ctx, t, fmt.Sprintf("byId(%q).innerText", id)) }
+	text := func(id string) string {
+		return testbrowser.Evaluate[string](ctx, t, fmt.Sprintf("byId(%q).innerText", id))
+	}
 	lastPoints := func(id string) []float64 {
-		return evaluate[[]float64](ctx, t, fmt.Sprintf(`echarts.getInstanceByDom(byId(%q)).getOption().series.map((line) => line.data.at(-1)[1])`, id))
+		return testbrowser.Evaluate[[]float64](ctx, t, fmt.Sprintf(`echarts.getInstanceByDom(byId(%q)).getOption().series.map((line) => line.data.at(-1)[1])`, id))
 	}
 	openReport(ctx, t, runs["gpus"])
 	contains(t, text("together"), "12.5 GB/s of 25.0 GB/s · 50%", "24.0 GB/s of 24.0 GB/s · 100%")
 	contains(t, text("peers"), "200", "9.00", "8.00 µs")
 	contains(t, text("compute"), "OpenBLAS 0.3.21", "cuBLAS 12.4", "from N = ", "10000")
-	evaluate[bool](ctx, t, `byId("gpu-host").selectedIndex = 1; byId("gpu-host").dispatchEvent(new Event("change"));
+	testbrowser.Evaluate[bool](ctx, t, `byId("gpu-host").selectedIndex = 1; byId("gpu-host").dispatchEvent(new Event("change"));
 		byId("gpu-device").selectedIndex = 2; byId("gpu-device").dispatchEvent(new Event("change"));
 		document.querySelectorAll("#copies .tabs button")[2].click(); true`)
 	contains(t, text("copies"), "Copies of n02/gpu2", "GPU to host, pageable", "32 KiB")
@@ -157,14 +123,14 @@ func checkDevices(ctx context.Context, t *testing.T, runs map[string]*profile.Ru
 	contains(t, text("copies"), "Copies of n01/gpu0", "Size")
 
 	openReport(ctx, t, runs["hostile gpus"])
-	evaluate[bool](ctx, t, `for (const id of ["copies-chart", "compute-chart"])
+	testbrowser.Evaluate[bool](ctx, t, `for (const id of ["copies-chart", "compute-chart"])
 		echarts.getInstanceByDom(byId(id)).dispatchAction({type: "showTip", seriesIndex: 1, dataIndex: 1}); true`)
 	contains(t, text("copies-title"), hostileHost)
 	for _, id := range []string{"gpu-table", "compute-keys", "compute-chart", "compute-table", "crossovers"} {
-		contains(t, evaluate[string](ctx, t, fmt.Sprintf("byId(%q).textContent", id)), hostileName)
+		contains(t, testbrowser.Evaluate[string](ctx, t, fmt.Sprintf("byId(%q).textContent", id)), hostileName)
 	}
-	lacks(t, evaluate[string](ctx, t, `document.body.innerText`), "\u202e", "\x1b")
-	if evaluate[bool](ctx, t, `"hacked" in window || document.images.length > 0`) {
+	lacks(t, testbrowser.Evaluate[string](ctx, t, `document.body.innerText`), "\u202e", "\x1b")
+	if testbrowser.Evaluate[bool](ctx, t, `"hacked" in window || document.images.length > 0`) {
 		t.Error("a GPU's text became markup")
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"ape/internal/fabric"
+	"ape/internal/testbrowser"
 	"ape/model"
 	"ape/profile"
 )
@@ -128,7 +129,7 @@ func checkEstimates(ctx context.Context, t *testing.T) {
 		Rate     float64
 		Curve    [][2]float64
 	}
-	for _, e := range evaluate[[]estimate](ctx, t, `network.hosts.flatMap((_, from) => network.hosts.map((_, to) =>
+	for _, e := range testbrowser.Evaluate[[]estimate](ctx, t, `network.hosts.flatMap((_, from) => network.hosts.map((_, to) =>
 		({from, to, rate: network.figure(STREAMED, from, to).value, curve: network.estimates.curve(from, to)})))`) {
 		from, to := hosts[e.From].Name, hosts[e.To].Name
 		rate, basis, _ := m.StreamRate(from, to)
@@ -147,7 +148,7 @@ func checkEstimates(ctx context.Context, t *testing.T) {
 		}
 		if checked++; checked == 1 {
 			clickCell(ctx, t, e.From, e.To)
-			contains(t, evaluate[string](ctx, t, `byId("network").innerText`), "was not swept", "estimated cost", "striped: estimated")
+			contains(t, testbrowser.Evaluate[string](ctx, t, `byId("network").innerText`), "was not swept", "estimated cost", "striped: estimated")
 		}
 	}
 	if checked != 12*11-12*3 {
@@ -159,10 +160,10 @@ func checkEstimates(ctx context.Context, t *testing.T) {
 func checkBitmap(ctx context.Context, t *testing.T) {
 	t.Helper()
 	openReport(ctx, t, racks(13, 16, true))
-	row := evaluate[int](ctx, t, `network.bitmap ? network.hosts.findIndex((host) => host.trouble) : -1`)
+	row := testbrowser.Evaluate[int](ctx, t, `network.bitmap ? network.hosts.findIndex((host) => host.trouble) : -1`)
 	clickCell(ctx, t, row, 200)
-	contains(t, evaluate[string](ctx, t, `byId("link-title").textContent`), "n0003 → ")
-	colours := evaluate[[2][4]int](ctx, t, fmt.Sprintf(`{
+	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("link-title").textContent`), "n0003 → ")
+	colours := testbrowser.Evaluate[[2][4]int](ctx, t, fmt.Sprintf(`{
 		const layers = ["heatmap-measured", "heatmap-estimated"].map((id) => byId(id).getContext("2d").getImageData(200, 0, 1, 208).data);
 		[%d, 100].map((row) => layers.map((column) => [...column.slice(4 * row, 4 * row + 4)]).find((dot) => dot[3]))
 	}`, row))
@@ -187,18 +188,18 @@ func BenchmarkLargeReport(b *testing.B) {
 	info, err := os.Stat(path)
 	must(b, err)
 
-	ctx := startBrowser(b)
+	ctx := testbrowser.Start(b)
 	must(b, chromedp.Do(ctx, chromedp.Navigate("about:blank")))
 	must(b, chromedp.Do(ctx, chromedp.Navigate("file://"+path)))
 	// untilPainted is the milliseconds from an action to the frame after it.
 	untilPainted := func(action string) float64 {
-		evaluate[bool](ctx, b, `{ window.took = 0; const start = performance.now(), done = () => requestAnimationFrame(() => setTimeout(() => { took = performance.now() - start; }));`+action+`; true }`)
+		testbrowser.Evaluate[bool](ctx, b, `{ window.took = 0; const start = performance.now(), done = () => requestAnimationFrame(() => setTimeout(() => { took = performance.now() - start; }));`+action+`; true }`)
 		took, err := chromedp.Run(ctx, chromedp.Poll[float64](`took`))
 		must(b, err)
 		return took
 	}
 	b.ReportMetric(float64(info.Size())/1e6, "report-MB")
-	b.ReportMetric(evaluate[float64](ctx, b, `performance.getEntriesByType("navigation")[0].loadEventStart`), "load-ms")
+	b.ReportMetric(testbrowser.Evaluate[float64](ctx, b, `performance.getEntriesByType("navigation")[0].loadEventStart`), "load-ms")
 	b.ReportMetric(untilPainted(`addEventListener("hashchange", done); const { x, y } = byId("heatmap-marks").getBoundingClientRect();
 		byId("heatmap-marks").dispatchEvent(new MouseEvent("click", { clientX: x + 300, clientY: y + 100 }))`), "click-ms")
 	b.ReportMetric(untilPainted(`document.querySelector("#heatmap .tabs button").click(); done()`), "view-ms")

@@ -44,6 +44,16 @@ func WriteFiles(dir string, run *profile.Run, m *model.Model, o Options) error {
 	)
 }
 
+// HTML writes what report.html holds.
+func HTML(w io.Writer, run *profile.Run, m *model.Model) error {
+	return writeHTML(w, run, m, figuresOf(run, m))
+}
+
+// Metrics writes what metrics.prom holds.
+func Metrics(w io.Writer, run *profile.Run, m *model.Model, o Options) error {
+	return writeMetrics(w, run, m, figuresOf(run, m), o)
+}
+
 func writeFile(dir, name string, write func(io.Writer) error) error {
 	path := filepath.Join(dir, name)
 	if err := replace(path, write); err != nil {

@@ -22,6 +22,7 @@ type page struct {
 
 	Overview    overview
 	Hosts       []mapHost
+	HostFacts   []hostFacts
 	Groups      groupSection
 	Network     network
 	GPUs        gpuSection
@@ -49,6 +50,7 @@ func writeHTML(w io.Writer, run *profile.Run, m *model.Model, links []linkFigure
 		Version:     run.Header.Version,
 		Overview:    overviewOf(run, m, links).shortened(),
 		Hosts:       mapHostsOf(m),
+		HostFacts:   hostFactsOf(m),
 		Groups:      groupSectionOf(m),
 		Network:     networkOf(run, m, links),
 		GPUs:        gpuSectionOf(run, m),

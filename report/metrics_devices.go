@@ -15,6 +15,7 @@ func describeGPU(name, help string, labels ...string) *prometheus.Desc {
 var (
 	gpuInfo          = describeGPU("info", "Always 1. The labels say which GPU this is.", "uuid", "name", "bus_id", "driver")
 	gpuUp            = describeGPU("up", "1 if the GPU was measured, 0 if it failed. Absent if it was skipped.")
+	gpuFindings      = describeGPU("findings", "Findings that name the GPU.", "kind", "severity")
 	gpuMemory        = describeGPU("memory_bytes", "Size of the GPU's memory.")
 	gpuGeneration    = describeGPU("pcie_generation", "Generation of the PCIe link when it was read. An idle GPU may lower it.")
 	gpuMaxGeneration = describeGPU("pcie_max_generation", "Highest PCIe generation that the GPU can do.")

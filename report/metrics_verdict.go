@@ -30,7 +30,7 @@ func (c *collector) addVerdict(run *profile.Run, m *model.Model) {
 	c.gauge(runVerdict, oneIf(t == tonePartial), "incomplete")
 	c.gauge(runVerdict, oneIf(t == toneBad), "problem")
 
-	counts := map[[4]string]float64{}
+	counts, ofGPUs := map[[4]string]float64{}, map[[4]string]float64{}
 	for _, f := range m.Findings {
 		for i, host := range f.Hosts {
 			direction := f.Direction
@@ -38,10 +38,16 @@ func (c *collector) addVerdict(run *profile.Run, m *model.Model) {
 				direction = model.In
 			}
 			counts[[4]string{host, string(f.Kind), string(f.Severity), string(direction)}]++
+			if f.Device != "" && f.Device != cpuDevice && f.Device != driverDevice {
+				ofGPUs[[4]string{host, f.Device, string(f.Kind), string(f.Severity)}]++
+			}
 		}
 	}
 	for labels, count := range counts {
 		c.gauge(hostFindings, count, labels[:]...)
+	}
+	for labels, count := range ofGPUs {
+		c.gauge(gpuFindings, count, labels[:]...)
 	}
 }
 

@@ -65,7 +65,11 @@ type outputFlags struct {
 
 func (f *outputFlags) add(command *cobra.Command) {
 	command.Flags().BoolVar(&f.json, "json", false, "print the model as JSON in place of the summary")
-	command.Flags().IntVar(&f.report.PairMetricsLimit, "pair-metrics-limit", 0,
+	addPairMetricsLimit(command, &f.report)
+}
+
+func addPairMetricsLimit(command *cobra.Command, options *report.Options) {
+	command.Flags().IntVar(&options.PairMetricsLimit, "pair-metrics-limit", 0,
 		"leave per-pair series out of the metrics above `N` hosts (default 64; -1 for always)")
 }
 
@@ -107,6 +111,23 @@ func (f *reachFlags) fill(command *cobra.Command, args []string, request *run.Re
 func addTransport(command *cobra.Command, request *run.Request) {
 	request.Options.Transport = "auto"
 	addChoice(command, &request.Options.Transport, "transport", "auto is MPI if every host has it, else TCP", "auto", "mpi", "tcp")
+}
+
+// addProbes adds the flags that say what a run measures.
+func addProbes(command *cobra.Command, request *run.Request) {
+	flags := command.Flags()
+	flags.Var(sizeList{&request.Options.Sizes}, "sizes", "measure exactly these sizes, such as 8,4KiB,1MiB")
+	flags.Var(probeList{&request.Options.Probes}, "probes", "what to measure, from network,collectives,gpu,compute (default: all that the hosts can do)")
+	flags.Var(orderList{&request.Options.MatmulSizes}, "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
+	flags.BoolVar(&request.Options.AllPairs, "all-pairs", false, "sweep every directed pair, where a large cluster would get a sample")
+	flags.Var(timeLimit{&request.Options.TimeLimit}, "time-limit", "fit the run into this time, such as 90s or 10m")
+}
+
+func checkProbes(options profile.Options) error {
+	if len(options.MatmulSizes) > 0 && !options.Wants(profile.SectionCompute) {
+		return usageError{errors.New("--matmul-sizes has no use unless --probes includes compute")}
+	}
+	return nil
 }
 
 func addOutputDir(command *cobra.Command, request *run.Request) {

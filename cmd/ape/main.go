@@ -35,7 +35,7 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.AddCommand(runCommand(), hostsCommand(), doctorCommand(), reportCommand(), checkCommand(), predictCommand(),
-		placeCommand(), trainCommand(), exportCommand(), importCommand())
+		placeCommand(), trainCommand(), serveCommand(), exportCommand(), importCommand())
 	addConfig(root)
 	root.SetArgs(args)
 	root.SetIn(stdin)

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"ape/internal/run"
-	"ape/profile"
 )
 
 func runCommand() *cobra.Command {
@@ -27,8 +26,8 @@ func runCommand() *cobra.Command {
 			if err := reach.fill(command, args, &request); err != nil {
 				return err
 			}
-			if len(request.Options.MatmulSizes) > 0 && !request.Options.Wants(profile.SectionCompute) {
-				return usageError{errors.New("--matmul-sizes has no use unless --probes includes compute")}
+			if err := checkProbes(request.Options); err != nil {
+				return err
 			}
 			if request.Resume && request.Dir == "" {
 				return usageError{errors.New("--resume needs the run's folder: give -o DIR")}
@@ -44,11 +43,7 @@ func runCommand() *cobra.Command {
 	output.add(command)
 	flags := command.Flags()
 	addOutputDir(command, &request)
-	flags.Var(sizeList{&request.Options.Sizes}, "sizes", "measure exactly these sizes, such as 8,4KiB,1MiB")
-	flags.Var(probeList{&request.Options.Probes}, "probes", "what to measure, from network,collectives,gpu,compute (default: all that the hosts can do)")
-	flags.Var(orderList{&request.Options.MatmulSizes}, "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
-	flags.BoolVar(&request.Options.AllPairs, "all-pairs", false, "sweep every directed pair, where a large cluster would get a sample")
-	flags.Var(timeLimit{&request.Options.TimeLimit}, "time-limit", "fit the run into this time, such as 90s or 10m")
+	addProbes(command, &request)
 	flags.BoolVar(&request.Resume, "resume", false, "finish the run in the folder of -o: measure only what is missing")
 	flags.BoolVar(&dry, "dry-run", false, "print the plan and its traffic, and contact nobody")
 	command.MarkFlagsMutuallyExclusive("dry-run", "resume")

@@ -70,8 +70,8 @@ func TestPublishedCases(t *testing.T) {
 	for line := range strings.Lines(string(text)) {
 		var c struct {
 			Case, Env, Args string
-			File      *string
-			Hosts     map[string]int
+			File            *string
+			Hosts           map[string]int
 		}
 		if err := json.Unmarshal([]byte(line), &c); err != nil {
 			t.Fatal(err)

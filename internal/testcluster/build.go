@@ -21,7 +21,7 @@ var buildApe = sync.OnceValues(func() (string, error) {
 	if prebuilt := os.Getenv("APE_TEST_BINARY"); prebuilt != "" {
 		return binary, install(prebuilt, binary)
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "ape/cmd/ape")
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", binary, "ape/cmd/ape")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if err := run(build); err != nil {
 		return "", err

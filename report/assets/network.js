@@ -38,11 +38,12 @@ class Network {
     return from === to ? `Within ${this.hosts[from].name}` : `${this.hosts[from].name} → ${this.hosts[to].name}`;
   }
 
-  // slowest is the link to show first, among those whose samples the page holds.
-  slowest() {
+  // slowest is the link to show first, among those whose samples the page holds: of all, or of one host.
+  slowest(host) {
+    const links = this.links.filter(({ from, to }) => host === undefined || from === host || to === host);
     const sign = this.heatMaps[this.firstMeasure].isRate ? -1 : 1;
     const cost = ({ from, to, failed, figures }) => (failed || from === to ? 0 : sign * figures[this.firstMeasure][0]) || -Infinity;
-    const { from, to } = this.links.reduce((worst, link) => (cost(link) > cost(worst) ? link : worst), this.links[0] ?? { from: 0, to: 1 });
+    const { from, to } = links.reduce((worst, link) => (cost(link) > cost(worst) ? link : worst), links[0] ?? { from: host ?? 0, to: host ?? 1 });
     return [from, to];
   }
 
@@ -62,7 +63,8 @@ const network = new Network(JSON.parse(byId("network-data").textContent));
   const views = [new LinkPanel(network, pick)];
   if (byId("heatmap")) views.push(new HeatMap(network, pick));
   const show = (ends) => ends && views.forEach((view) => view.select(...ends));
-  addEventListener("hashchange", () => show(network.inAddress()));
-  show(network.inAddress() ?? network.first ?? network.slowest());
+  const ofHost = () => hostInAddress() && network.slowest(network.hosts.findIndex(({ name }) => name === hostInAddress().name));
+  addEventListener("hashchange", () => show(network.inAddress() ?? ofHost()));
+  show(network.inAddress() ?? ofHost() ?? network.first ?? network.slowest());
   if (network.inAddress()) byId("network").scrollIntoView();
 }

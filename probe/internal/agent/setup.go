@@ -14,7 +14,7 @@ import (
 )
 
 // setupScript means the same in sh and csh. The user's command comes in a variable, so it needs no quoting.
-const setupScript = `eval "$APE_SETUP" && exec /usr/bin/env -0 > "$APE_SETUP_RESULT"`
+const setupScript = `eval "$APE_SETUP" && exec /usr/bin/env -0 > "$APE_SETUP_RESULT"` + "\nexit 1\n"
 
 var plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
@@ -51,13 +51,10 @@ func (a *agent) setUp(command string) error {
 func (a *agent) environAfter(command string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*a.hello.Timeout)
 	defer cancel()
-	// Only a login shell defines `module`, except for csh, which takes no other option with -l.
-	shell, args := cmp.Or(os.Getenv("SHELL"), "/bin/sh"), []string{"-l", "-c", setupScript}
-	if strings.HasSuffix(shell, "csh") {
-		args = args[1:]
-	}
 	result := filepath.Join(string(a.scratch), "environment")
-	run := exec.CommandContext(ctx, shell, args...)
+	// Only a login shell defines `module`, and csh takes no other option with -l.
+	run := exec.CommandContext(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-l")
+	run.Stdin = strings.NewReader(setupScript)
 	run.Env = append(os.Environ(), "APE_SETUP="+command, "APE_SETUP_RESULT="+result)
 	printed, err := startCommand(run)()
 	var environ []byte
@@ -65,7 +62,7 @@ func (a *agent) environAfter(command string) (string, error) {
 		environ, err = os.ReadFile(result)
 	}
 	if err != nil {
-		return "", fmt.Errorf("--setup failed (%w): %s", cmp.Or(ctx.Err(), err), printed)
+		return "", fmt.Errorf("--setup failed (%w): %s\nhint: try the command in a login shell on the host", cmp.Or(ctx.Err(), err), strings.Join(strings.Fields(printed), " "))
 	}
 	return string(environ), nil
 }

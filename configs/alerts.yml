@@ -1,0 +1,41 @@
+# ape confirms a slow part by a retest before it calls it a problem, so these rules need no `for`.
+groups:
+  - name: ape
+    rules:
+      - alert: ApeSlowHost
+        expr: ape_host_findings{kind="slow-host", severity="problem"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.host }} is slow ({{ $labels.direction }})"
+      - alert: ApeFailedHost
+        expr: ape_host_failed == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.host }} could not be measured"
+      - alert: ApeSlowGPU
+        expr: ape_gpu_findings{kind=~"slow-device|narrow-pcie", severity="problem"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.host }}/{{ $labels.device }} is slow ({{ $labels.kind }})"
+      # The next run is compared with the slower one, so the alert is held for a while.
+      - alert: ApeRegression
+        expr: max_over_time(ape_run_regressions[6h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A run was slower than the one before it, or lost a part"
+      - alert: ApeRunFailed
+        expr: ape_run_success == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last run failed"
+      # The second half is for metrics.prom and for a service that does not measure.
+      - alert: ApeStaleData
+        expr: >
+          ape_run_age_seconds > 3 * ape_serve_period_seconds
+          or (time() - ape_run_start_timestamp_seconds > 2 * 86400 unless ape_serve_period_seconds)
+          or up{job="ape"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "ape's figures are old, or it does not answer"

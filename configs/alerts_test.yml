@@ -1,0 +1,105 @@
+# promtool test rules alerts_test.yml
+rule_files:
+  - alerts.yml
+
+tests:
+  - name: ApeSlowHost
+    interval: 1m
+    input_series:
+      - series: 'ape_host_findings{host="n03", kind="slow-host", severity="problem", direction="out"}'
+        values: _ 1
+      - series: 'ape_host_findings{host="n04", kind="slow-host", severity="note", direction="in"}'
+        values: 1 1
+    alert_rule_test:
+      - {alertname: ApeSlowHost, eval_time: 0m, exp_alerts: []}
+      - alertname: ApeSlowHost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: n03, kind: slow-host, direction: out}
+            exp_annotations: {summary: "n03 is slow (out)"}
+  - name: ApeFailedHost
+    interval: 1m
+    input_series:
+      - series: 'ape_host_failed{host="n02"}'
+        values: 0 1
+    alert_rule_test:
+      - {alertname: ApeFailedHost, eval_time: 0m, exp_alerts: []}
+      - alertname: ApeFailedHost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, host: n02}
+            exp_annotations: {summary: "n02 could not be measured"}
+  - name: ApeSlowGPU
+    interval: 1m
+    input_series:
+      - series: 'ape_gpu_findings{host="n01", device="gpu2", kind="slow-device", severity="problem"}'
+        values: _ 1
+    alert_rule_test:
+      - {alertname: ApeSlowGPU, eval_time: 0m, exp_alerts: []}
+      - alertname: ApeSlowGPU
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: n01, device: gpu2, kind: slow-device}
+            exp_annotations: {summary: "n01/gpu2 is slow (slow-device)"}
+  - name: ApeRegression
+    interval: 1m
+    input_series:
+      - series: 'ape_run_regressions'
+        values: 0 1 0x400
+    alert_rule_test:
+      - {alertname: ApeRegression, eval_time: 6h30m, exp_alerts: []}
+      - alertname: ApeRegression
+        eval_time: 3h
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A run was slower than the one before it, or lost a part"}
+  - name: ApeRunFailed
+    interval: 1m
+    input_series:
+      - series: 'ape_run_success'
+        values: 1 0x20
+    alert_rule_test:
+      - {alertname: ApeRunFailed, eval_time: 5m, exp_alerts: []}
+      - alertname: ApeRunFailed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The last run failed"}
+  - name: ApeStaleData
+    interval: 1m
+    input_series:
+      - series: 'ape_run_age_seconds'
+        values: 0+60x60
+      - series: 'ape_serve_period_seconds'
+        values: 600x60
+    alert_rule_test:
+      - {alertname: ApeStaleData, eval_time: 35m, exp_alerts: []}
+      - alertname: ApeStaleData
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "ape's figures are old, or it does not answer"}
+  - name: ApeStaleData
+    interval: 1m
+    input_series:
+      - series: 'ape_run_start_timestamp_seconds'
+        values: 0x3000
+    alert_rule_test:
+      - {alertname: ApeStaleData, eval_time: 47h, exp_alerts: []}
+      - alertname: ApeStaleData
+        eval_time: 49h
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "ape's figures are old, or it does not answer"}
+  - name: ApeStaleData
+    interval: 1m
+    input_series:
+      - series: 'up{job="ape"}'
+        values: 1 0x20
+    alert_rule_test:
+      - {alertname: ApeStaleData, eval_time: 5m, exp_alerts: []}
+      - alertname: ApeStaleData
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ape}
+            exp_annotations: {summary: "ape's figures are old, or it does not answer"}

@@ -1,0 +1,108 @@
+package diff
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"ape/internal/fabric"
+	"ape/model"
+	"ape/profile"
+)
+
+func sideOf(run *profile.Run) Side {
+	run.Add(profile.End{})
+	return Side{run, model.Build(run)}
+}
+
+// swept has every pair of 3 leaves of 4. Wiring follows the seed, so the noise is drawn anew by wasting some.
+func swept(draws int, change func(*fabric.Config)) Side {
+	config := fabric.InfiniBand(1, 3, 4)
+	config.Noise = 0.015
+	change(&config)
+	f := fabric.New(config)
+	f.Survey(draws)
+	f.Run.Timings = nil
+	for from := range f.Hosts {
+		for to := range f.Hosts {
+			if from != to {
+				f.Sweep(0, fabric.Pair{From: from, To: to})
+			}
+		}
+	}
+	return sideOf(f.Run)
+}
+
+func unchanged(*fabric.Config) {}
+
+func brief(d Difference) string {
+	var all []string
+	for _, c := range d.Changes {
+		all = append(all, strings.TrimSpace(fmt.Sprintln(c.Kind, c.Hosts, string(c.Direction)+c.Device)))
+	}
+	return strings.Join(all, "; ")
+}
+
+func TestTheSmallestPartIsBlamed(t *testing.T) {
+	before := swept(0, unchanged)
+	for want, change := range map[string]func(*fabric.Config){
+		"":                                      unchanged,
+		"slower [n0003] out":                    func(c *fabric.Config) { c.SlowHosts = []fabric.SlowHost{{Host: 2, Out: 0.75}} },
+		"slower [n0005] out; slower [n0005] in": func(c *fabric.Config) { c.SlowHosts = []fabric.SlowHost{{Host: 4, In: 0.75, Out: 0.5}} },
+		"slower [n0001] in; slower [n0009] out": func(c *fabric.Config) { c.SlowHosts = []fabric.SlowHost{{Host: 0, In: 0.7}, {Host: 8, Out: 0.7}} },
+		"slower [n0002 n0007] out":              func(c *fabric.Config) { c.SlowPairs, c.SlowPairShare = []fabric.Pair{{From: 1, To: 6}}, 0.6 },
+		"slower []":                             func(c *fabric.Config) { c.Link /= 2 },
+		"faster []":                             func(c *fabric.Config) { c.Latency /= 2 },
+	} {
+		for draws := 1; draws <= 10; draws++ {
+			d := Compare(before, swept(draws, change))
+			if got := brief(d); got != want || (d.Regressions() > 0) != strings.HasPrefix(want, "slower") || len(d.Warnings) > 0 {
+				t.Fatalf("got %q, want %q: %+v", got, want, d)
+			}
+		}
+	}
+}
+
+func TestHostsThatCameWentAndFailed(t *testing.T) {
+	run := func(transport profile.Transport, kernel string, hosts ...string) *profile.Run {
+		r := new(profile.Run)
+		for _, name := range hosts {
+			r.Add(profile.Inventory{Host: name, Kernel: kernel})
+			r.Add(profile.Timing{Pattern: profile.Transit, From: name, To: name, Bytes: 8, Stats: profile.Stats{Median: 1e-6}, Conditions: &profile.Conditions{Transport: transport}})
+		}
+		return r
+	}
+	after := run(profile.TCP, "6.2", "a", "b", "new")
+	after.Add(profile.Failure{Host: "c", Cause: profile.CauseLogin})
+	d := Compare(sideOf(run(profile.MPI, "6.1", "a", "b", "c", "old")), sideOf(after))
+	if got := brief(d); got != "failed [c]; came [new]; went [old]; inventory [a b]" || d.Regressions() != 1 {
+		t.Errorf("got %s", got)
+	}
+	if !slices.Equal(d.Warnings, []string{"The runs differ in transport: mpi, then tcp."}) || d.Changes[3].Message != "On a and b, kernel is 6.2, was 6.1." {
+		t.Errorf("%+v", d)
+	}
+}
+
+func TestGPUsAreMatchedByUUID(t *testing.T) {
+	run := func(uuids string, rates ...float64) Side {
+		r := &profile.Run{Header: profile.Header{Hosts: []profile.Host{{Name: "a"}}}}
+		for i, rate := range rates {
+			g := profile.GPU{Host: "a", Index: i, UUID: uuids[i : i+1]}
+			r.Add(g)
+			r.Add(profile.Timing{Pattern: profile.Stream, From: "a", To: g.Endpoint(), Bytes: 1 << 26, Stats: profile.Stats{Median: (1 << 26) / rate}})
+		}
+		return sideOf(r)
+	}
+	before := run("XY", 10e9, 20e9)
+	for want, after := range map[string]Side{
+		"inventory [a] gpu0; inventory [a] gpu1": run("YX", 20e9, 10e9),
+		"slower [a] gpu1":                        run("XY", 10e9, 10e9),
+		"failed [a] gpu0; inventory [a] gpu0":    run("Y", 20e9),
+		"came [a] gpu1; went [a] gpu1":           run("XZ", 10e9, 10e9),
+	} {
+		if got := brief(Compare(before, after)); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package diff
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"ape/internal/units"
+	"ape/model"
+)
+
+const (
+	// A latency is a message of one cache line at most, and a bandwidth takes one of largeBytes at least.
+	smallBytes, largeBytes = 64, 64 << 10
+	// fewestForScatter is the number of links that it takes to tell their scatter.
+	fewestForScatter = 6
+)
+
+// figure is a kind of speed that links have.
+type figure struct {
+	name string
+	// of gives the same figure from both runs, or zeros.
+	of     func(before, after *model.Link) (float64, float64)
+	format func(speed float64) string
+	// A change counts from a ratio of leastStep, or of what the links' scatter calls for, up to mostStep.
+	leastStep, mostStep float64
+}
+
+var (
+	bandwidth = figure{"bandwidth", bandwidths, units.Rate, 1.1, 1.25}
+	latency   = figure{"latency", func(a, b *model.Link) (float64, float64) {
+		before, after := commonPoint(a, b, func(bytes int64) bool { return bytes <= smallBytes })
+		if before.Seconds == 0 {
+			return 0, 0
+		}
+		return 1 / before.Seconds, 1 / after.Seconds
+	}, func(speed float64) string { return units.Seconds(1 / speed) }, 1.3, 2}
+)
+
+// bandwidths are the streamed ones or, failing those, those of one message of the same size.
+func bandwidths(a, b *model.Link) (float64, float64) {
+	if a.StreamBytesPerSecond > 0 && b.StreamBytesPerSecond > 0 {
+		return a.StreamBytesPerSecond, b.StreamBytesPerSecond
+	}
+	before, after := commonPoint(a, b, func(bytes int64) bool { return bytes >= largeBytes })
+	if before.Seconds == 0 {
+		return 0, 0
+	}
+	return float64(before.Bytes) / before.Seconds, float64(after.Bytes) / after.Seconds
+}
+
+// commonPoint is the largest of the wanted sizes that both links have.
+func commonPoint(a, b *model.Link, wanted func(bytes int64) bool) (before, after model.Point) {
+	for _, p := range slices.Backward(a.Points) {
+		if i, found := slices.BinarySearchFunc(b.Points, p.Bytes, func(q model.Point, bytes int64) int { return cmp.Compare(q.Bytes, bytes) }); found && wanted(p.Bytes) {
+			return p, b.Points[i]
+		}
+	}
+	return before, after
+}
+
+// shift is one link's figure in both runs.
+type shift struct {
+	from, to      string
+	before, after float64
+	explained     bool
+}
+
+func (s *shift) speed() float64 { return s.after / s.before }
+
+// shifts lists the links between two hosts, or with within those on one host, that have the figure in both runs.
+func (c *comparison) shifts(f figure, within bool) (all []*shift) {
+	type pair struct{ from, to string }
+	earlier := make(map[pair]*model.Link, len(c.before.Model.Links))
+	for i := range c.before.Model.Links {
+		l := &c.before.Model.Links[i]
+		earlier[pair{l.From, l.To}] = l
+	}
+	for i := range c.after.Model.Links {
+		l := &c.after.Model.Links[i]
+		if old := earlier[pair{l.From, l.To}]; old != nil && (l.From == l.To) == within && !strings.Contains(l.From+l.To, "/") {
+			if before, after := f.of(old, l); before > 0 {
+				all = append(all, &shift{from: l.From, to: l.To, before: before, after: after})
+			}
+		}
+	}
+	return all
+}
+
+func median(items []*shift, value func(*shift) float64) float64 {
+	values := make([]float64, len(items))
+	for i, item := range items {
+		values[i] = value(item)
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+// scatterStep is the ratio that so many links do not reach by chance.
+func scatterStep(all []*shift) float64 {
+	if len(all) < fewestForScatter {
+		return 1
+	}
+	usual := median(all, (*shift).speed)
+	deviation := 1.48 * median(all, func(s *shift) float64 { return math.Abs(math.Log(s.speed() / usual)) })
+	return math.Exp((math.Sqrt(2*math.Log(float64(len(all)))) + 2.5) * deviation)
+}
+
+func beyond(speed, step float64) bool { return max(speed, 1/speed) > step }

@@ -1,0 +1,144 @@
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"ape/model"
+	"ape/profile"
+)
+
+const (
+	// pairsShown is how many changed pairs get a sentence each.
+	pairsShown = 8
+	// loneMargin is asked of one pair on top of a host's step, since one timing has no second witness.
+	loneMargin = 1.1
+	// withinHostStep allows for two ranks on one host, whose times differ up to twofold from launch to launch.
+	withinHostStep = 2.5
+)
+
+func (c *comparison) compareNetwork() {
+	figures := []figure{bandwidth, latency}
+	if sharesKernel(c.before.Run) || sharesKernel(c.after.Run) {
+		figures = figures[:1] // their latency is that of the scheduler
+	}
+	for _, f := range figures {
+		all := c.shifts(f, false)
+		if len(all) == 0 {
+			all, f.leastStep, f.mostStep = c.shifts(f, true), withinHostStep, withinHostStep
+		}
+		c.Compared += len(all)
+		chance := scatterStep(all)
+		b := blame{c, f, all, min(max(chance, f.leastStep), f.mostStep)}
+		b.everything(max(chance, f.leastStep))
+		b.hosts()
+		b.uplinks()
+		b.pairs(max(chance, f.leastStep*loneMargin))
+	}
+}
+
+func sharesKernel(run *profile.Run) bool {
+	hostOf := map[string]string{}
+	for _, i := range run.Inventories {
+		if other := hostOf[i.BootID]; i.BootID != "" && other != "" && other != i.Host {
+			return true
+		}
+		hostOf[i.BootID] = i.Host
+	}
+	return false
+}
+
+// blame explains the changes of one figure, from the part that covers most of them down.
+type blame struct {
+	*comparison
+	figure
+	all  []*shift
+	step float64
+}
+
+// claim reports the links that changed in the way of speed and have no other explanation, if there are at least so many.
+func (b blame) claim(links []*shift, speed float64, fewest int, change Change, subject string) {
+	changed := slices.DeleteFunc(slices.Clone(links), func(s *shift) bool {
+		return s.explained || !beyond(s.speed(), b.step) || (s.speed() < 1) != (speed < 1)
+	})
+	if len(changed) < fewest {
+		return
+	}
+	for _, s := range links {
+		s.explained = s.explained || (s.speed() < 1) == (speed < 1)
+	}
+	before, after := median(changed, func(s *shift) float64 { return s.before }), median(changed, func(s *shift) float64 { return s.after })
+	change.Speed = after / before
+	b.addSpeed(change, fmt.Sprintf("%s, on %d of %d links", subject, len(changed), len(links)), b.format(before), b.format(after))
+}
+
+func (b blame) everything(step float64) {
+	if len(b.all) >= fewestForScatter {
+		if speed := median(b.all, (*shift).speed); beyond(speed, min(step, b.mostStep*b.mostStep)) {
+			b.claim(b.all, speed, len(b.all)*2/3, Change{}, "The whole cluster's "+b.name)
+		}
+	}
+}
+
+// hosts judges each host by its best link, which a slow peer or uplink does not hold back.
+func (b blame) hosts() {
+	type side struct {
+		host      string
+		direction model.Direction
+	}
+	links := map[side][]*shift{}
+	for _, s := range b.all {
+		links[side{s.from, model.Out}] = append(links[side{s.from, model.Out}], s)
+		links[side{s.to, model.In}] = append(links[side{s.to, model.In}], s)
+	}
+	for _, at := range slices.SortedFunc(maps.Keys(links), func(x, y side) int {
+		return cmp.Or(len(links[y])-len(links[x]), cmp.Compare(x.host, y.host), cmp.Compare(y.direction, x.direction))
+	}) {
+		var before, after float64
+		for _, s := range links[at] {
+			before, after = max(before, s.before), max(after, s.after)
+		}
+		// A host whose peers are few may show the change on just one link. The two of a cluster of two cannot be told apart.
+		if beyond(after/before, b.step) && len(links[at]) > 1 {
+			b.claim(links[at], after/before, 1, Change{Hosts: []string{at.host}, Direction: at.direction},
+				fmt.Sprintf("%s's %sbound %s", at.host, at.direction, b.name))
+		}
+	}
+}
+
+func (b blame) uplinks() {
+	groups := b.after.Model.Groups
+	if len(groups) < 2 {
+		return
+	}
+	groupOf, crossing := map[string]int{}, make([][]*shift, len(groups))
+	for i, g := range groups {
+		for _, host := range g.Hosts {
+			groupOf[host] = i
+		}
+	}
+	for _, s := range b.all {
+		if from, to := groupOf[s.from], groupOf[s.to]; from != to {
+			crossing[from], crossing[to] = append(crossing[from], s), append(crossing[to], s)
+		}
+	}
+	for i, links := range crossing {
+		if len(links) > 1 {
+			b.claim(links, median(links, (*shift).speed), max(2, len(links)*3/4), Change{}, fmt.Sprintf("The %s across the uplink of %s", b.name, some(groups[i].Hosts)))
+		}
+	}
+}
+
+func (b blame) pairs(step float64) {
+	left := slices.DeleteFunc(slices.Clone(b.all), func(s *shift) bool { return s.explained || !beyond(s.speed(), step) })
+	slices.SortStableFunc(left, func(x, y *shift) int { return cmp.Compare(x.speed(), y.speed()) })
+	for i, s := range left[:min(len(left), pairsShown)] {
+		subject := fmt.Sprintf("The %s from %s to %s", b.name, s.from, s.to)
+		if i == pairsShown-1 && len(left) > pairsShown {
+			subject = fmt.Sprintf("%s (%d more pairs changed)", subject, len(left)-pairsShown)
+		}
+		b.addSpeed(Change{Hosts: slices.Compact([]string{s.from, s.to}), Direction: model.Out, Speed: s.speed()}, subject, b.format(s.before), b.format(s.after))
+	}
+}

@@ -1,0 +1,66 @@
+package web
+
+import (
+	"bytes"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+)
+
+// serveMetrics sends the latest run's series as they were written once, and then the few that move.
+func (s *store) serveMetrics(w http.ResponseWriter, _ *http.Request) {
+	v := s.view.Load()
+	var moving bytes.Buffer
+	families, err := s.ownMetrics(v).Gather()
+	for i := 0; err == nil && i < len(families); i++ {
+		_, err = expfmt.MetricFamilyToText(&moving, families[i])
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	if v.latest != nil {
+		_, _ = w.Write(v.latest.metrics)
+	}
+	_, _ = moving.WriteTo(w)
+}
+
+func (s *store) ownMetrics(v *view) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	gauges := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "ape", Name: name, Help: help}, labels)
+		registry.MustRegister(vector)
+		return vector
+	}
+	gauge := func(name, help string) prometheus.Gauge { return gauges(name, help).WithLabelValues() }
+	gauge("serve_runs", "Runs in the data folder.").Set(float64(len(v.runs)))
+	if running := gauge("serve_running", "1 while a run is under way."); v.running != "" {
+		running.Set(1)
+	}
+	if s.Measure != nil {
+		gauge("serve_period_seconds", "Time from the start of the last run to that of the next.").Set(v.period.Seconds())
+	}
+	if v.latest != nil || v.failure() != nil {
+		if success := gauge("run_success", "1 if the last try gave a good run. If 0, the other series are those of the last good one."); v.failure() == nil {
+			success.Set(1)
+		}
+	}
+	if v.latest == nil {
+		return registry
+	}
+	gauge("run_age_seconds", "Time since the end of the run that the series come from.").Set(time.Since(v.latest.ended).Seconds())
+	if changes := v.latest.changes; changes != nil {
+		gauge("run_regressions", "Changes for the worse since the run before.").Set(float64(changes.Regressions()))
+		byHost := gauges("host_regressions", "Changes for the worse since the run before that name the host.", "host")
+		for _, change := range changes.Changes {
+			for i := 0; change.Regression && i < len(change.Hosts); i++ {
+				byHost.WithLabelValues(strings.ToValidUTF8(change.Hosts[i], "\uFFFD")).Inc()
+			}
+		}
+	}
+	return registry
+}

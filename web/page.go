@@ -1,0 +1,72 @@
+package web
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"html/template"
+	"net/http"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"ape/internal/diff"
+	"ape/internal/plain"
+)
+
+//go:embed assets
+var assets embed.FS
+
+var templates = template.Must(template.New("").Funcs(template.FuncMap{
+	"printable": plain.Lines,
+	"ago":       humanize.Time,
+	"when":      func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 MST") },
+	"script": func(name string) (template.JS, error) {
+		text, err := assets.ReadFile("assets/" + name)
+		return template.JS(text), err
+	},
+}).ParseFS(assets, "assets/*.html"))
+
+// changesShown keeps the page short. The API has them all.
+const changesShown = 50
+
+// page is what the service adds to a run's report.
+type page struct {
+	status
+	Runs     []*digest
+	Shown    *digest
+	Previous *digest
+	Changes  *diff.Difference
+	More     int
+}
+
+// servePage sends a report with the service's parts set in at three places. No text of a run can pass for those, since it is escaped.
+func (s *store) servePage(w http.ResponseWriter, r *http.Request) {
+	p := page{Runs: s.view.Load().runs}
+	p.status, _ = s.status(r)
+	l, err := s.requested(r)
+	if err != nil && (r.URL.Query().Has("run") || !errors.Is(err, errNoRun)) {
+		http.Error(w, err.Error(), statusOf(err))
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	if l == nil {
+		_ = templates.ExecuteTemplate(w, "empty", p)
+		return
+	}
+	if p.Shown, p.Previous = l.digest, l.previous; l.changes != nil {
+		p.Changes = new(*l.changes)
+		p.More = max(0, len(l.changes.Changes)-changesShown)
+		p.Changes.Changes = l.changes.Changes[:len(l.changes.Changes)-p.More]
+	}
+	rest := l.page
+	for _, part := range []struct{ name, before string }{
+		{"banner", `<section id="overview">`}, {"sections", `<section id="network">`}, {"scripts", "</body>"},
+	} {
+		at := max(0, bytes.Index(rest, []byte(part.before)))
+		_, _ = w.Write(rest[:at])
+		_ = templates.ExecuteTemplate(w, part.name, p)
+		rest = rest[at:]
+	}
+	_, _ = w.Write(rest)
+}

@@ -1,0 +1,60 @@
+package web
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"ape/internal/units"
+	"ape/model"
+)
+
+// predict looks names up in the model, and never contacts them.
+func predict(l *loaded, r *http.Request) (model.Prediction, error) {
+	query := r.URL.Query()
+	size := func(name string) (int64, error) {
+		bytes, err := units.ParseSize(query.Get(name))
+		if err != nil {
+			return 0, badRequest{err}
+		}
+		return bytes, nil
+	}
+	switch {
+	case query.Has("matmul"):
+		n, err := strconv.Atoi(query.Get("matmul"))
+		if err != nil || n < 1 {
+			return model.Prediction{}, badRequest{errors.New("matmul is a whole number from 1")}
+		}
+		return l.model.PredictMatmul(query.Get("on"), n)
+	case query.Has("allreduce"):
+		bytes, err := size("allreduce")
+		if err != nil {
+			return model.Prediction{}, err
+		}
+		return l.model.PredictAllreduce(team(l.model, query.Get("hosts")), bytes)
+	case query.Has("from") && query.Has("to") && query.Has("size"):
+		bytes, err := size("size")
+		if err != nil {
+			return model.Prediction{}, err
+		}
+		if pageable, _ := strconv.ParseBool(query.Get("pageable")); pageable {
+			return l.model.PredictPageable(query.Get("from"), query.Get("to"), bytes)
+		}
+		return l.model.Predict(query.Get("from"), query.Get("to"), bytes)
+	}
+	return model.Prediction{}, badRequest{errors.New("give from, to and size; or allreduce; or matmul and on")}
+}
+
+// team is the listed hosts, or else all that answered.
+func team(m *model.Model, list string) (hosts []string) {
+	if list != "" {
+		return strings.Split(list, ",")
+	}
+	for _, h := range m.Hosts {
+		if h.Status == model.StatusOK {
+			hosts = append(hosts, h.Name)
+		}
+	}
+	return hosts
+}

@@ -1,0 +1,103 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"path"
+	"time"
+
+	"ape/internal/diff"
+	"ape/internal/plain"
+	"ape/model"
+	"ape/profile"
+	"ape/report"
+)
+
+// digest is what the service remembers of every run.
+type digest struct {
+	ID      string    `json:"id"`
+	Started time.Time `json:"started"`
+	// Error is empty for a good run: one that reached its end, with some host answering.
+	Error       string `json:"error,omitempty"`
+	Hosts       int    `json:"hosts"`
+	FailedHosts int    `json:"failed_hosts"`
+	Problems    int    `json:"problems"`
+
+	stamp   stamp
+	figures []model.Host
+}
+
+func (d *digest) good() bool { return d.Error == "" }
+
+func (s *store) read(id string) (diff.Side, error) {
+	file, err := s.root.Open(path.Join(id, profile.FileName))
+	if err != nil {
+		return diff.Side{}, err
+	}
+	defer func() { _ = file.Close() }()
+	run, err := profile.Read(file)
+	if err != nil {
+		return diff.Side{}, err
+	}
+	return diff.Side{Run: run, Model: model.Build(run)}, nil
+}
+
+func (s *store) digest(at stamp) *digest {
+	d := &digest{ID: at.id, Started: time.Unix(0, at.written), stamp: at}
+	side, err := s.read(at.id)
+	if err != nil {
+		d.Error = "it cannot be read: " + plain.Lines(err.Error())
+		return d
+	}
+	m := side.Model
+	d.Started, d.Hosts, d.figures = cmp.Or(m.Started, d.Started), len(m.Hosts), m.Hosts
+	for _, h := range m.Hosts {
+		if h.Status == model.StatusFailed {
+			d.FailedHosts++
+		}
+	}
+	for _, f := range m.Findings {
+		if f.Severity == model.Problem {
+			d.Problems++
+		}
+	}
+	if d.Hosts > 0 && d.FailedHosts == d.Hosts {
+		d.Error = plain.Lines("no host could be measured; " + m.Hosts[0].Name + ": " + m.Hosts[0].Error)
+	} else if !m.Complete {
+		d.Error = "it did not finish"
+	}
+	return d
+}
+
+// loaded is a run with all that is served of it, made once so that a request only copies.
+type loaded struct {
+	*digest
+	model *model.Model
+	// ended is when its figures were last true.
+	ended time.Time
+	// changes is nil if there is no previous good run.
+	previous      *digest
+	changes       *diff.Difference
+	page, metrics []byte
+}
+
+func (s *store) load(runs []*digest, d *digest) (*loaded, error) {
+	side, err := s.read(d.ID)
+	if err != nil {
+		return nil, err
+	}
+	l := &loaded{digest: d, model: side.Model, ended: d.Started, previous: goodBefore(runs, d)}
+	if end := side.Run.End; end != nil && end.Time.After(d.Started) {
+		l.ended = end.Time
+	}
+	if l.previous != nil {
+		if before, err := s.read(l.previous.ID); err == nil {
+			l.changes = new(diff.Compare(before, side))
+		}
+	}
+	var page, metrics bytes.Buffer
+	err = errors.Join(report.HTML(&page, side.Run, side.Model), report.Metrics(&metrics, side.Run, side.Model, s.Report))
+	l.page, l.metrics = page.Bytes(), metrics.Bytes()
+	return l, err
+}

@@ -1,0 +1,92 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"ape/internal/plain"
+)
+
+const (
+	// rescanEvery is how soon a service that does not measure sees a new run.
+	rescanEvery = 5 * time.Second
+	// idLayout names the service's own folders, and sorts them by time.
+	idLayout = "run-20060102T150405.000Z"
+)
+
+// ownID matches the only folders that are ever removed.
+var ownID = regexp.MustCompile(`^run-\d{8}T\d{6}\.\d{3}Z$`)
+
+// attempt is the latest try at a run.
+type attempt struct {
+	Started time.Time `json:"started"`
+	// Error is empty if it gave a good run.
+	Error string `json:"error,omitempty"`
+}
+
+// keepUp makes one run after another, or else watches the folder.
+func (s *store) keepUp(ctx context.Context) {
+	for ctx.Err() == nil {
+		next := time.Now().Add(rescanEvery)
+		if s.Measure == nil {
+			s.scan(ctx, everything)
+		} else {
+			next = s.measure(ctx)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Until(next)):
+		}
+	}
+}
+
+// measure makes a run, and returns when the next one is due.
+func (s *store) measure(ctx context.Context) (next time.Time) {
+	began := time.Now()
+	id := began.UTC().Format(idLayout)
+	s.change(func(v *view) { v.running, v.next = id, time.Time{} })
+	err := s.Measure(ctx, filepath.Join(s.Data, id))
+	took := time.Since(began)
+	period := max(s.Every, took)
+	if s.MaxShare > 0 {
+		period = max(period, time.Duration(float64(took)/s.MaxShare))
+	}
+	if ctx.Err() != nil {
+		return next
+	}
+	outcome := &attempt{Started: began}
+	if err != nil {
+		outcome.Error = plain.Lines(err.Error())
+		s.Log.Error("the run failed", "run", id, "error", outcome.Error)
+	} else {
+		s.Log.Info("the run is done", "run", id, "took", took.Round(time.Millisecond))
+	}
+	s.change(func(v *view) { v.running = "" })
+	s.scan(ctx, everything)
+	s.change(func(v *view) { v.attempt, v.next, v.period = outcome, began.Add(period), period })
+	s.prune(ctx)
+	return began.Add(period)
+}
+
+// prune removes the oldest of the service's own runs. The one that is served and the one that it is compared with stay.
+func (s *store) prune(ctx context.Context) {
+	v, own, good := s.view.Load(), 0, 0
+	for _, r := range v.runs {
+		if r.good() {
+			good++
+		}
+		if !ownID.MatchString(r.ID) {
+			continue
+		}
+		if own++; own > s.Keep && (!r.good() || good > 2) {
+			if err := s.root.RemoveAll(r.ID); err != nil && !errors.Is(err, os.ErrNotExist) {
+				s.Log.Warn("cannot remove an old run", "run", r.ID, "error", err)
+			}
+		}
+	}
+	s.scan(ctx, everything)
+}

@@ -1,0 +1,190 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"ape/profile"
+)
+
+// store is the runs in the data folder. It holds a few figures of each, and the whole of two at most.
+type store struct {
+	Config
+	// root refuses any path or link that leads out of the folder.
+	root *os.Root
+	lock *os.File
+	view atomic.Pointer[view]
+
+	changing, scanning sync.Mutex
+	// browsing lets one older run be loaded at a time, and browsed is the last that was.
+	browsing sync.Mutex
+	browsed  *loaded
+}
+
+// view is what requests see. It is replaced, and never changed.
+type view struct {
+	// runs has the newest first.
+	runs []*digest
+	// latest is the newest good run, or nil.
+	latest *loaded
+	// running is the run under way, if any.
+	running string
+	attempt *attempt
+	next    time.Time
+	period  time.Duration
+}
+
+func openStore(config Config) (*store, error) {
+	s := &store{Config: config}
+	s.view.Store(&view{runs: []*digest{}, period: config.Every})
+	var err error
+	if config.Measure != nil {
+		err = os.MkdirAll(config.Data, 0o777)
+	}
+	if err == nil {
+		s.root, err = os.OpenRoot(config.Data)
+	}
+	if err != nil {
+		return nil, &profile.InputError{Err: err, Hint: "give --data a folder that holds runs, or name hosts to measure"}
+	}
+	if _, err = s.root.Stat(profile.FileName); err == nil {
+		s.close()
+		return nil, &profile.InputError{File: config.Data, Err: errors.New("this is one run"), Hint: "give --data the folder above it"}
+	}
+	if s.lock, err = s.root.Open("."); err == nil && config.Measure != nil &&
+		errors.Is(syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		s.close()
+		return nil, fmt.Errorf("another `ape serve` is measuring into %s\nhint: stop it, or choose another folder", config.Data)
+	}
+	return s, nil
+}
+
+func (s *store) close() { _, _ = s.root.Close(), s.lock.Close() }
+
+func (s *store) change(edit func(*view)) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	v := *s.view.Load()
+	edit(&v)
+	s.view.Store(&v)
+}
+
+// reach says how far back a scan reads.
+type reach bool
+
+const (
+	untilLatest reach = false
+	everything  reach = true
+)
+
+// scan reads the runs that are new or have changed, and forgets those that are gone.
+func (s *store) scan(ctx context.Context, how reach) {
+	s.scanning.Lock()
+	defer s.scanning.Unlock()
+	known := map[stamp]*digest{}
+	for _, r := range s.view.Load().runs {
+		known[r.stamp] = r
+	}
+	runs, good := []*digest{}, 0
+	for _, at := range s.stamps() {
+		if ctx.Err() != nil {
+			return
+		}
+		r := known[at]
+		if r == nil {
+			r = s.digest(at)
+		}
+		if runs = append(runs, r); r.good() {
+			if good++; good == 2 && how == untilLatest {
+				break
+			}
+		}
+	}
+	slices.SortStableFunc(runs, func(a, b *digest) int { return b.Started.Compare(a.Started) })
+	latest := s.view.Load().latest
+	if i := slices.IndexFunc(runs, (*digest).good); i < 0 {
+		latest = nil
+	} else if latest == nil || latest.digest != runs[i] || latest.previous != goodBefore(runs, runs[i]) {
+		if fresh, err := s.load(runs, runs[i]); err == nil {
+			latest = fresh
+		} else {
+			s.Log.Error("cannot load a run", "run", runs[i].ID, "error", err)
+		}
+	}
+	s.change(func(v *view) { v.runs, v.latest = runs, latest })
+}
+
+// stamp tells one state of a run's file from another.
+type stamp struct {
+	id            string
+	size, written int64
+}
+
+// stamps lists the finished and the abandoned runs, the latest written first.
+func (s *store) stamps() (stamps []stamp) {
+	folders, err := fs.ReadDir(s.root.FS(), ".")
+	if err != nil {
+		s.Log.Error("cannot list the runs", "error", err)
+	}
+	for _, folder := range folders {
+		if info, err := s.root.Stat(path.Join(folder.Name(), profile.FileName)); err == nil && folder.IsDir() && info.Mode().IsRegular() {
+			stamps = append(stamps, stamp{folder.Name(), info.Size(), info.ModTime().UnixNano()})
+		}
+	}
+	slices.SortFunc(stamps, func(a, b stamp) int { return cmp.Or(cmp.Compare(b.written, a.written), cmp.Compare(b.id, a.id)) })
+	running := s.view.Load().running
+	return slices.DeleteFunc(stamps, func(at stamp) bool { return at.id == running })
+}
+
+func goodBefore(runs []*digest, r *digest) *digest {
+	older := runs[slices.Index(runs, r)+1:]
+	if i := slices.IndexFunc(older, (*digest).good); i >= 0 {
+		return older[i]
+	}
+	return nil
+}
+
+var errNoRun = errors.New("there is no such run")
+
+// find returns a listed run, or for "latest" the newest good one.
+func (s *store) find(id string) (*loaded, error) {
+	v := s.view.Load()
+	if v.latest != nil && (id == "latest" || id == v.latest.ID) {
+		return v.latest, nil
+	}
+	i := slices.IndexFunc(v.runs, func(r *digest) bool { return r.ID == id })
+	if i < 0 {
+		return nil, errNoRun
+	}
+	s.browsing.Lock()
+	defer s.browsing.Unlock()
+	if s.browsed == nil || s.browsed.digest != v.runs[i] {
+		fresh, err := s.load(v.runs, v.runs[i])
+		if err != nil {
+			return nil, err
+		}
+		s.browsed = fresh
+	}
+	return s.browsed, nil
+}
+
+// failure is why the latest try gave no good run, or nil if it did.
+func (v *view) failure() *attempt {
+	switch {
+	case v.attempt != nil && v.attempt.Error == "":
+		return nil
+	case v.attempt == nil && len(v.runs) > 0 && !v.runs[0].good():
+		return &attempt{v.runs[0].Started, v.runs[0].Error}
+	}
+	return v.attempt
+}
