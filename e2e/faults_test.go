@@ -124,7 +124,7 @@ func TestAPairThatCannotTalkDropsNeitherHost(t *testing.T) {
 		"only small packets": {openMPI4, "meta length gt 1000", "full-size ones do not"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, testcluster.Spec{Racks: []int{3}, SharedHome: true})
+			s := newSite(t, racks(0, 200, 3))
 			s.must(s.On("n01", need.Tool(t, "nft", "apt-get install nftables"),
 				fmt.Sprintf("table ip t { chain in { type filter hook input priority 0; ip saddr n03 %s drop; }; }", c.match)))
 			s.ape(c.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,64KiB", "--timeout", shortTimeout)...).exits(exitPartial).prints(c.reason)

@@ -1,15 +1,21 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"ape/profile"
 )
 
-// maxStartTries bounds the search for a set of hosts on which a job starts. A try may cost a timeout.
-const maxStartTries = 6
+const (
+	// maxStartTries bounds the search for a set of hosts on which a job starts. A try may cost a timeout.
+	maxStartTries = 6
+	// partsAtOnce finds one host among a thousand in two timeouts, without flooding a scheduler with jobs.
+	partsAtOnce = 32
+)
 
 // startFailure is a job that did not start, and the hosts that it points to, if any.
 type startFailure struct {
@@ -70,7 +76,38 @@ func (x *executor) lookIntoStart(ctx context.Context, cause error) (failure star
 	}
 	x.closeJob(ctx)
 	failure.why = withOutput(failure.why, j.launcherOutput())
+	if allPresent && len(failure.suspects) == 0 && len(j.hosts) > 1 && j.transport == profile.MPI {
+		if found := x.startApart(ctx, j.hosts); len(found.suspects) > 0 && len(found.suspects) < len(j.hosts) {
+			failure = found
+		}
+	}
 	return failure, !allPresent
+}
+
+// startApart starts a job on each part of the hosts, side by side, and narrows down the parts on which none starts.
+// One rank that hangs at its start holds up all the others, so the whole job cannot show whose it is.
+func (x *executor) startApart(ctx context.Context, hosts []*host) (found startFailure) {
+	parts := slices.Collect(slices.Chunk(hosts, (len(hosts)+partsAtOnce-1)/partsAtOnce))
+	failures := make([]startFailure, len(parts))
+	var group sync.WaitGroup
+	for i, part := range parts {
+		group.Go(func() {
+			j, err := startJob(ctx, x.network, x.transport, part, x.ranksOn)
+			if j.close(ctx); err != nil {
+				failures[i] = startFailure{part, withOutput(err.Error(), j.launcherOutput())}
+			}
+		})
+	}
+	group.Wait()
+	for _, failure := range failures {
+		found = startFailure{append(found.suspects, failure.suspects...), cmp.Or(found.why, failure.why)}
+	}
+	if len(parts) < len(hosts) && len(found.suspects) > 1 && len(found.suspects) < len(hosts) {
+		if narrower := x.startApart(ctx, found.suspects); len(narrower.suspects) > 0 {
+			return narrower
+		}
+	}
+	return found
 }
 
 // absentees are the hosts on which no rank started, provided that some did elsewhere.
