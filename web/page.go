@@ -61,7 +61,7 @@ func (s *store) servePage(w http.ResponseWriter, r *http.Request) {
 	}
 	rest := l.page
 	for _, part := range []struct{ name, before string }{
-		{"banner", `<section id="overview">`}, {"sections", `<section id="network">`}, {"scripts", "</body>"},
+		{"banner", `<section id="overview">`}, {"sections", `<section id="network">`}, {"scripts", "</body>\n</html>"},
 	} {
 		at := max(0, bytes.Index(rest, []byte(part.before)))
 		_, _ = w.Write(rest[:at])
