@@ -5,6 +5,7 @@ SHELL := bash
 export CGO_ENABLED := 0
 
 GOLANGCI_LINT_VERSION := 2.12.2
+NFPM_VERSION := 2.48.0
 # The benchmarks to run, as a regular expression.
 BENCH ?= .
 # A CUDA toolkit's headers and stub libraries.
@@ -12,7 +13,7 @@ APE_TEST_CUDA ?= /opt/ape-test/cuda
 CUDA_TARGET = $(firstword $(wildcard $(APE_TEST_CUDA)/targets/*) $(APE_TEST_CUDA))
 KIT ?= bin/gpu-kit
 
-.PHONY: build test test-arm64 test-tools lint vet cross bench gpu-kit gpu-check
+.PHONY: build test test-arm64 test-tools lint vet dist dist-check bench gpu-kit gpu-check
 
 build:
 	go build -trimpath -o bin/ape ./cmd/ape
@@ -37,9 +38,15 @@ lint:
 vet:
 	go vet ./...
 
-cross:
-	GOOS=linux GOARCH=arm64 go build -trimpath -o bin/ape-linux-arm64 ./cmd/ape
-	GOOS=darwin GOARCH=arm64 go build -trimpath -o bin/ape-darwin-arm64 ./cmd/ape
+bin/nfpm:
+	GOBIN=$(CURDIR)/bin go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)
+
+dist: bin/nfpm
+	packaging/dist
+
+# This installs the .deb for a moment, so it needs root.
+dist-check: dist test-tools
+	packaging/check
 
 # One package at a time, so that no benchmark disturbs another.
 bench:

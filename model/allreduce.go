@@ -14,10 +14,13 @@ import (
 var ErrRepeatedHost = errors.New("is given twice")
 
 // PredictAllreduce returns the time of an MPI_Allreduce with one rank on each host, in the order given.
-// It is Measured only if that very order was timed at that very size.
+// It is Measured only if that very order was timed at that very size. With no hosts it is the run's imported allreduce.
 func (m *Model) PredictAllreduce(hosts []string, bytes int64) (Prediction, error) {
 	if bytes < 0 {
 		return Prediction{}, fmt.Errorf("negative size %d\nhint: give a size of 0 bytes or more", bytes)
+	}
+	if len(hosts) == 0 {
+		return m.importedAllreduce(bytes)
 	}
 	if err := m.checkTeam(hosts); err != nil {
 		return Prediction{}, err
@@ -30,6 +33,25 @@ func (m *Model) PredictAllreduce(hosts []string, bytes int64) (Prediction, error
 		}
 	}
 	return m.playAllreduce(hosts, bytes)
+}
+
+// importedAllreduce reads a curve of unknown hosts, in a straight line between its sizes.
+func (m *Model) importedAllreduce(bytes int64) (Prediction, error) {
+	curves := slices.DeleteFunc(slices.Clone(m.Collectives), func(c Collective) bool { return c.Operation != profile.Allreduce || len(c.Hosts) > 0 })
+	if len(curves) != 1 {
+		return Prediction{}, fmt.Errorf("allreduce: %w on one set of ranks; the run has %d imported ones\nhint: name the hosts, or import one table alone", ErrUnmeasured, len(curves))
+	}
+	points := curves[0].Points
+	i, exact := slices.BinarySearchFunc(points, bytes, func(p CollectivePoint, bytes int64) int { return cmp.Compare(p.Bytes, bytes) })
+	switch {
+	case exact:
+		return Prediction{Seconds: points[i].Seconds, Low: points[i].Low, High: points[i].High, Basis: Measured}, nil
+	case i == 0 || i == len(points):
+		return Prediction{}, fmt.Errorf("allreduce: %w at that size\nhint: the table goes from %d to %d bytes", ErrUnmeasured, points[0].Bytes, points[len(points)-1].Bytes)
+	}
+	a, b := points[i-1], points[i]
+	along := float64(bytes-a.Bytes) / float64(b.Bytes-a.Bytes)
+	return Prediction{Seconds: a.Seconds + along*(b.Seconds-a.Seconds), Low: min(a.Low, b.Low), High: max(a.High, b.High), Basis: Estimated}, nil
 }
 
 func (m *Model) checkTeam(hosts []string) error {

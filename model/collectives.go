@@ -14,9 +14,11 @@ import (
 type Collective struct {
 	Operation profile.Operation `json:"operation"`
 	Scope     profile.Scope     `json:"scope,omitempty"`
-	// Hosts are in the order of their ranks. An import may know only the number of Ranks.
+	// Hosts are in the order of their ranks. An import may know only the number of Ranks, or leave that zero too.
 	Hosts []string `json:"hosts"`
-	Ranks int      `json:"ranks"`
+	Ranks int      `json:"ranks,omitempty"`
+	// Library is empty if the run does not say.
+	Library string `json:"library,omitempty"`
 	// Points are in rising order.
 	Points []CollectivePoint `json:"points"`
 }
@@ -28,18 +30,18 @@ type CollectivePoint struct {
 	Low     float64 `json:"low"`
 	High    float64 `json:"high"`
 	// AlgorithmBytesPerSecond is Bytes over Seconds. BusBytesPerSecond scales that to what
-	// each rank's link must carry, so that it compares with a link's bandwidth at any number of ranks.
+	// each rank's link must carry, so that it compares with a link's bandwidth at any number of ranks. It is zero if that number is unknown.
 	AlgorithmBytesPerSecond float64 `json:"algorithm_bytes_per_second"`
-	BusBytesPerSecond       float64 `json:"bus_bytes_per_second"`
+	BusBytesPerSecond       float64 `json:"bus_bytes_per_second,omitempty"`
 	// PlayedSeconds is what the model of an allreduce gives here, or zero.
 	PlayedSeconds float64 `json:"played_seconds,omitempty"`
 }
 
 func (m *Model) addCollectives(records []profile.Collective) {
 	type series struct {
-		operation profile.Operation
-		ranks     int
-		hosts     string
+		operation      profile.Operation
+		ranks          int
+		hosts, library string
 	}
 	m.Collectives = []Collective{}
 	var samples [][]sample
@@ -49,10 +51,13 @@ func (m *Model) addCollectives(records []profile.Collective) {
 		if r.Cause != "" || !plausible(timing) {
 			continue
 		}
-		key := series{r.Operation, r.Ranks, strings.Join(r.Hosts, "\x00")}
+		key := series{r.Operation, r.Ranks, strings.Join(r.Hosts, "\x00"), ""}
+		if r.Conditions != nil {
+			key.library = r.Conditions.Library
+		}
 		if _, seen := index[key]; !seen {
 			index[key], samples = len(samples), append(samples, nil)
-			m.Collectives = append(m.Collectives, Collective{Operation: r.Operation, Scope: r.Scope, Hosts: append([]string{}, r.Hosts...), Ranks: r.Ranks})
+			m.Collectives = append(m.Collectives, Collective{Operation: r.Operation, Scope: r.Scope, Hosts: append([]string{}, r.Hosts...), Ranks: r.Ranks, Library: key.library})
 		}
 		samples[index[key]] = append(samples[index[key]], sample{Timing: timing})
 	}
@@ -73,6 +78,9 @@ func (c *Collective) addPoint(repeats []sample) {
 
 // busFactor follows nccl-tests, whose figures people know.
 func busFactor(operation profile.Operation, ranks int) float64 {
+	if ranks == 0 {
+		return 0
+	}
 	others := float64(ranks-1) / float64(ranks)
 	switch operation {
 	case profile.Allreduce:

@@ -65,11 +65,30 @@ func joinLevels(byLatency, byContention []grouping) ([]grouping, Evidence) {
 			continue
 		}
 		evidence = ByBoth
-		if !slices.ContainsFunc(levels, func(q grouping) bool { return q.count == p.count }) {
+		if !slices.ContainsFunc(levels, func(q grouping) bool { return q.count == p.count }) && p.addsTo(levels) {
 			levels = append(levels, p)
 		}
 	}
 	return lowestFirst(levels), evidence
+}
+
+// addsTo reports whether p has a group that none of the levels has. It must nest with them all.
+func (p grouping) addsTo(levels []grouping) bool {
+	sizeOf := func(q grouping) []int {
+		sizes := make([]int, q.count)
+		for _, group := range q.of {
+			sizes[group]++
+		}
+		return sizes
+	}
+	own, known := sizeOf(p), make([]bool, p.count)
+	for _, q := range levels {
+		theirs := sizeOf(q)
+		for host, group := range p.of {
+			known[group] = known[group] || own[group] == theirs[q.of[host]]
+		}
+	}
+	return slices.Contains(known, false)
 }
 
 // oneGroup puts all hosts that answered behind one uplink of unknown capacity.

@@ -8,7 +8,7 @@ import (
 // Collective is one MPI collective at one size. Each sample is the time of the slowest rank, from a barrier.
 type Collective struct {
 	Operation Operation `json:"operation"`
-	// Hosts are in the order of their ranks, one rank each. An import may know only the number of Ranks.
+	// Hosts are in the order of their ranks, one rank each. An import may know only the number of Ranks, or leave that zero too.
 	Hosts []string `json:"hosts,omitempty"`
 	Ranks int      `json:"ranks"`
 	Scope Scope    `json:"scope,omitempty"`
@@ -55,8 +55,8 @@ func (c Collective) addTo(r *Run) { r.Collectives = append(r.Collectives, c) }
 
 func (c Collective) check() error {
 	switch {
-	case c.Operation == "" || c.Ranks < 1:
-		return errors.New("the collective lacks an operation or a number of ranks")
+	case c.Operation == "" || c.Ranks < 0:
+		return errors.New("the collective lacks an operation, or has a negative number of ranks")
 	case len(c.Hosts) > 0 && len(c.Hosts) != c.Ranks:
 		return errors.New("the collective has not one host for each rank")
 	case min(c.Bytes, int64(c.Count), int64(c.Batch), int64(c.Round)) < 0:

@@ -71,7 +71,7 @@ func findHeader(text string) (*csvHeader, string, error) {
 	case closest == nil:
 		return nil, "", badInput(headerHint, "the file is empty")
 	case len(closest.missing()) > int(colSeconds):
-		return nil, "", at("", 1, badInput(headerHint, "no header row with commas, semicolons or tabs between its names"))
+		return nil, "", at("", 1, badInput(toolsHint+", in which "+headerHint, "no table of a tool that ape knows, and no header row of its CSV"))
 	}
 	return nil, "", at("", closest.line, badInput(headerHint, "the header has no column %s", strings.Join(closest.missing(), ", ")))
 }

@@ -9,17 +9,21 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"ape/profile/internal/benchlog"
 )
 
 // The limits of one import keep it within a few GB of memory.
 const (
 	maxImportBytes   = 512 << 20 // of one file
+	maxLogBytes      = 16 << 20  // of one benchmark's log
 	maxImportTimings = 5_000_000
 	maxImportHosts   = 16_384
 )
 
 const (
 	splitHint    = "import fewer hosts or sizes"
+	toolsHint    = "ape reads osu_latency, osu_bw, osu_allreduce, IMB PingPong, Uniband and Allreduce, NetPIPE, nccl-tests' allreduce, bandwidthTest, and its own CSV"
 	encodingHint = `save the file as "CSV UTF-8"`
 )
 
@@ -27,21 +31,18 @@ const (
 type ImportOptions struct {
 	// Version names the build of ape, for the header.
 	Version string
+	// From and To name the two ends of a benchmark, and Ranks counts those of an allreduce.
+	From, To string
+	Ranks    int
 }
 
-// Import makes one run from CSV files in the form that docs/formats.md describes.
+// Import makes one run from benchmarks' output and CSV files, as docs/import.md describes.
 // The notes tell the user what was left out or changed. A fault in a file is an *InputError.
 func Import(files []string, options ImportOptions) (run *Run, notes []string, err error) {
 	if len(files) == 0 {
-		return nil, nil, badInput("name one or more CSV files", "nothing to import")
+		return nil, nil, badInput("name one or more files", "nothing to import")
 	}
-	now := time.Now().UTC().Truncate(time.Second)
-	im := importer{
-		run:        &Run{Header: Header{Format: Format, Version: options.Version, Started: now}, End: &End{Time: now}},
-		endpoints:  map[string]string{},
-		hosts:      map[string]string{},
-		conditions: map[Conditions]*Conditions{},
-	}
+	im := newImporter(options)
 	for _, file := range files {
 		if err := im.addFile(file); err != nil {
 			return nil, nil, at(file, 0, err)
@@ -52,9 +53,12 @@ func Import(files []string, options ImportOptions) (run *Run, notes []string, er
 
 // importer collects timings into a run. It knows no file format: a format's reader feeds it.
 type importer struct {
-	run   *Run
-	notes []string
-	file  string
+	run     *Run
+	notes   []string
+	file    string
+	options ImportOptions
+	// sources has the file that each benchmark's series was last read from.
+	sources map[series]string
 	// endpoints maps each spelling met so far to the name in the run.
 	endpoints map[string]string
 	// hosts maps a lower-case name to its first spelling.
@@ -64,6 +68,15 @@ type importer struct {
 	respelled, oddTransport, oddMemory bool
 }
 
+func newImporter(options ImportOptions) *importer {
+	now := time.Now().UTC().Truncate(time.Second)
+	return &importer{
+		run:     &Run{Header: Header{Format: Format, Version: options.Version, Started: now}, End: &End{Time: now}},
+		options: options, endpoints: map[string]string{}, hosts: map[string]string{},
+		conditions: map[Conditions]*Conditions{}, sources: map[series]string{},
+	}
+}
+
 func (im *importer) addFile(file string) error {
 	text, err := readText(file)
 	if err != nil {
@@ -71,6 +84,19 @@ func (im *importer) addFile(file string) error {
 	}
 	im.file = file
 	im.run.Header.Imported = append(im.run.Header.Imported, filepath.Base(file))
+	return im.addText(text)
+}
+
+func (im *importer) addText(text string) error {
+	if _, _, err := findHeader(text); err != nil {
+		if tables := benchlog.Tables(text[:min(len(text), maxLogBytes)]); len(tables) > 0 && len(text) > maxLogBytes {
+			return badInput("cut the tables out of it", "the log is larger than the limit of %d MiB", maxLogBytes>>20)
+		} else if len(tables) > 0 {
+			return im.addTables(tables)
+		}
+	} else if im.options.From != "" {
+		im.note("--from and --to do not apply, since a CSV file names its own ends")
+	}
 	before := len(im.run.Timings)
 	if err := readCSV(text, im); err != nil {
 		return err
@@ -92,7 +118,7 @@ func seemsNotSeconds(timings []Timing) bool {
 
 // readText returns a file's text with "\n" at the end of each line.
 func readText(path string) (string, error) {
-	const hint = "give the path of a CSV file that you can read"
+	const hint = "give the path of a text file that you can read"
 	tooLarge := badInput(splitHint, "the file is larger than the limit of %d MiB", maxImportBytes>>20)
 	if info, err := os.Stat(path); err == nil && info.Size() > maxImportBytes {
 		return "", tooLarge

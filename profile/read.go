@@ -18,7 +18,7 @@ import (
 const maxLineBytes = 64 << 20
 
 const (
-	runHint    = "give the folder that `ape run` or `ape import` wrote; a CSV file needs `ape import` first"
+	runHint    = "give the folder that `ape run` or `ape import` wrote; any other file needs `ape import` first"
 	damageHint = "correct or delete that line; the other lines do not depend on it"
 )
 

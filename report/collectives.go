@@ -92,8 +92,13 @@ func largestOf(c model.Collective) model.CollectivePoint { return c.Points[len(c
 
 func collectiveName(c model.Collective) string {
 	where := counted(c.Ranks, "rank")
-	if c.Scope == profile.ScopeGroup {
+	switch {
+	case c.Scope == profile.ScopeGroup:
 		where = "the group of " + someNames(c.Hosts, 1)
+	case c.Ranks == 0:
+		where = "unknown ranks"
+	case c.Scope == "" && c.Library != "":
+		where += " by " + c.Library
 	}
 	return plain.Line(string(c.Operation) + " on " + where)
 }
@@ -125,8 +130,12 @@ func (s *summary) collectives(m *model.Model) {
 	var lines []string
 	for _, c := range wholeCollectives(m) {
 		small, large := c.Points[0], largestOf(c)
+		rate := units.Rate(large.BusBytesPerSecond)
+		if large.BusBytesPerSecond == 0 {
+			rate = "unknown; " + units.Seconds(large.Seconds)
+		}
 		lines = append(lines, fmt.Sprintf("%-22s  %-8s at %-7s  %s at %s", collectiveName(c),
-			units.Seconds(small.Seconds), units.Bytes(small.Bytes), units.Rate(large.BusBytesPerSecond), units.Bytes(large.Bytes)))
+			units.Seconds(small.Seconds), units.Bytes(small.Bytes), rate, units.Bytes(large.Bytes)))
 	}
 	s.list("Collectives (time at the smallest size; bus bandwidth at the largest)", lines, len(operations))
 }

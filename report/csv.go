@@ -21,9 +21,9 @@ type csvKey struct {
 	memory, transport, library string
 }
 
-// CSV writes one row of transit time per link, size and kind of memory, with repeats combined.
+// writeCSV writes one row of transit time per link, size and kind of memory, with repeats combined.
 // An unknown value is an empty cell. Text that a spreadsheet would run gets a leading apostrophe.
-func CSV(w io.Writer, run *profile.Run) error {
+func writeCSV(w io.Writer, run *profile.Run) error {
 	repeats := transitRepeats(run)
 	out := csv.NewWriter(w)
 	if err := out.Write(csvColumns); err != nil {

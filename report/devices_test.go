@@ -206,7 +206,7 @@ func TestCSVHasCopiesByMemory(t *testing.T) {
 	run := gpusOnly(numbered(1), 2)
 	addMatmuls(run, "OpenBLAS", "cuBLAS")
 	var out strings.Builder
-	must(t, CSV(&out, run))
+	must(t, writeCSV(&out, run))
 	const sizes = 13
 	for text, want := range map[string]int{",pinned,": 4 * sizes, ",pageable,": 4 * sizes, ",peer,": 2 * sizes, "\n": 1 + 10*sizes} {
 		if got := strings.Count(out.String(), text); got != want {

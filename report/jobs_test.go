@@ -36,7 +36,7 @@ func trainedRun() *profile.Run {
 func TestJobsInSummaryAndMetrics(t *testing.T) {
 	runs := sampleRuns()
 	contains(t, summaryOf(t, runs["collectives"]), "allreduce on 4 ranks", "12.0 GB/s at 64 MiB")
-	contains(t, metricsOf(t, runs["collectives"], Options{}), `ape_collective_seconds{operation="allreduce",ranks="4",size="1048576"} 0.000152`)
+	contains(t, metricsOf(t, runs["collectives"], Options{}), `ape_collective_seconds{library="",operation="allreduce",ranks="4",size="1048576"} 0.000152`)
 	contains(t, summaryOf(t, runs["trained"]), "Img/sec per GPU: 256.0\nTotal img/sec on 8 GPU(s): 2048.0\nTime spent communicating: 20.0%\nScaling efficiency: 80.0%")
 	contains(t, metricsOf(t, runs["trained"], Options{}), `ape_train_samples_per_second{model="resnet50"} 2048`, `library="MPICH 4.0.2"`)
 }

@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	collectiveTime = describe("collective_seconds", "Time of the slowest rank in a collective on all hosts.", "operation", "ranks", "size")
-	collectiveBus  = describe("collective_bus_bandwidth_bytes_per_second", "Bus bandwidth of a collective on all hosts.", "operation", "ranks", "size")
+	collectiveTime = describe("collective_seconds", "Time of the slowest rank in a collective on all hosts.", "operation", "ranks", "size", "library")
+	collectiveBus  = describe("collective_bus_bandwidth_bytes_per_second", "Bus bandwidth of a collective on all hosts.", "operation", "ranks", "size", "library")
 	allreduceError = describe("allreduce_prediction_error_ratio", "Median relative error on allreduces that the model was not fitted to.")
 
 	trainRanks         = describe("train_ranks", "Ranks in the last iteration of the training benchmark.", "model")
@@ -20,10 +20,14 @@ var (
 
 // addCollectives keeps the last of several series that have the same labels, as after a host was lost and another came back.
 func (c *collector) addCollectives(m *model.Model) {
-	points := map[[3]string]model.CollectivePoint{}
+	points := map[[4]string]model.CollectivePoint{}
 	for _, series := range wholeCollectives(m) {
+		ranks := ""
+		if series.Ranks > 0 {
+			ranks = strconv.Itoa(series.Ranks)
+		}
 		for _, p := range series.Points {
-			points[[3]string{string(series.Operation), strconv.Itoa(series.Ranks), strconv.FormatInt(p.Bytes, 10)}] = p
+			points[[4]string{string(series.Operation), ranks, strconv.FormatInt(p.Bytes, 10), series.Library}] = p
 		}
 	}
 	for labels, p := range points {

@@ -124,7 +124,7 @@ func TestCSV(t *testing.T) {
 			Conditions: &profile.Conditions{Transport: profile.TCP, Memory: profile.Pageable, Library: "@lib"}})
 	}
 	var out strings.Builder
-	must(t, CSV(&out, run))
+	must(t, writeCSV(&out, run))
 	const want = `sender,receiver,nbytes,seconds,low,high,min,p99,count,memory,transport,library
 b,a,8,3,1.5,10,1,,205,pageable,tcp,'@lib
 a,b,8,1e-06,,,,,,,,
@@ -137,12 +137,12 @@ a,b,8,1e-06,,,,,,,,
 
 func TestCSVSurvivesImport(t *testing.T) {
 	var first, second strings.Builder
-	must(t, CSV(&first, cluster{hosts: []string{"n01", "=n02"}, noise: 0.01}.run()))
+	must(t, writeCSV(&first, cluster{hosts: []string{"n01", "=n02"}, noise: 0.01}.run()))
 	path := filepath.Join(t.TempDir(), "times.csv")
 	must(t, os.WriteFile(path, []byte(first.String()), 0o600))
 	run, _, err := profile.Import([]string{path}, profile.ImportOptions{})
 	must(t, err)
-	must(t, CSV(&second, run))
+	must(t, writeCSV(&second, run))
 	if first.String() != second.String() {
 		t.Errorf("exported\n%.400s\nand after an import\n%.400s", first.String(), second.String())
 	}

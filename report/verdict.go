@@ -50,6 +50,8 @@ func verdictOf(run *profile.Run, m *model.Model) verdict {
 		v.Tone, v.Sentence = tonePartial, "Nothing was measured."
 	case !m.Complete:
 		v.Tone, v.Sentence = tonePartial, "The run stopped early; no problem was found by then."
+	case isImported(run) && links == 0:
+		v.Tone, v.Sentence = toneNeutral, "Imported timings of collectives. They name no host, so none is judged."
 	case isImported(run):
 		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s show no problem.", counted(links, "link"), counted(len(m.Hosts), "host"))
 		if len(unswept(run, m)) > 0 {

@@ -19,9 +19,9 @@ func exportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report.CSV(command.OutOrStdout(), stored)
+			return report.Export(command.OutOrStdout(), stored, format)
 		},
 	}
-	addChoice(command, &format, "format", "csv has one row of transit time per link and size", "csv")
+	addChoice(command, &format, "format", "transit times, the original APE's network, topology.conf, a graph, or a platform", "csv", "ape", "slurm", "dot", "simgrid")
 	return command
 }

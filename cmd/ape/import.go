@@ -11,14 +11,15 @@ import (
 
 func importCommand() *cobra.Command {
 	var dir string
+	options := profile.ImportOptions{Version: run.Version()}
 	var output outputFlags
 	command := &cobra.Command{
 		Use:     "import FILE...",
-		Short:   "Make a run from CSV files of sender,receiver,nbytes,seconds",
-		Example: "  ape import times.csv -o out",
+		Short:   "Make a run from the output of OSU, IMB, NetPIPE, nccl-tests or bandwidthTest, or from CSV",
+		Example: "  ape import osu_latency.out osu_bw.out --from n01 --to n02 -o out\n  ape import times.csv -o out",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, files []string) error {
-			stored, notes, err := profile.Import(files, profile.ImportOptions{Version: run.Version()})
+			stored, notes, err := profile.Import(files, options)
 			if err != nil {
 				return err
 			}
@@ -37,6 +38,10 @@ func importCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVarP(&dir, "output", "o", "", "write the run to `DIR` (default: a new dated folder)")
+	command.Flags().StringVar(&options.From, "from", "", "the `ENDPOINT` that sent in the benchmark")
+	command.Flags().StringVar(&options.To, "to", "", "the `ENDPOINT` that received")
+	command.Flags().Var(count{&options.Ranks, 2}, "ranks", "the ranks of an allreduce whose log does not say")
+	command.MarkFlagsRequiredTogether("from", "to")
 	output.add(command)
 	return command
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ape/internal/run"
 	"ape/probe"
 	"ape/profile"
 )
@@ -32,10 +33,11 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "ape",
 		Short:         "Profile a cluster over SSH, with nothing to install on its hosts",
+		Version:       run.Version(),
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.AddCommand(runCommand(), hostsCommand(), doctorCommand(), reportCommand(), checkCommand(), predictCommand(),
-		placeCommand(), trainCommand(), serveCommand(), exportCommand(), importCommand())
+		placeCommand(), trainCommand(), serveCommand(), exportCommand(), importCommand(), diffCommand(), versionCommand(), manCommand())
 	addConfig(root)
 	root.SetArgs(args)
 	root.SetIn(stdin)

@@ -33,6 +33,9 @@ func (f *predictFlags) predictAllreduce(command *cobra.Command, dir string) erro
 		return predictionError(err)
 	}
 	n := float64(len(hosts))
+	if n == 0 {
+		return f.print(command, p, "algorithm bandwidth "+units.Rate(float64(bytes)/p.Seconds))
+	}
 	return f.print(command, p, "bus bandwidth "+units.Rate(float64(bytes)/p.Seconds*2*(n-1)/n))
 }
 
@@ -44,6 +47,9 @@ func (f *predictFlags) team(command *cobra.Command, m *model.Model) (hosts []str
 	}
 	if i := slices.IndexFunc(listed, func(h profile.Host) bool { return h.Slots > 1 }); i >= 0 && typed(command, "hosts") {
 		return nil, usageError{fmt.Errorf("--hosts has %s more than once\nhint: the prediction is for one rank on each host", listed[i].Name)}
+	}
+	if listed == nil && slices.ContainsFunc(m.Collectives, func(c model.Collective) bool { return len(c.Hosts) == 0 }) {
+		return nil, nil // an imported one
 	}
 	for i, all := 0, listed == nil; all && i < len(m.Hosts); i++ {
 		if m.Hosts[i].Status == model.StatusOK {

@@ -1,0 +1,75 @@
+package e2e
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"ape/internal/fakecuda"
+	"ape/internal/testcluster"
+)
+
+// quickConfig shortens the commands that measure. Their own flags win over it.
+const quickConfig = `sizes: [8, 64KiB, 1MiB]
+matmul-sizes: [10]
+probes: [compute]
+parameters: 1e4
+num-iters: 1
+num-warmup-batches: 0
+num-batches-per-iter: 1
+`
+
+var shownCommand = regexp.MustCompile(`(?m)^    (?:\$ )?(ape .*)$`)
+
+// TestTheManualsCommandsWork runs each command that a page shows, through a shell and as it is typed.
+func TestTheManualsCommandsWork(t *testing.T) {
+	s := newSite(t, testcluster.Spec{Racks: []int{4}, SharedHome: true})
+	driver := gpus(fakecuda.Healthy, fakecuda.Healthy)
+	driver.CuBLAS = true
+	s.equip("n01", driver)
+	s.write(filepath.Join(s.Home("n01"), ".bash_profile"), "module() { true; }\n")
+	s.must(s.On(testcluster.Login, "mount", "-t", "tmpfs", "-o", "mode=1777", "lib", "/var/lib"))
+	s.write(s.path("quick.yaml"), quickConfig)
+	s.write(s.path("osu_latency.out"), "# OSU MPI Latency Test v7.5\n# Size Avg Latency(us)\n8 1.50\n")
+	s.ape("run", "-f", "hosts.txt", "-o", "whole", "--sizes", "8,64KiB,256KiB,1MiB", "--matmul-sizes", "10,100").exits(exitDone)
+
+	pages, err := filepath.Glob("../docs/*.md")
+	s.check(err)
+	var done []string
+	for _, page := range append(pages, "../README.md") {
+		for _, shown := range shownCommand.FindAllStringSubmatch(s.read(page), -1) {
+			line, _, _ := strings.Cut(shown[1], " #")
+			if line = strings.TrimSpace(line); !slices.Contains(done, line) {
+				done = append(done, line)
+				s.tryShown(line)
+			}
+		}
+	}
+	if len(done) < 20 {
+		t.Errorf("found only %q", done)
+	}
+}
+
+func (s *site) tryShown(line string) {
+	s.tb.Helper()
+	verb, prepare := strings.Fields(line)[1], "rm -rf out old new imported; "
+	if slices.Contains([]string{"run", "train", "serve"}, verb) {
+		line += " --config quick.yaml"
+	} else {
+		prepare += "cp -r whole out; cp -r whole old; cp -r whole new; "
+	}
+	if strings.Contains(line, "--resume") {
+		prepare, line = prepare+"cp -r whole out; ", strings.TrimSuffix(line, " --config quick.yaml")
+	}
+	p := s.start("sh", "-ec", prepare+"exec "+line)
+	if verb == "serve" {
+		s.await("ape_run_success 1", serviceURL+"/metrics")
+		p.terminate()
+	}
+	// On unshaped links that share two cores, a verdict may go either way.
+	if ended := p.wait(); verb != "check" || ended.status != exitProblem {
+		ended.exits(exitDone)
+	}
+}

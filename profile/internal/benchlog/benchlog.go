@@ -1,0 +1,177 @@
+// Package benchlog finds the tables in the output of OSU, IMB, NetPIPE, nccl-tests and CUDA's bandwidthTest.
+package benchlog
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Kind is what a table's times mean.
+type Kind int
+
+// The kinds of Table.
+const (
+	Transit Kind = iota + 1
+	Stream
+	Allreduce
+	ToGPU
+	FromGPU
+)
+
+// Table is one benchmark's figures by size.
+type Table struct {
+	// Line is that of its header, from 1.
+	Line  int
+	Title string
+	// Skipped says why the table cannot be used, or is empty.
+	Skipped string
+	Kind    Kind
+	Rows    []Row
+	// Damaged are the lines that look like rows and are not.
+	Damaged []int
+	// Hosts are the two that the log names above the table, if it does.
+	Hosts [2]string
+	// Ranks is zero if the log does not say.
+	Ranks int
+	// Library is empty for an MPI, which no tool names.
+	Library string
+	// OnGPU is set for an end whose buffer was on a GPU.
+	OnGPU    [2]bool
+	GPU      int
+	Pageable bool
+}
+
+// Row is the time of one message, copy or collective. For a stream it is the size over the rate.
+type Row struct {
+	Bytes   int64
+	Seconds float64
+}
+
+// layout says how to read a table's rows.
+type layout struct {
+	// column holds the figure. width is the number of cells, or zero to take it from the first row.
+	column, width int
+	// The figure is in units of so many seconds or, for a rate, bytes per second.
+	unit   float64
+	isRate bool
+	// inspect, if set, sees the cells of each row, and may set Skipped.
+	inspect func(cells []string)
+	// finish, if set, runs once all rows are read.
+	finish func()
+}
+
+type scanner struct {
+	tables []*Table
+	line   int
+	hosts  [2]string
+	// next collects what the lines above a header say of its table.
+	next Table
+	// open is the table that rows go to, if any.
+	open *Table
+	layout
+	decimals int
+}
+
+var (
+	// rankLabel is what srun --label and mpirun --tag-output put before each line.
+	rankLabel = regexp.MustCompile(`^\s*(\d+: |\[\d+,\d+\]<stdout>:)`)
+	hostPair  = regexp.MustCompile(`^(?:([A-Za-z][\w.-]*\d[\w.-]*),|.*\b(?:nodes|hosts):? ([A-Za-z][\w.-]*\d[\w.-]*)[ ,]+)([A-Za-z][\w.-]*\d[\w.-]*)$`)
+	decimal   = regexp.MustCompile(`^\d+(?:\.(\d+))?$`)
+)
+
+// maxLineBytes is far past any table's line.
+const maxLineBytes = 1024
+
+// Tables returns the tables of a log, in order, or none if it is of no known tool.
+func Tables(text string) []*Table {
+	s := new(scanner)
+	for line := range strings.Lines(text) {
+		if s.line++; len(line) > maxLineBytes {
+			continue
+		}
+		line = strings.Join(strings.Fields(rankLabel.ReplaceAllString(strings.TrimPrefix(line, "\ufeff"), "")), " ")
+		switch {
+		case line == "", s.netPIPE(line):
+		case line[0] >= '0' && line[0] <= '9':
+			s.row(strings.Fields(line))
+		case s.osu(line), s.imb(line), s.nccl(line), s.bandwidthTest(line):
+		default:
+			if names := hostPair.FindStringSubmatch(line); names != nil {
+				s.hosts = [2]string{names[1] + names[2], names[3]}
+			}
+		}
+	}
+	s.close()
+	return s.tables
+}
+
+// announce starts the description of the next table.
+func (s *scanner) announce(t Table) {
+	s.close()
+	s.next = t
+}
+
+// begin opens the announced table at its header.
+func (s *scanner) begin(l layout) *Table {
+	s.close()
+	s.open, s.layout = new(s.next), l
+	s.open.Line, s.open.Hosts = s.line, s.hosts
+	if s.open.Title == "" {
+		s.open.Title, s.open.Skipped = "a table", "the title that says what it measures is missing"
+	}
+	s.tables = append(s.tables, s.open)
+	return s.open
+}
+
+func (t *Table) skip(format string, args ...any) {
+	if t.Skipped == "" {
+		t.Skipped = fmt.Sprintf(format, args...)
+	}
+}
+
+func (s *scanner) close() {
+	t := s.open
+	switch s.open = nil; {
+	case t == nil:
+	case len(t.Rows) == 0 && len(t.Damaged) > 0:
+		t.skip("its rows are not as the tool writes them, as on line %d", t.Damaged[0])
+	case len(t.Rows) == 0:
+		t.skip("it has no rows")
+	case s.finish != nil:
+		s.finish()
+	}
+}
+
+func (s *scanner) row(cells []string) {
+	t := s.open
+	bytes, err := strconv.ParseInt(cells[0], 10, 64)
+	if t == nil || t.Skipped != "" || err != nil {
+		return
+	}
+	var figure []string
+	if len(cells) > s.column {
+		figure = decimal.FindStringSubmatch(cells[s.column])
+	}
+	if figure != nil && len(t.Rows) == 0 && s.width == 0 {
+		s.width, s.decimals = len(cells), len(figure[1])
+	}
+	// A figure in the last cell may have been cut short, and then has fewer decimals than those above.
+	if figure == nil || len(cells) != s.width || s.column == s.width-1 && len(t.Rows) > 0 && len(figure[1]) != s.decimals {
+		t.Damaged = append(t.Damaged, s.line)
+		return
+	}
+	if s.decimals = len(figure[1]); len(t.Rows) > 0 && bytes < t.Rows[len(t.Rows)-1].Bytes {
+		t.skip("its sizes start again on line %d, as when two outputs are mixed", s.line)
+	}
+	if s.inspect != nil {
+		s.inspect(cells)
+	}
+	value, _ := strconv.ParseFloat(figure[0], 64)
+	row := Row{bytes, value * s.unit}
+	if s.isRate && value > 0 {
+		row.Seconds = float64(bytes) / (value * s.unit)
+	}
+	t.Rows = append(t.Rows, row)
+}

@@ -1,0 +1,127 @@
+package profile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ape/profile/internal/benchlog"
+)
+
+// The names of the two ends where neither the log nor the user gives any.
+const (
+	unnamedSender   = "rank0"
+	unnamedReceiver = "rank1"
+	unnamedHost     = "host"
+)
+
+// series is what a table measures. A second table of the same series in one log is most likely of other hosts.
+type series struct {
+	pattern  Pattern
+	from, to string
+	ranks    int
+	Conditions
+}
+
+// addTables says of each table whether it was read.
+func (im *importer) addTables(tables []*benchlog.Table) error {
+	asked := [2]string{im.options.From, im.options.To}
+	namesThem := slices.ContainsFunc(tables, func(t *benchlog.Table) bool { return t.Hosts == asked })
+	read := map[series]int{}
+	var skipped []string
+	for _, t := range tables {
+		s := im.seriesOf(t)
+		why := t.Skipped
+		switch {
+		case why != "":
+		case namesThem && asked[0] != "" && t.Hosts != asked && t.Kind != benchlog.Allreduce:
+			why = "it is of other hosts"
+		case read[s] > 0:
+			why = fmt.Sprintf("it measures the same as the table on line %d, perhaps on other hosts", read[s])
+		case !slices.ContainsFunc(t.Rows, func(r benchlog.Row) bool { return r.Seconds > 0 }):
+			why = "all of its figures are zero"
+		}
+		if why != "" {
+			skipped = append(skipped, fmt.Sprintf("line %d: passed over %s, because %s", t.Line, t.Title, why))
+			im.note("%s", skipped[len(skipped)-1])
+			continue
+		}
+		if err := im.addTable(t, s); err != nil {
+			return at("", t.Line, err)
+		}
+		read[s] = t.Line
+	}
+	if len(read) == 0 {
+		return badInput(toolsHint, "no table can be used: %s", strings.Join(skipped[:min(len(skipped), 3)], "; "))
+	}
+	return nil
+}
+
+func (im *importer) seriesOf(t *benchlog.Table) series {
+	from, to := im.options.From, im.options.To
+	s := series{pattern: Stream, Conditions: Conditions{Transport: MPI}}
+	switch t.Kind {
+	case benchlog.Allreduce:
+		s.pattern, s.ranks = "", cmp.Or(t.Ranks, im.options.Ranks)
+		if s.Library = t.Library; t.Library != "" {
+			s.Transport = ""
+		}
+	case benchlog.ToGPU, benchlog.FromGPU:
+		host, _, _ := strings.Cut(cmp.Or(from, unnamedHost), "/")
+		s.from, s.to, s.Conditions = host, GPU{Host: host, Index: t.GPU}.Endpoint(), Conditions{Memory: Pinned}
+		if i := slices.IndexFunc([]string{from, to}, func(end string) bool { return strings.HasPrefix(end, host+"/") }); i >= 0 {
+			s.to = []string{from, to}[i]
+		}
+		if t.Kind == benchlog.FromGPU {
+			s.from, s.to = s.to, s.from
+		}
+		if t.Pageable {
+			s.Memory = Pageable
+		}
+	default:
+		if t.Kind == benchlog.Transit {
+			s.pattern = Transit
+		}
+		device := map[bool]string{true: "/gpu0"}
+		s.from = cmp.Or(from, cmp.Or(t.Hosts[0], unnamedSender)+device[t.OnGPU[0]])
+		s.to = cmp.Or(to, cmp.Or(t.Hosts[1], unnamedReceiver)+device[t.OnGPU[1]])
+	}
+	return s
+}
+
+func (im *importer) addTable(t *benchlog.Table, s series) error {
+	rows := slices.DeleteFunc(slices.Clone(t.Rows), func(r benchlog.Row) bool { return r.Seconds == 0 })
+	for _, row := range rows {
+		var err error
+		if t.Kind == benchlog.Allreduce {
+			c := Collective{Operation: Allreduce, Ranks: s.ranks, Bytes: row.Bytes, Stats: Stats{Median: row.Seconds}, Conditions: im.share(s.Conditions)}
+			if err = c.check(); err != nil {
+				err = badInput("correct or delete the row", "%w", err)
+			}
+			im.run.Add(c)
+		} else {
+			err = im.add(Timing{Pattern: s.pattern, From: s.from, To: s.to, Bytes: row.Bytes, Stats: Stats{Median: row.Seconds}}, s.Conditions)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	what := fmt.Sprintf("%s from %s to %s", map[Pattern]string{Transit: "transit times", Stream: "streamed bandwidth"}[s.pattern], s.from, s.to)
+	switch {
+	case t.Kind == benchlog.Allreduce && s.ranks == 0:
+		what = "an allreduce; give --ranks to have its bus bandwidth"
+	case t.Kind == benchlog.Allreduce:
+		what = fmt.Sprintf("an allreduce on %d ranks", s.ranks)
+	case t.OnGPU != [2]bool{} && !strings.Contains(s.from+s.to, "/"):
+		what += "; its buffers were on GPUs, which names such as n01/gpu0 would show"
+	}
+	if im.note("line %d: read %d rows of %s as %s", t.Line, len(rows), t.Title, what); len(t.Damaged) > 0 {
+		im.note("passed over lines that are cut short or are no rows: %v", t.Damaged[:min(len(t.Damaged), 10)])
+	}
+	if earlier := im.sources[s]; earlier != "" {
+		im.note("line %d is taken for a repeat of %s; if it is of other hosts, import it apart", t.Line, earlier)
+	}
+	im.sources[s] = im.file
+	return nil
+}

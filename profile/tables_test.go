@@ -1,0 +1,150 @@
+package profile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"ape/internal/need"
+)
+
+const (
+	osuLatency = "# OSU MPI Latency Test v7.5\n# Datatype: MPI_CHAR.\n# Size   Avg Latency(us)\n0  1.50\n1024  3.25\n"
+	osuRate    = "# OSU MPI Bandwidth Test v5.8\n# Size  Bandwidth (MB/s)\n1000  500.00\n"
+	ncclHead   = "# nThread 1\n#  Rank 0 Group 0 Pid 1 on a device 0\n#  Rank 1 Group 0 Pid 2 on a device 1\n" +
+		"#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n#  (B) (elements) (us) (GB/s)\n"
+	unibandHead = "# Benchmarking Uniband\n# #processes = 2\n #bytes #repetitions Mbytes/sec Msg/sec\n0 1000 0.00 5000\n"
+	cudaHead    = " Device 1: X\n Device to Host Bandwidth, 1 Device(s)\n PAGEABLE Memory Transfers\n"
+)
+
+// logs are made up, in each tool's form. A result that starts with ! is part of a refusal.
+var logs = map[string]string{
+	osuLatency: "transit rank0>rank1 0=1.5e-06 1024=3.25e-06",
+	strings.ReplaceAll("\n"+osuLatency, "\n", "\r\n 0: "):                    "transit rank0>rank1 0=1.5e-06 1024=3.25e-06",
+	osuLatency + "[a:77] a warning\n\n2048  4.00\n4096  1":                   "transit rank0>rank1 0=1.5e-06 1024=3.25e-06 2048=4e-06",
+	osuLatency + osuRate + strings.ReplaceAll(osuLatency, "1.50", "9.00"):    "transit rank0>rank1 0=1.5e-06 1024=3.25e-06; stream rank0>rank1 1000=2e-06",
+	"n1,n2\n" + osuRate + "test for nodes n1 n3\n" + osuRate:                 "stream n1>n2 1000=2e-06; stream n1>n3 1000=2e-06",
+	strings.Replace(osuLatency, "Latency Test", "Allreduce Latency Test", 1): "allreduce on 0 0=1.5e-06 1024=3.25e-06",
+	strings.Replace(osuRate, "Bandwidth T", "Bi-Directional Bandwidth T", 1): "!does not read this benchmark",
+	strings.Replace(osuLatency, "(us)", "(ns)", 1):                           "!second column",
+	strings.NewReplacer("1.50", "1,50", "3.25", "3,25").Replace(osuLatency):  "!not as the tool writes them, as on line 4",
+	osuLatency + "0  1.60\n":                                                  "!two outputs are mixed",
+	"# Size  Latency (us)\n1 2.00\n":                                          "!title",
+	unibandHead + "1048576 10 1048.58 1000\n":                                 "stream rank0>rank1 1048576=0.001",
+	unibandHead + "1048576 10 1000.00 1000\n":                                 "stream rank0>rank1 1048576=0.001",
+	strings.Replace(unibandHead, "= 2", "= 4", 1) + "8 10 1.00 125000\n":      "!sum over 4 ranks",
+	"       1 0.762939   0.00001000\n    1024 390.625000   0.00002000\n":      "transit rank0>rank1 1=1e-05 1024=2e-05",
+	"  0:    1024 bytes   100 times -->    390.62 Mbps in      20.00 usec\n":  "transit rank0>rank1 1024=2e-05",
+	"       1 5.000000   0.00001000\n":                                        "!no header row",
+	ncclHead + "8 2 float sum -1 30.5 0 0 0 31.0 0 0 0\n":                     "allreduce on 2 8=3.05e-05",
+	ncclHead + "8 1 float sum -1 30.5 0 0 0 31.0 0 0 0\n":                     "!no allreduce",
+	ncclHead + "8 2 float sum 0 30.5 0 0 0 31.0 0 0 0\n":                      "!no allreduce",
+	ncclHead + "8 2 float sum -1 30.5 0 0 2 31.0 0 0 0\n":                     "!wrong results",
+	cudaHead + " Transfer Size (Bytes)\tBandwidth(GB/s)\n 1000000\t10.0\n":    "stream host/gpu1>host pageable 1000000=0.0001",
+	cudaHead + " Transfer Size (Bytes)\tBandwidth(MB/s)\n 1024000\t10000.0\n": "stream host/gpu1>host pageable 1024000=0.0001",
+}
+
+type figure struct {
+	series  string
+	bytes   int64
+	seconds float64
+}
+
+func figuresOf(run *Run) (all []figure) {
+	for _, t := range run.Timings {
+		all = append(all, figure{strings.TrimSpace(fmt.Sprintf("%s %s>%s %s", t.Pattern, t.From, t.To, t.Conditions.Memory)), t.Bytes, t.Median})
+	}
+	for _, c := range run.Collectives {
+		all = append(all, figure{fmt.Sprint(c.Operation, " on ", c.Ranks), c.Bytes, c.Median})
+	}
+	return all
+}
+
+func TestImportOfLogs(t *testing.T) {
+	for text, want := range logs {
+		run, notes, err := importText(t, text)
+		if reason, refused := strings.CutPrefix(want, "!"); refused || err != nil {
+			if !refused || err == nil || !strings.Contains(err.Error(), reason) {
+				t.Errorf("%s\ngot %v, want %s", text, err, want)
+			}
+			continue
+		}
+		got, last := "", ""
+		for _, f := range figuresOf(run) {
+			if f.series != last {
+				got, last = got+"; "+f.series, f.series
+			}
+			got += fmt.Sprintf(" %d=%.4g", f.bytes, f.seconds)
+		}
+		if got[2:] != want || !strings.Contains(notes[0], ": read ") {
+			t.Errorf("%s\ngot %s, want %s; notes: %q", text, got[2:], want, notes)
+		}
+	}
+}
+
+func TestFromAndToPickTheirPairOutOfALog(t *testing.T) {
+	file := writeTemp(t, "n1,n2\n"+osuLatency+"n1,n3\n"+strings.Replace(osuLatency, "1.50", "7.00", 1))
+	for to, want := range map[string]float64{"n3": 7e-6, "other": 1.5e-6} {
+		run, notes, err := Import([]string{file}, ImportOptions{From: "n1", To: to})
+		if err != nil || len(run.Timings) != 2 || math.Abs(run.Timings[0].Median-want) > 1e-12 || !strings.Contains(strings.Join(notes, ""), "passed over") {
+			t.Errorf("to %s: %+v, %q, %v", to, run, notes, err)
+		}
+	}
+}
+
+// TestPublishedLogs holds each file's first table to the values in expected.tsv.
+func TestPublishedLogs(t *testing.T) {
+	data := need.SharedData(t)
+	for _, line := range slices.Collect(strings.Lines(string(must(os.ReadFile(filepath.Join(data, "expected.tsv"))))))[1:] {
+		cells := strings.Fields(line)
+		number := func(i int) float64 { return must(strconv.ParseFloat(cells[i], 64)) }
+		run, notes, err := Import([]string{filepath.Join(data, cells[0])}, ImportOptions{From: "a", To: "b"})
+		if (err != nil) != (cells[1] == "csv_copy") {
+			t.Errorf("%s: %v", cells[0], err)
+		}
+		if err != nil {
+			continue
+		}
+		all := figuresOf(run)
+		all = slices.DeleteFunc(all, func(f figure) bool { return f.series != figuresOf(run)[0].series })
+		value := func(f figure) float64 {
+			return map[string]float64{"s": f.seconds, "B/s": float64(f.bytes) / f.seconds}[cells[7]]
+		}
+		same := func(f figure, i int) bool {
+			return float64(f.bytes) == number(i) && math.Abs(value(f)/number(i+1)-1) < 1e-9
+		}
+		rows := int(number(2))
+		if number(4) == 0 { // a rate of zero is no timing
+			rows--
+		} else if !same(all[0], 3) {
+			t.Errorf("%s starts with %+v", line, all[0])
+		}
+		if len(all) != rows || !same(all[rows-1], 5) || len(notes) != int(number(8)) {
+			t.Errorf("%s has %d rows, ends with %+v, and has the notes %q", line, len(all), all[len(all)-1], notes)
+		}
+	}
+}
+
+// Whatever is accepted can be stored.
+func FuzzImportOfLogs(f *testing.F) {
+	for text := range logs {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		im := newImporter(ImportOptions{})
+		if err := im.addText(text); err != nil {
+			if _, ok := errors.AsType[*InputError](err); !ok {
+				t.Fatalf("not an InputError: %v", err)
+			}
+		} else if err := writeRun(io.Discard, im.run); err != nil || len(im.run.Timings)+len(im.run.Collectives) == 0 {
+			t.Fatalf("accepted %+v: %v", im.run, err)
+		}
+	})
+}
