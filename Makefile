@@ -3,6 +3,8 @@ SHELL := bash
 
 # Without cgo, one binary starts on every host.
 export CGO_ENABLED := 0
+# With the same flags, tests, lint and packages share what is compiled.
+export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 
 GOLANGCI_LINT_VERSION := 2.12.2
 NFPM_VERSION := 2.48.0
@@ -16,11 +18,12 @@ KIT ?= bin/gpu-kit
 .PHONY: build test test-arm64 test-tools lint vet dist dist-check bench gpu-kit gpu-check
 
 build:
-	go build -trimpath -o bin/ape ./cmd/ape
+	go build -buildvcs=auto -o bin/ape ./cmd/ape
 
 # Tests depend on programs that Go's test cache cannot see, hence -count=1.
+# Those on a cluster spend much of their time waiting, so more run at once than there are cores.
 test: test-tools
-	go test -count=1 -json ./... | go run ./scripts/testreport
+	go test -count=1 -parallel 3 -timeout 20m -json ./... | go run ./scripts/testreport
 
 test-arm64: test-tools
 	@command -v qemu-aarch64 >/dev/null || { echo "needs qemu-aarch64: apt-get install qemu-user libc6-arm64-cross" >&2; exit 1; }
@@ -55,9 +58,9 @@ bench:
 # Copy the folder to a machine with a GPU and run gpu-check in it. It needs neither Go nor a network.
 gpu-kit:
 	@test -e $(CUDA_TARGET)/include/cuda.h || { echo "needs cuda.h: run make test-tools, or set APE_TEST_CUDA to a CUDA toolkit" >&2; exit 1; }
-	go build -trimpath -ldflags=-s -o $(KIT)/ape ./cmd/ape
-	go build -trimpath -ldflags=-s -o $(KIT)/gpu-check ./gpu/check
-	go test -c -trimpath -ldflags=-s -o $(KIT)/gpu.test ./gpu
+	go build -ldflags=-s -o $(KIT)/ape ./cmd/ape
+	go build -ldflags=-s -o $(KIT)/gpu-check ./gpu/check
+	go test -c -ldflags=-s -o $(KIT)/gpu.test ./gpu
 	$(CC) -O2 -Wall -isystem $(CUDA_TARGET)/include -o $(KIT)/copyloop gpu/check/reference/copyloop.c -L $(CUDA_TARGET)/lib/stubs -lcuda
 	cp gpu/check/reference/matmul.py $(KIT)/
 

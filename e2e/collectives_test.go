@@ -47,6 +47,7 @@ func TestCollectivesOnEveryMPI(t *testing.T) {
 }
 
 func TestCollectivesSayThatTheyNeedMPI(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(2))
 	s.ape("run", "-f", "hosts.txt", "-o", "only", "--transport", "tcp", "--probes", "collectives").exits(exitFailed).warns("need MPI")
 	out := s.survey(tcp, "out", "--probes", "collectives", "--sizes", "8")
@@ -73,6 +74,7 @@ func TestPlacedHostfilesSuitTheirLaunchers(t *testing.T) {
 }
 
 func TestAWrongSumOfOddLengthIsAProblem(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(2))
 	mpirun := s.faultyMPI("-DHOST=\"n02\"", "-DSIZE=-1", "-DCOUNT=3")
 	s.ape("run", "--probes", "collectives", "-f", "hosts.txt", "-o", "out", "--sizes", "8", "--mpirun", mpirun).

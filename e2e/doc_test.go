@@ -2,4 +2,6 @@
 //
 // Tests assert structure and one-sided figures, which a slow moment cannot break. They run one
 // at a time, because the ranks of two clusters would starve each other. Targets are benchmarks.
+//
+// Tests run side by side, except those that need ape to judge a speed.
 package e2e

@@ -73,11 +73,13 @@ func wantSimGridAgrees(t *testing.T, run *profile.Run) {
 }
 
 func TestSimGridAgreesWithTheModel(t *testing.T) {
+	t.Parallel()
 	_, run := twoLevels()
 	wantSimGridAgrees(t, run)
 }
 
 func TestSlurmLoadsTheTopology(t *testing.T) {
+	t.Parallel()
 	f, run := twoLevels()
 	s := newSite(t, hosts(16))
 	topology := strings.ReplaceAll(s.read(exported(t, run, "slurm")), "n00", "n")
@@ -106,6 +108,7 @@ func TestSlurmLoadsTheTopology(t *testing.T) {
 const oddName = `a"b\N&amp;<é>'`
 
 func TestGraphvizRendersTheGroups(t *testing.T) {
+	t.Parallel()
 	_, run := twoLevels()
 	run.Add(profile.Failure{Host: oddName, Cause: profile.CauseLogin})
 	picture := outputOf(t, "dot", "apt-get install graphviz", "-Tsvg", exported(t, run, "dot"))
@@ -116,6 +119,7 @@ func TestGraphvizRendersTheGroups(t *testing.T) {
 }
 
 func TestPythonReadsTheNetwork(t *testing.T) {
+	t.Parallel()
 	run := &profile.Run{Header: profile.Header{Hosts: []profile.Host{{Name: oddName}, {Name: "b"}}}}
 	want := map[pair]string{{oddName, "b"}: "mpi", {"b", "b/gpu0"}: "togpu", {"b/gpu0", "b"}: "fromgpu"}
 	for p := range want {

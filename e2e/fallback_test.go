@@ -13,6 +13,7 @@ exit 1
 `
 
 func TestOnlyAutoFallsBackToTCP(t *testing.T) {
+	t.Parallel()
 	for launcher, reason := range map[string]string{"absent": "no program", "broken": "out of order"} {
 		t.Run(launcher, func(t *testing.T) {
 			script := fmt.Sprintf(brokenLauncher, openMPI4.mpirun(t))

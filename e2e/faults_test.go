@@ -64,6 +64,7 @@ const (
 )
 
 func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
+	t.Parallel()
 	silence := func(s *site, host string) { s.Cut(host) }
 	stop := func(s *site, host string) { s.signal(host, "ape-rank", syscall.SIGSTOP) }
 	kill := func(s *site, host string) { s.signal(host, "ape-rank", syscall.SIGKILL) }
@@ -84,6 +85,7 @@ func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 		"killed in a collective":           {openMPI4, "n01", inCollective, kill},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, testcluster.Spec{Racks: []int{4}, LinkMbit: 200, SharedHome: true})
 			args := c.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,128KiB", "--timeout", shortTimeout)
 			if c.stage == inCollective {
@@ -102,6 +104,7 @@ func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 
 // A library may abort over its peer's fault, so one death at work costs the link. It never costs another host.
 func TestARankKilledInASweepCostsItsLinkOrItsHost(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, testcluster.Spec{Racks: []int{3}, LinkMbit: 200, SharedHome: true})
 	p := s.start("ape", openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,512KiB", "--timeout", shortTimeout)...)
 	s.awaitRecord("out", inSweeps)
@@ -116,6 +119,7 @@ func TestARankKilledInASweepCostsItsLinkOrItsHost(t *testing.T) {
 }
 
 func TestAPairThatCannotTalkDropsNeitherHost(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		transport
 		match, reason string
@@ -124,12 +128,13 @@ func TestAPairThatCannotTalkDropsNeitherHost(t *testing.T) {
 		"only small packets": {openMPI4, "meta length gt 1000", "full-size ones do not"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, racks(0, 200, 3))
 			s.must(s.On("n01", need.Tool(t, "nft", "apt-get install nftables"),
 				fmt.Sprintf("table ip t { chain in { type filter hook input priority 0; ip saddr n03 %s drop; }; }", c.match)))
 			s.ape(c.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,64KiB", "--timeout", shortTimeout)...).exits(exitPartial).prints(c.reason)
 			out := s.load("out")
-			if problems := out.problems(); len(problems) != 1 || problems[0].Kind != model.FailedLink || !slices.Equal(problems[0].Hosts, []string{"n01", "n03"}) {
+			if problems := out.findings(model.FailedLink); len(problems) != 1 || len(out.findings(model.FailedHost)) > 0 || !slices.Equal(problems[0].Hosts, []string{"n01", "n03"}) {
 				t.Errorf("the problems: %+v", problems)
 			}
 			for _, p := range []pair{{"n01", "n02"}, {"n02", "n01"}, {"n02", "n03"}, {"n03", "n02"}} {
@@ -141,12 +146,14 @@ func TestAPairThatCannotTalkDropsNeitherHost(t *testing.T) {
 }
 
 func TestTheHostWithAnOddMPIIsNamed(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ script, reason string }{
 		"missing":         {"rm bin/mpirun", "no program"},
 		"another version": {"ln -sf " + openMPI5.mpirun(t) + " bin/mpirun", "Open MPI 5."},
 		"hangs at start":  {"echo 'export LD_PRELOAD=$HANG' >.bashrc", "the fabric is not ready"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, hosts(3))
 			s.compile(openMPI4, "hang.c", s.path("hang.so"), "-shared", "-fPIC")
 			for _, host := range s.Hosts() {

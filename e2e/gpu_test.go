@@ -30,6 +30,7 @@ func gpus(faults ...fakecuda.Fault) fakecuda.Config {
 }
 
 func TestGPUsJoinTheModel(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(3))
 	withCuBLAS := gpus(fakecuda.Healthy, fakecuda.Healthy)
 	withCuBLAS.CuBLAS = true
@@ -66,6 +67,7 @@ func TestGPUsJoinTheModel(t *testing.T) {
 }
 
 func TestABrokenGPUCostsOnlyItself(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(1))
 	faults := []fakecuda.Fault{fakecuda.Healthy, fakecuda.Hang, fakecuda.Crash, fakecuda.WrongBytes, fakecuda.OutOfMemory, fakecuda.Healthy}
 	s.equip("n01", gpus(faults...))
@@ -90,6 +92,7 @@ func TestABrokenGPUCostsOnlyItself(t *testing.T) {
 }
 
 func TestABusyGPUIsLeftAloneUnlessAskedFor(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(1))
 	dir := s.equip("n01", gpus(fakecuda.Healthy, fakecuda.Busy))
 	args := []string{"run", "n01", "--probes", "gpu", "--sizes", "4KiB"}
@@ -102,6 +105,7 @@ func TestABusyGPUIsLeftAloneUnlessAskedFor(t *testing.T) {
 }
 
 func TestAskingForGPUsWhereThereAreNoneFails(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(2))
 	s.equip("n02", fakecuda.Config{})
 	s.ape("run", "n01", "-o", "no-driver", "--probes", "gpu").exits(exitFailed).warns("libcuda.so.1")
@@ -109,6 +113,7 @@ func TestAskingForGPUsWhereThereAreNoneFails(t *testing.T) {
 }
 
 func TestDoctor(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(4))
 	healthy := gpus(fakecuda.Healthy)
 	s.equip("n01", healthy)

@@ -7,6 +7,7 @@ import (
 )
 
 func TestBadInputContactsNoHost(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(1))
 	s.write(s.path("bad.txt"), "n01\nn02 slots=many\n")
 	s.write(s.path("empty.txt"), "# no hosts\n")

@@ -49,6 +49,7 @@ func (o *output) wantPartial(tr transport, stored []profile.Timing) {
 }
 
 func TestCtrlCKeepsWhatWasMeasured(t *testing.T) {
+	t.Parallel()
 	forEach(t, mainTransports, func(t *testing.T, tr transport) {
 		s, p, stored := startLongRun(t, tr)
 		p.ctrlC()
@@ -61,6 +62,7 @@ func TestCtrlCKeepsWhatWasMeasured(t *testing.T) {
 }
 
 func TestKilledControllerLeavesNothing(t *testing.T) {
+	t.Parallel()
 	forEach(t, allTransports, func(t *testing.T, tr transport) {
 		s, p, stored := startLongRun(t, tr)
 		p.kill()

@@ -12,6 +12,7 @@ import (
 // The login node has no sshd, so a run that measures it has used no SSH.
 
 func TestRunOnThisMachine(t *testing.T) {
+	t.Parallel()
 	openMPI4.mpirun(t)
 	s := newSite(t, hosts(1))
 	summary := s.ape("run", "--sizes", "8,64KiB").exits(exitDone).stdout
@@ -27,6 +28,7 @@ func TestRunOnThisMachine(t *testing.T) {
 }
 
 func TestWithoutMPIAutoSaysItUsesTCP(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(1))
 	s.start("env", "PATH="+s.Dir(), "ape", "run", "--probes", "network", "-o", "out", "--sizes", "8").wait().exits(exitDone).warns("TCP", "mpirun")
 	out := s.load("out")

@@ -12,6 +12,7 @@ import (
 )
 
 func TestHostsThatCannotBeEnteredFailAlone(t *testing.T) {
+	t.Parallel()
 	// The first host is among them, since that is where MPI's launcher would run.
 	args := openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8")
 	s := newSite(t, hosts(6))
@@ -46,6 +47,7 @@ func TestHostsThatCannotBeEnteredFailAlone(t *testing.T) {
 }
 
 func TestNoHostAnswers(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(1))
 	s.StopSSH("n01")
 	s.ape("run", "n01", "-o", "out").exits(exitFailed).prints("n01", "down")

@@ -25,7 +25,8 @@ var shownCommand = regexp.MustCompile(`(?m)^    (?:\$ )?(ape .*)$`)
 
 // TestTheManualsCommandsWork runs each command that a page shows, through a shell and as it is typed.
 func TestTheManualsCommandsWork(t *testing.T) {
-	s := newSite(t, testcluster.Spec{Racks: []int{4}, SharedHome: true})
+	t.Parallel()
+	s := newSite(t, racks(0, 1000, 4))
 	driver := gpus(fakecuda.Healthy, fakecuda.Healthy)
 	driver.CuBLAS = true
 	s.equip("n01", driver)
@@ -68,7 +69,7 @@ func (s *site) tryShown(line string) {
 		s.await("ape_run_success 1", serviceURL+"/metrics")
 		p.terminate()
 	}
-	// On unshaped links that share two cores, a verdict may go either way.
+	// The limits that the page shows are for InfiniBand.
 	if ended := p.wait(); verb != "check" || ended.status != exitProblem {
 		ended.exits(exitDone)
 	}

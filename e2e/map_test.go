@@ -65,6 +65,7 @@ func TestRacksAndASlowHostAreFound(t *testing.T) {
 }
 
 func TestATimeLimitLeavesWorkOutAndSaysSo(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, racks(1, 10, 6))
 	s.ape("run", "-f", "hosts.txt", "-o", "out", "--transport", "tcp", "--all-pairs", "--time-limit", "3s").exits(exitDone).warns("time limit left out")
 	if c := s.load("out").model.Coverage; c.Swept == c.Pairs {

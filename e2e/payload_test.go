@@ -17,6 +17,7 @@ func (s *site) faultyMPI(defines ...string) string {
 }
 
 func TestWrongBytesAreReported(t *testing.T) {
+	t.Parallel()
 	const spoiledSize = 5000
 	s := newSite(t, hosts(2))
 	mpirun := s.faultyMPI(`-DHOST="n02"`, fmt.Sprint("-DSIZE=", spoiledSize))

@@ -12,8 +12,10 @@ import (
 )
 
 func TestNewHostKeys(t *testing.T) {
+	t.Parallel()
 	for _, launcher := range []string{"ssh", "openssh"} {
 		t.Run(launcher, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, hosts(2))
 			run := func(dir string, flags ...string) result {
 				return s.ape(tcp.run(t, append(flags, "-f", "hosts.txt", "-o", dir, "--sizes", "8", "--launcher", launcher)...)...)
@@ -33,9 +35,11 @@ func TestNewHostKeys(t *testing.T) {
 }
 
 func TestMPIBehindAModule(t *testing.T) {
+	t.Parallel()
 	need.Tool(t, "modulecmd", "apt-get install environment-modules")
 	for _, shell := range []string{"/bin/bash", "tcsh"} {
 		t.Run(filepath.Base(shell), func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, testcluster.Spec{Shell: shell})
 			s.write(s.path("modules/mpich"), fmt.Sprintf("#%%Module\nprepend-path PATH %s\n", filepath.Dir(mpich5.mpirun(t))))
 			run := func(dir, setup string) result {
@@ -50,6 +54,7 @@ func TestMPIBehindAModule(t *testing.T) {
 }
 
 func TestTheChosenInterfaceCarriesTheTraffic(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(3))
 	for i, host := range s.Hosts()[:2] {
 		s.must(s.On(host, "sh", "-ec", fmt.Sprintf("ip link add second link eth0 up type macvlan; ip addr add 198.19.1.%d/24 dev second", i+1)))
@@ -70,6 +75,7 @@ func TestTheChosenInterfaceCarriesTheTraffic(t *testing.T) {
 }
 
 func TestTwoUsersAndTwoRunsDoNotCollide(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(2))
 	// With no usable home, all share the temporary folders.
 	for _, host := range s.Hosts() {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestResumeMeasuresOnlyWhatIsMissing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, testcluster.Spec{Racks: []int{3}, LinkMbit: 200, SharedHome: true})
 	args := openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,256KiB", "--probes", "collectives,compute", "--matmul-sizes", "10")
 	p := s.start("ape", args...)
@@ -42,6 +43,7 @@ func TestResumeMeasuresOnlyWhatIsMissing(t *testing.T) {
 }
 
 func TestResumeTriesAFailedHostAgain(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(3))
 	keys := s.Home("n02") + "/.ssh/authorized_keys"
 	s.check(os.Rename(keys, keys+".off"))
@@ -52,6 +54,7 @@ func TestResumeTriesAFailedHostAgain(t *testing.T) {
 }
 
 func TestAFullDiskLosesNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(3))
 	s.must(s.On(testcluster.Login, "mount", "-t", "tmpfs", "-o", "size=12k,X-mount.mkdir", "small", "/run/small"))
 	s.ape(tcp.run(t, "-f", "hosts.txt", "-o", "/run/small/out", "--sizes", "8,64,1KiB,4KiB")...).exits(exitFailed).warns("no space left", "--resume")

@@ -16,6 +16,7 @@ import (
 )
 
 func TestRunOverSSH(t *testing.T) {
+	t.Parallel()
 	const linkMbit = 200
 	sizes := []int64{8, 4 << 10, 1 << 20}
 	forEach(t, allTransports, func(t *testing.T, tr transport) {

@@ -94,12 +94,14 @@ func TestPrometheusSeesASlowLink(t *testing.T) {
 }
 
 func TestAlertRules(t *testing.T) {
+	t.Parallel()
 	if out, err := exec.Command(need.Tool(t, "promtool", "apt-get install prometheus"), "test", "rules", "../configs/alerts_test.yml").CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, out)
 	}
 }
 
 func TestServeWithTLSAndAPassword(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(1))
 	s.must(s.Command(need.Tool(t, "openssl", "apt-get install openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=localhost", "-keyout", "key", "-out", "cert"))
 	hash, err := bcrypt.GenerateFromPassword([]byte("sesame"), bcrypt.MinCost)

@@ -36,6 +36,7 @@ func (s *site) apeInJob(args ...string) *process {
 }
 
 func TestSlurm(t *testing.T) {
+	t.Parallel()
 	cluster := newSlurmSite(t, hosts(3)).Cluster
 	forEach(t, mainTransports, func(t *testing.T, tr transport) {
 		s := &site{cluster, t}
@@ -78,6 +79,7 @@ func TestSlurm(t *testing.T) {
 }
 
 func TestSlurmGoesOnWithoutALostNode(t *testing.T) {
+	t.Parallel()
 	s := newSlurmSite(t, testcluster.Spec{Racks: []int{4}, LinkMbit: 200})
 	s.write(s.path("job"), "#!/bin/sh\ntouch allocated\nuntil [ -e go ]; do sleep 0.1; done\nexec ape \"$@\"\n")
 	p := s.allocate(append([]string{"./job"}, openMPI4.run(t, "-o", "out", "--sizes", "8,256KiB", "--timeout", shortTimeout)...)...)

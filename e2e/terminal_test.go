@@ -12,6 +12,7 @@ import (
 var progressBar = regexp.MustCompile(`\[[=>-]+\] +\d+% +\w+s left`)
 
 func TestTerminalShowsProgressAndThenTheReport(t *testing.T) {
+	t.Parallel()
 	script := need.Tool(t, "script", "apt-get install bsdutils")
 	// At this rate a step outlasts several redraws.
 	s := newSite(t, testcluster.Spec{LinkMbit: 100})
@@ -24,6 +25,7 @@ func TestTerminalShowsProgressAndThenTheReport(t *testing.T) {
 }
 
 func TestPipesGetNoTerminalCodes(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(1))
 	piped := s.start("env", "TERM=xterm", "ape", "run", "--probes", "network", "-o", "out", "--transport", "tcp", "--sizes", "8").wait().exits(exitDone)
 	if text := piped.stdout + piped.stderr; strings.ContainsAny(text, "\x1b\r") {

@@ -46,6 +46,7 @@ func (o *output) wantRanks(want ...int) {
 }
 
 func TestTrainPrintsAsHorovodDoes(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(2))
 	forEach(t, allTransports[:4], func(t *testing.T, tr transport) {
 		s := &site{s.Cluster, t}
@@ -62,6 +63,7 @@ func TestTrainPrintsAsHorovodDoes(t *testing.T) {
 
 // On two hosts an allreduce brings each the whole volume once. Two more batches must add just that.
 func TestTrainSendsTheTrueGradientVolume(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(2))
 	s.ape("doctor", "-f", "hosts.txt", "--transport", "tcp").exits(exitDone)
 	const parameters = 2_000_000
@@ -78,6 +80,7 @@ func TestTrainSendsTheTrueGradientVolume(t *testing.T) {
 }
 
 func TestTrainOnGPUs(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(2))
 	s.equip("n01", gpus(fakecuda.Healthy, fakecuda.Healthy))
 	s.equip("n02", gpus(fakecuda.Healthy))
@@ -87,8 +90,10 @@ func TestTrainOnGPUs(t *testing.T) {
 }
 
 func TestElasticTraining(t *testing.T) {
+	t.Parallel()
 	long := []string{"--parameters", "1e4", "--step-time", "50ms", "--timeout", "4s", "--num-iters", "40"}
 	t.Run("the first host is lost", func(t *testing.T) {
+		t.Parallel()
 		s := newSite(t, hosts(3))
 		p := s.start("ape", openMPI4.train(t, "out", append(long, "-f", "hosts.txt", "--min-np", "2")...)...)
 		s.awaitRecord("out", `"kind":"iteration"`)
@@ -99,6 +104,7 @@ func TestElasticTraining(t *testing.T) {
 		s.wantNothingLeft()
 	})
 	t.Run("too few are left", func(t *testing.T) {
+		t.Parallel()
 		s := newSite(t, hosts(2))
 		p := s.start("ape", mpich4.train(t, "out", append(long, "-f", "hosts.txt", "--min-np", "2")...)...)
 		s.awaitRecord("out", `"kind":"iteration"`)
@@ -110,6 +116,7 @@ func TestElasticTraining(t *testing.T) {
 		s.wantNothingLeft()
 	})
 	t.Run("a host joins", func(t *testing.T) {
+		t.Parallel()
 		s := newSite(t, testcluster.Spec{Racks: []int{3}})
 		s.write(s.path("discover"), "#!/bin/sh\necho n01:1\necho n02:1\ngrep -qs '\"index\":1' out/profile.jsonl && echo n03:2\nexit 0\n")
 		s.ape(mpich4.train(t, "out", append(long, "--host-discovery-script", "./discover", "--num-iters", "4")...)...).exits(exitDone).prints("Number of CPUs: 4")

@@ -11,6 +11,7 @@ import (
 )
 
 func TestSecondRunUploadsNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, hosts(1)) // with no peer, all that the host receives is from the controller
 	sentBy := func(dir string) int64 {
 		before := s.received("n01")
@@ -32,6 +33,7 @@ func TestSecondRunUploadsNothing(t *testing.T) {
 }
 
 func TestCgoBuildWarns(t *testing.T) {
+	t.Parallel()
 	need.Tool(t, "gcc", "apt-get install gcc libc6-dev")
 	s := newSite(t, hosts(1))
 	binary := filepath.Join(t.TempDir(), "ape")
