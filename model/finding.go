@@ -43,6 +43,8 @@ const (
 	MixedMTU      Kind = "mixed-mtu"
 	MixedMPI      Kind = "mixed-mpi"
 	MixedDriver   Kind = "mixed-driver"
+	// UnsteadyStreams vary too much to show a small loss. It names no host.
+	UnsteadyStreams Kind = "unsteady-streams"
 	// HostPastLimit and LinkPastLimit miss a limit of the Criteria, so only Check gives them.
 	HostPastLimit Kind = "host-past-limit"
 	LinkPastLimit Kind = "link-past-limit"

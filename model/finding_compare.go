@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	// Streams repeat within 1% on a clean link. A quarter lost is a fault however wide the scatter.
+	// Streams repeat within 1% on a clean link. A quarter lost is a fault however much the links differ.
 	streamMargin = margin{0.04, 0.2}
 	// Single messages vary more than streams do.
 	transitMargin = margin{0.1, 0.2}
@@ -27,6 +27,8 @@ type trial struct {
 	ends [2]int
 	// best is from the timings made alone, if there are any. Noise only ever slows a link.
 	best, worst float64
+	// spread is the share by which its samples, or its repeats alone, differ at most.
+	spread float64
 	// worstRound is the round of the worst timing if that ran beside others, and else zero.
 	worstRound int
 	tries      int
@@ -72,6 +74,7 @@ type comparison struct {
 	// bytes is the size of a latency's message.
 	bytes         int64
 	hostTolerance float64
+	unsteady      unsteadiness
 	linkMargin    margin
 }
 
@@ -97,6 +100,12 @@ func (d *diagnosis) gather(symmetric bool, speedOf func(*profile.Timing) float64
 			c.trials = append(c.trials, trial{ends: ends})
 		}
 		trial := &c.trials[at]
+		if t.Low > 0 && t.High > 0 {
+			trial.spread = max(trial.spread, 1-t.Low/t.High)
+		}
+		if trial.alone && t.Beside == 0 && !c.final { // an import's streams may be of several sizes
+			trial.spread = max(trial.spread, 1-min(speed, trial.best)/max(speed, trial.best))
+		}
 		if trial.add(speed, t.Beside == 0); trial.worst == speed {
 			trial.worstRound = t.Round * min(t.Beside, 1)
 		}
@@ -131,7 +140,8 @@ func (d *diagnosis) compareBandwidth() *comparison {
 		}
 		return float64(t.Bytes) / t.Median
 	})
-	c.streamed, c.linkMargin = true, streamMargin
+	c.streamed, c.unsteady = true, unsteadinessOf(c.trials)
+	c.linkMargin = streamMargin.atLeast(c.unsteady.chanceLoss())
 	for i := range c.trials {
 		t := &c.trials[i]
 		if link, ok := d.Link(d.Hosts[t.ends[0]].Name, d.Hosts[t.ends[1]].Name); ok && t.alone && !link.beyondLatency() {

@@ -43,7 +43,7 @@ type ranked struct {
 var kindOrder = []Kind{
 	WrongBytes, FailedHost, FailedDevice, FailedLink, FailedCollective, UnusedRDMA, SlowUplink, SlowKind, MissingDevice,
 	SlowHost, SlowPort, NarrowPCIe, SlowDevice, SlowLink, HostPastLimit, LinkPastLimit,
-	MixedMTU, MixedMPI, MixedDriver, Oversubscribed,
+	MixedMTU, MixedMPI, MixedDriver, UnsteadyStreams, Oversubscribed,
 }
 
 // addDiagnosis adds the slow and odd parts to the failures, and ranks them all. It needs the groups.
@@ -75,6 +75,7 @@ func (m *Model) diagnose(run *profile.Run, tolerance float64) *diagnosis {
 	d.findSlowHosts()
 	d.findSlowLinks()
 	d.findNarrowUplinks()
+	d.noteUnsteadyStreams()
 	d.findMissingPorts()
 	d.findSlowPorts()
 	d.findUnderusedPorts()

@@ -64,7 +64,9 @@ func sweepSample(f *fabric.Fabric) {
 func retestSuspects(f *fabric.Fabric, m *Model) (retested bool) {
 	suspect := map[string]bool{}
 	for _, finding := range m.Findings {
-		suspect[finding.Hosts[0]] = suspect[finding.Hosts[0]] || finding.Kind == SlowHost
+		if finding.Kind == SlowHost {
+			suspect[finding.Hosts[0]] = true
+		}
 	}
 	peers := func(not ...int) (two []int) {
 		for _, h := range rand.New(rand.NewPCG(uint64(f.Rounds), 0)).Perm(len(f.Hosts)) {

@@ -83,7 +83,7 @@ func (d *diagnosis) findSlowUplinks(level int, groups []Group) map[int]bool {
 	for g, group := range groups {
 		x, capacity := crossings[g], group.UplinkBytesPerSecond
 		narrow := capacity != nil && !group.UplinkAtLeast && *capacity < slowUplinkShare*min(usualCapacity, usualPerHost*float64(len(group.Hosts)))
-		holdsBack := len(group.Hosts) > 1 && x.share > 0 && x.share < (1-max(streamMargin.most, d.tolerance))*usualShare
+		holdsBack := len(group.Hosts) > 1 && x.share > 0 && x.share < (1-max(streamMargin.most, d.bandwidth.unsteady.chanceLoss(), d.tolerance))*usualShare
 		f := Finding{Kind: SlowUplink, Severity: Note, Hosts: group.Hosts}
 		var evidence string
 		switch {
