@@ -54,15 +54,27 @@ func trainingCaveats(settings profile.Training, layout profile.Layout) []string 
 	if settings.StepTime > 0 {
 		compute = fmt.Sprintf("a wait of %v for each batch", time.Duration(settings.StepTime*float64(time.Second)))
 	}
+	return []string{"Compute is a stand-in: " + compute + ".", trainingTraffic(settings, layout)}
+}
+
+func trainingTraffic(settings profile.Training, layout profile.Layout) string {
+	work := train.WorkOf(settings, layout.GPUs)
+	var loads []string
+	if layout.Ranks() > settings.ModelParallel {
+		loads = append(loads, fmt.Sprintf("%.1f MB of gradients", float64(work.GradientBytes)/1e6))
+	}
+	if work.ActivationBytes > 0 {
+		loads = append(loads, fmt.Sprintf("%.1f MB of activations", float64(work.ActivationBytes)/1e6))
+	}
+	if loads == nil {
+		return "One rank has no gradients to exchange. For traffic, name more hosts or slots."
+	}
 	staged := ""
 	if layout.GPUs {
 		staged = ", staged through pinned memory"
 	}
-	return []string{
-		"Compute is a stand-in: " + compute + ".",
-		fmt.Sprintf("Traffic is real: %.1f MB of gradients for each batch and rank%s, over %s. This is MPI, not NCCL, and nothing overlaps.",
-			float64(train.WorkOf(settings, layout.GPUs).GradientBytes)/1e6, staged, layout.Library),
-	}
+	return fmt.Sprintf("Traffic is real: %s for each batch and rank%s, over %s. This is MPI, not NCCL, and nothing overlaps.",
+		strings.Join(loads, " and "), staged, layout.Library)
 }
 
 // trainingTotals gives the closing lines for each layout that finished an iteration.

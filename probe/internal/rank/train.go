@@ -132,7 +132,7 @@ func (t *trainee) batch(work train.Work) error {
 	receive := func() error {
 		return t.move(work.ActivationBytes, false, true, func(_, in []byte) timedloop.Call { return t.halves.Recv(in, 1-t.halves.Rank) })
 	}
-	reduce := func() error { return t.move(work.GradientBytes, true, true, t.sum) }
+	reduce := func() error { return t.move(t.bytesToReduce(work), true, true, t.sum) }
 	switch {
 	case t.halves.Size == 1:
 		steps = append(steps, compute(train.Sixths), reduce)
@@ -147,6 +147,14 @@ func (t *trainee) batch(work train.Work) error {
 		}
 	}
 	return nil
+}
+
+// bytesToReduce is zero for the only copy of a model, where MPI would just copy memory and pass that off as traffic.
+func (t *trainee) bytesToReduce(work train.Work) int64 {
+	if t.alike.Size == 1 {
+		return 0
+	}
+	return work.GradientBytes
 }
 
 func (t *trainee) compute(work train.Work, sixths int) error {
@@ -187,7 +195,7 @@ func (t *trainee) move(bytes int64, sends, receives bool, call func(out, in []by
 // checkSums looks at the last allreduce, and clears its result for the next look.
 func (t *trainee) checkSums(work train.Work) error {
 	_, in := t.device.Buffers()
-	in = in[:min(work.GradientBytes, train.FusionBytes)]
+	in = in[:min(t.bytesToReduce(work), train.FusionBytes)]
 	defer clear(in)
 	if work.FP16 {
 		return wantAll(viewAs[uint16](in), uint16(t.alike.Size))
