@@ -34,7 +34,8 @@ func (s slowHost) share() float64 { return s.best / s.normal }
 // witnesses returns the slow links of a host whose other ends have shown that they can do better.
 func (c *comparison) witnesses(h, way int) (trials []*trial) {
 	for _, t := range c.sides[h][way].trials {
-		if c.low(t.best, t.expected) && c.low(t.best, c.sides[t.peerOf(h)][1-way].best) {
+		peer := &c.sides[t.peerOf(h)][1-way]
+		if c.low(t.best, t.expected) && (c.low(t.best, peer.best) || !c.low(peer.best, peer.normal)) {
 			trials = append(trials, t)
 		}
 	}

@@ -55,3 +55,12 @@ func TestUnsteadyStreams(t *testing.T) {
 		}
 	}
 }
+
+func TestSlowHostWithAPeerThatIsALittleLow(t *testing.T) {
+	run := streamsOf(map[string][]sampled{
+		"ab": {{95, 0}, {95, 0}}, "ac": {{95, 0}, {95, 0}}, "ba": {{100, 0}}, "bc": {{100, 0}}, "ca": {{100, 0}}, "cb": {{98, 0}},
+	})
+	if findings := Build(run).Findings; gist(findings) != "problem slow-host a out" {
+		t.Errorf("%+v", findings)
+	}
+}
