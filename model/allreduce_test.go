@@ -150,6 +150,17 @@ func TestPlaceKeepsRacksTogetherAndLeavesOutASlowHost(t *testing.T) {
 	}
 }
 
+func TestPlaceStaysInOneRackForATrifle(t *testing.T) {
+	var slightlySlow []fabric.SlowHost
+	for _, host := range newTwoRacks(Ring).alternating[:6] {
+		slightlySlow = append(slightlySlow, fabric.SlowHost{Host: host, Out: 0.97, In: 0.97})
+	}
+	m := Build(newTwoRacks(Ring, slightlySlow...).Run)
+	if p, err := m.Place(2, 16*mib); err != nil || m.groupChanges(p.Hosts) > 0 {
+		t.Errorf("%+v, %v", p, err)
+	}
+}
+
 func TestPredictTraining(t *testing.T) {
 	c := newTwoRacks(Ring)
 	const gradients, step = 300 * mib, 0.05

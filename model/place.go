@@ -91,14 +91,27 @@ func (s *placing) seconds(hosts []string) float64 {
 	return math.Inf(1)
 }
 
-// try keeps hosts if they are better by more than the links' noise.
+// try keeps hosts if they are better by more than the links' noise. To cross more uplinks, which other jobs
+// use too, they must be better by more than the prediction's error.
 func (s *placing) try(hosts []string) (better bool) {
-	const clearly = 0.99
-	seconds := s.seconds(hosts)
+	seconds, clearly := s.seconds(hosts), 0.99
+	if seconds < clearly*s.bestSeconds && s.groupChanges(hosts) > s.groupChanges(s.best) {
+		clearly = 0.9
+	}
 	if better = s.best == nil || seconds < clearly*s.bestSeconds; better {
 		s.best, s.bestSeconds = slices.Clone(hosts), seconds
 	}
 	return better
+}
+
+// groupChanges counts the ranks whose successor is in another group.
+func (m *Model) groupChanges(hosts []string) (changes int) {
+	for i := 1; i < len(hosts); i++ {
+		if !slices.Equal(m.Estimates.Hosts[hosts[i-1]].Groups, m.Estimates.Hosts[hosts[i]].Groups) {
+			changes++
+		}
+	}
+	return changes
 }
 
 // search starts from each group in turn, and then swaps hosts while that helps and the budget lasts.
