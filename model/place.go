@@ -18,6 +18,8 @@ type Placement struct {
 	// host list. Either is zero if it cannot be predicted.
 	Seconds       float64 `json:"seconds,omitempty"`
 	ListedSeconds float64 `json:"listed_seconds,omitempty"`
+	// Basis is that of Seconds: Estimated, or Extrapolated beyond the sizes at which allreduce was timed.
+	Basis Basis `json:"basis,omitempty"`
 	// Ideal is set if the run measured no allreduce, so that the times are those of a perfect halving-doubling.
 	Ideal bool `json:"ideal"`
 	// Unhealthy are the hosts that could not be chosen.
@@ -51,7 +53,11 @@ func (m *Model) Place(n int, bytes int64) (Placement, error) {
 		}
 		return seconds
 	}
-	return Placement{s.best, finite(s.bestSeconds), finite(s.seconds(listed)), len(m.Allreduce.Sizes) == 0, unhealthy}, nil
+	p := Placement{Hosts: s.best, Seconds: finite(s.bestSeconds), ListedSeconds: finite(s.seconds(listed)), Ideal: len(m.Allreduce.Sizes) == 0, Unhealthy: unhealthy}
+	if played, err := m.playAllreduce(s.best, bytes); err == nil && p.Seconds > 0 {
+		p.Basis = played.Basis
+	}
+	return p, nil
 }
 
 func (m *Model) healthyHosts() (healthy []Host, unhealthy []string) {

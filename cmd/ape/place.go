@@ -63,6 +63,9 @@ func describeGain(p model.Placement, bytes int64) (text string) {
 		text = fmt.Sprintf("%s should take %s, against %s in your own order: %.2fx as fast.",
 			subject, units.Seconds(p.Seconds), units.Seconds(p.ListedSeconds), p.ListedSeconds/p.Seconds)
 	}
+	if p.Basis == model.Extrapolated {
+		text += " These times are extrapolated from other sizes."
+	}
 	if p.Ideal && p.Seconds > 0 {
 		text += " The run measured no allreduce, so these are an ideal library's times."
 	}
