@@ -8,6 +8,7 @@ import (
 
 	"ape/internal/plain"
 	"ape/internal/train"
+	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
 )
@@ -28,7 +29,7 @@ func TrainingLog(w io.Writer, settings profile.Training) func(profile.Record) {
 			}
 			say("Expected to take about %v.", max(time.Duration(r.ExpectedSeconds*float64(time.Second)).Round(time.Second), time.Second))
 		case profile.Iteration:
-			say("Iter #%d: %s %s/sec per %s", r.Index, sampleRate(settings.RatePerDevice(r)), train.ModelOf(settings).Sample, deviceOf(layout))
+			say("Iter #%d: %s %s/sec per %s", r.Index, units.SampleRate(settings.RatePerDevice(r)), train.ModelOf(settings).Sample, deviceOf(layout))
 		}
 	}
 }
@@ -38,14 +39,6 @@ func deviceOf(layout profile.Layout) string {
 		return "GPU"
 	}
 	return "CPU"
-}
-
-// sampleRate has Horovod's one decimal, and more where that would hide the figure.
-func sampleRate(rate float64) string {
-	if rate < 10 {
-		return fmt.Sprintf("%.3g", rate)
-	}
-	return fmt.Sprintf("%.1f", rate)
 }
 
 // trainingCaveats says what is real and what stands in.
@@ -96,9 +89,9 @@ func trainingTotals(settings profile.Training, all []model.Trained) (lines []str
 
 // trainedRate is the rate of so many devices, with its margin.
 func trainedRate(t model.Trained, devices int) string {
-	text := sampleRate(float64(devices) * t.Mean)
+	text := units.SampleRate(float64(devices) * t.Mean)
 	if t.Margin != nil {
-		text += " +-" + sampleRate(float64(devices)**t.Margin)
+		text += " +-" + units.SampleRate(float64(devices)**t.Margin)
 	}
 	return text
 }

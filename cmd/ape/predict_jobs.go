@@ -101,12 +101,12 @@ func (f *predictFlags) predictTraining(command *cobra.Command, dir string) error
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintf(table, "hosts\t%[1]s/sec per host\ttotal %[1]s/sec\tefficiency\tallreduce\n", train.ModelOf(w.Training).Sample)
 	for _, r := range rows {
-		total, allreduce := fmt.Sprintf("%.1f", r.Total), "none"
+		total, allreduce := units.SampleRate(r.Total), "none"
 		if r.Hosts > 1 {
-			total += fmt.Sprintf(" (%.1f to %.1f)", r.TotalLow, r.TotalHigh)
+			total += fmt.Sprintf(" (%s to %s)", units.SampleRate(r.TotalLow), units.SampleRate(r.TotalHigh))
 			allreduce = fmt.Sprintf("%s, %s", units.Seconds(r.Allreduce.Seconds), r.Allreduce.Basis)
 		}
-		_, _ = fmt.Fprintf(table, "%d\t%.1f\t%s\t%.1f%%\t%s\n", r.Hosts, r.PerDevice, total, 100*r.Efficiency, allreduce)
+		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%.1f%%\t%s\n", r.Hosts, units.SampleRate(r.PerDevice), total, 100*r.Efficiency, allreduce)
 	}
 	_ = table.Flush()
 	_, err = fmt.Fprintf(command.OutOrStdout(), "%s\nOne rank on each healthy host, group by group. This is MPI from host memory, not NCCL, and nothing overlaps.\n", &text)

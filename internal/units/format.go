@@ -1,6 +1,7 @@
 package units
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -60,4 +61,12 @@ func trimZeros(figure string) string {
 		return figure
 	}
 	return strings.TrimSuffix(strings.TrimRight(number, "0"), ".") + " " + unit
+}
+
+// SampleRate has Horovod's one decimal, and more where that would hide the figure.
+func SampleRate(rate float64) string {
+	if rate < 10 {
+		return fmt.Sprintf("%.3g", rate)
+	}
+	return fmt.Sprintf("%.1f", rate)
 }
