@@ -3,6 +3,8 @@ package model
 import (
 	"fmt"
 	"math"
+
+	"ape/internal/units"
 )
 
 const (
@@ -26,8 +28,8 @@ func (c Curve) doubt() string {
 	wide := 0
 	for _, p := range c.Points {
 		if slowest.Seconds > maxFall*p.Seconds {
-			return fmt.Sprintf("noisy run: %d bytes took %.1f times as long as %d bytes%s",
-				slowest.Bytes, slowest.Seconds/p.Seconds, p.Bytes, advice)
+			return fmt.Sprintf("noisy run: %s took %.1f times as long as %s%s",
+				units.Bytes(slowest.Bytes), slowest.Seconds/p.Seconds, units.Bytes(p.Bytes), advice)
 		}
 		if p.Seconds > slowest.Seconds {
 			slowest = p
@@ -41,7 +43,7 @@ func (c Curve) doubt() string {
 	}
 	switch {
 	case worst > maxFitError:
-		return fmt.Sprintf("noisy run: the fit misses the time of %d bytes by %.0f%%%s", worstBytes, 100*worst, advice)
+		return fmt.Sprintf("noisy run: the fit misses the time of %s by %.0f%%%s", units.Bytes(worstBytes), 100*worst, advice)
 	case 2*wide > len(c.Points):
 		return fmt.Sprintf("noisy run: the median is uncertain by over %.0f%% at %d of %d sizes%s",
 			100*maxInterval, wide, len(c.Points), advice)
