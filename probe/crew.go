@@ -115,6 +115,7 @@ func (c *crew) time(order wire.Batches) (result wire.Trained) {
 // warmUp readies the ranks, learns how long a batch takes from ever larger parts of one, and records the layout.
 // Only the first layout gets all the warm-up batches.
 func (c *crew) warmUp() {
+	advance := c.stage("Timing a first batch", 1)
 	layout := profile.Layout{GPUs: c.onGPUs, Compute: c.enlist(), Library: c.job.rank(c.seats[0].host, 0).Library, FirstIteration: c.done}
 	c.time(wire.Batches{Count: 1, Share: firstPilot}) // MPI connects at the first message
 	for share, took := firstPilot, time.Duration(0); share <= 1 && (took < pilotEnough || share <= 1.0/pilotStep); share *= pilotStep {
@@ -127,7 +128,7 @@ func (c *crew) warmUp() {
 		c.alone = c.time(wire.Batches{Count: count, Share: 1, Alone: true}).Took / time.Duration(count)
 		warmup = c.settings.WarmupBatches
 	}
-	if c.job.healthy.Err() != nil {
+	if advance(1); c.job.healthy.Err() != nil {
 		return
 	}
 	for _, h := range c.job.hosts {
