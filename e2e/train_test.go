@@ -61,6 +61,11 @@ func TestTrainPrintsAsHorovodDoes(t *testing.T) {
 	s.wantNothingLeft()
 }
 
+func TestTrainOnOneRankExchangesNothing(t *testing.T) {
+	s := newSite(t, hosts(2))
+	s.ape(allTransports[0].train(t, "out", "n01", "--step-time", "5ms")...).exits(exitDone).prints("no gradients to exchange", "Iter #1: ")
+}
+
 // On two hosts an allreduce brings each the whole volume once. Two more batches must add just that.
 func TestTrainSendsTheTrueGradientVolume(t *testing.T) {
 	t.Parallel()
