@@ -184,4 +184,8 @@ func TestTrainedFiguresAreHorovods(t *testing.T) {
 	if got.Mean != 120 || miss(*got.Margin, 1.96*40) > 1e-9 || miss(got.Communicating, 2.0/3) > 1e-9 || miss(got.Efficiency, 0.375) > 1e-9 {
 		t.Errorf("%+v with a margin of %g", got, *got.Margin)
 	}
+	run.Layouts[0].AloneSeconds = 0.5
+	if got := Build(run).Trained[0]; miss(got.Efficiency, 0.375) > 1e-9 {
+		t.Errorf("after a slow moment alone: %+v", got)
+	}
 }

@@ -28,11 +28,14 @@ func (m *Model) addTrained(run *profile.Run) {
 	}
 	for i, layout := range run.Layouts {
 		t := Trained{Layout: layout}
-		var seconds, computing float64
+		var seconds, computing, efficiencies float64
 		for _, iteration := range run.Iterations {
 			if iteration.Index >= layout.FirstIteration && (i+1 == len(run.Layouts) || iteration.Index < run.Layouts[i+1].FirstIteration) {
 				t.PerDevice = append(t.PerDevice, settings.RatePerDevice(iteration))
 				seconds, computing = seconds+iteration.Seconds, computing+iteration.ComputeSeconds
+				// A device that computes faster now was disturbed when it was timed alone.
+				alone := min(layout.AloneSeconds, iteration.ComputeSeconds/float64(settings.BatchesPerIteration))
+				efficiencies += settings.RatePerDevice(iteration) * alone / float64(settings.BatchSize)
 			}
 		}
 		if len(t.PerDevice) == 0 {
@@ -42,7 +45,7 @@ func (m *Model) addTrained(run *profile.Run) {
 		if len(t.PerDevice) > 1 {
 			t.Margin = new(1.96 * deviation)
 		}
-		t.Mean, t.Communicating, t.Efficiency = mean, 1-computing/seconds, mean*layout.AloneSeconds/float64(settings.BatchSize)
+		t.Mean, t.Communicating, t.Efficiency = mean, 1-computing/seconds, efficiencies/float64(len(t.PerDevice))
 		m.Trained = append(m.Trained, t)
 	}
 }
