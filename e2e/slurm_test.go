@@ -60,6 +60,10 @@ func TestSlurm(t *testing.T) {
 		"training with uneven slots": func(s *site) {
 			s.apeInJob(mpich4.train(s.tb, "trained", "n03:2", "n01", "--parameters", "1e4")...).wait().exits(exitDone).prints("Number of CPUs: 3")
 		},
+		"settings left by the job that submitted this one": func(s *site) {
+			s.allocate(append([]string{"env", "SLURM_MEM_PER_NODE=1", "SLURM_MEM_PER_CPU=1", "SLURM_GPUS=16", "ape"},
+				tcp.run(s.tb, "n01", "-o", "nested", "--sizes", "8")...)...).wait().exits(exitDone)
+		},
 		"the wrong --mpi": func(s *site) {
 			s.apeInJob(mpich4.run(s.tb, "-o", "wrong", "--launcher-arg=--mpi=none")...).wait().exits(exitFailed).warns("the world has 1 ranks")
 		},

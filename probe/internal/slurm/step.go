@@ -45,7 +45,9 @@ type tasks struct {
 }
 
 // jobShape matches what srun would take for options, and that describes the user's own tasks.
-var jobShape = regexp.MustCompile(`^(SLURM|SRUN)_(NTASKS\w*|NPROCS|NNODES|JOB_NUM_NODES|CPUS_PER_\w+|\w+_PER_TASK|DISTRIBUTION|HOSTFILE|CPU_BIND\w*|GPU_BIND|STD\w+MODE|OUTPUT|ERROR|INPUT)=`)
+// Without them a step gets all that the job holds on its nodes.
+var jobShape = regexp.MustCompile(`^(SLURM|SRUN)_(NTASKS\w*|NPROCS|NNODES|JOB_NUM_NODES|(CPUS|MEM|THREADS)_PER_\w+|\w+_PER_TASK|GPUS|` +
+	`EXACT|EXCLUSIVE|HINT|DISTRIBUTION|HOSTFILE|(CPU|GPU|MEM)_BIND\w*|STD\w+MODE|OUTPUT|ERROR|INPUT)=`)
 
 func (t tasks) start() *Step {
 	ctx, cancel := context.WithCancel(context.Background())
