@@ -152,7 +152,7 @@ func (r *rollCall) handOver(a *Agents) (absent []string) {
 func (r *rollCall) abandon(step *Step, patience time.Duration) (culprits []string, why string) {
 	var silent []string
 	r.mu.Lock()
-	why = cmp.Or(r.srunSaid.String(), fmt.Sprint("no word from the node within ", patience))
+	said := r.srunSaid.String()
 	for name, n := range r.nodes {
 		if n.conn != nil {
 			_ = n.conn.Close()
@@ -168,6 +168,8 @@ func (r *rollCall) abandon(step *Step, patience time.Duration) (culprits []strin
 	case <-step.ended:
 		why = cmp.Or(r.srunSaid.String(), fmt.Sprint("srun ended: ", step.err))
 	default:
+		// What a running srun has printed may be a mere remark.
+		why = strings.TrimSuffix(fmt.Sprintf("no word from the node within %v; %s", patience.Round(time.Second), said), "; ")
 		step.Stop()
 	}
 	if len(culprits) == 0 {
