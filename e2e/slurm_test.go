@@ -64,6 +64,10 @@ func TestSlurm(t *testing.T) {
 			s.allocate(append([]string{"env", "SLURM_MEM_PER_NODE=1", "SLURM_MEM_PER_CPU=1", "SLURM_GPUS=16", "ape"},
 				tcp.run(s.tb, "n01", "-o", "nested", "--sizes", "8")...)...).wait().exits(exitDone)
 		},
+		"a set-up script in the working folder": func(s *site) {
+			s.write(s.path("env.sh"), "true\n")
+			s.apeInJob(tcp.run(s.tb, "n01", "-o", "setup", "--sizes", "8", "--setup", ". ./env.sh")...).wait().exits(exitDone)
+		},
 		"the wrong --mpi": func(s *site) {
 			s.apeInJob(mpich4.run(s.tb, "-o", "wrong", "--launcher-arg=--mpi=none")...).wait().exits(exitFailed).warns("the world has 1 ranks")
 		},

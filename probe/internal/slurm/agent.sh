@@ -1,6 +1,7 @@
 # Runs on each node: finds the binary, or with "copy" reads it from stdin, and runs it.
-binary=$1 machine=$2 sha256=$3 mode=$4
+binary=$1 machine=$2 sha256=$3 mode=$4 folder=$5
 echo "ape-node $SLURMD_NODENAME"
+cd "$folder" 2>/dev/null || cd 2>/dev/null
 trap 'echo ape-ended' EXIT
 
 if [ "$(uname -m)" != "$machine" ]; then

@@ -45,10 +45,11 @@ func StartAgents(ctx context.Context, nodes, args []string, timeout time.Duratio
 		return a
 	}
 	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]
+	folder, _ := os.Getwd() // for relative paths in --setup; srun's own --chdir complains where a node lacks it
 	launch := func(mode string) tasks {
 		t := tasks{
 			options: slices.Concat([]string{"--job-name=ape"}, args, []string{"--mpi=none", "--label"}),
-			command: []string{"/bin/sh", "-c", agentScript, "ape", self, machine, fmt.Sprintf("%x", sha256.Sum256(binary)), mode},
+			command: []string{"/bin/sh", "-c", agentScript, "ape", self, machine, fmt.Sprintf("%x", sha256.Sum256(binary)), mode, folder},
 		}
 		if mode == "copy" {
 			t.stdin = bytes.NewReader(binary)
