@@ -22,7 +22,7 @@ func OfJob(getenv func(string) string) ([]profile.Host, error) {
 	}
 	l := list{index: map[string]int{}}
 	for hostAndSlots := range slices.Chunk(strings.Fields(getenv("LSB_MCPU_HOSTS")), 2) {
-		if err := l.addArgs(hostAndSlots); err != nil {
+		if err := l.addArgs([]string{strings.Join(hostAndSlots, " slots=")}); err != nil {
 			return nil, inVariable("LSB_MCPU_HOSTS", err)
 		}
 	}

@@ -42,6 +42,7 @@ func TestJobs(t *testing.T) {
 		"PBS_NODEFILE=" + file("a\na\nb\n"):                                   "a*2 b*1",
 		"PE_HOSTFILE=" + file("a 4 all.q@a UNDEFINED\nb 22 all.q@b <NULL>\n"): "a*4 b*22",
 		"LSB_MCPU_HOSTS=a 22 b 2 ;LSB_HOSTS=a":                                "a*22 b*2",
+		"LSB_MCPU_HOSTS=a 2048":                                               "a*2048",
 		"LSB_HOSTS=a a b":                                                     "a*2 b*1",
 	} {
 		hosts, err := OfJob(environment(strings.Split(settings, ";")...))
