@@ -55,6 +55,7 @@ func TestSlurm(t *testing.T) {
 		"a binary that the nodes cannot see": func(s *site) {
 			s.must(s.Command("cp", "ape", "/home/tester/ape"))
 			s.allocate(append([]string{"/home/tester/ape"}, tcp.run(s.tb, "-o", "copied", "--sizes", "8", "--exclude", "n02")...)...).wait().exits(exitDone)
+			s.apeInJob("run", "--resume", "-o", "copied").wait().exits(exitDone)
 			s.load("copied").wantMeasured("n01", "n03")
 		},
 		"training with uneven slots": func(s *site) {

@@ -43,10 +43,16 @@ func (f *hostFlags) load(command *cobra.Command, args []string) ([]profile.Host,
 	if err == nil && hosts == nil {
 		hosts, err = hostlist.OfJob(os.Getenv)
 	}
-	if err != nil || hosts == nil {
+	if err != nil {
 		return nil, err
 	}
-	return f.without(command, hosts)
+	if hosts != nil {
+		return f.without(command, hosts)
+	}
+	if hosts, err = run.ThisMachine(); err == nil {
+		_, err = f.without(command, hosts)
+	}
+	return nil, err
 }
 
 func (f *hostFlags) without(command *cobra.Command, hosts []profile.Host) ([]profile.Host, error) {
@@ -104,6 +110,7 @@ func (f *reachFlags) fill(command *cobra.Command, args []string, request *run.Re
 	if request.Options.MPIRun != "" && !command.Flags().Changed("transport") {
 		request.Options.Transport = string(profile.MPI) // or a typo in the path would measure TCP
 	}
+	request.HostsUnnamed, request.Exclude = len(args)+len(f.hosts.hosts) == 0 && f.hosts.file == "", f.hosts.exclude
 	request.Hosts, err = f.hosts.load(command, args)
 	return err
 }

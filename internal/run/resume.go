@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"ape/internal/hostlist"
 	"ape/profile"
 )
 
@@ -36,7 +37,7 @@ func (r *Request) adopt(header profile.Header) error {
 	}
 	now, then := &r.Options, header.Options
 	for flag, differs := range map[string]bool{
-		"hosts":          len(r.Hosts) > 0 && !sameSet(hostNames(r.Hosts), hostNames(header.Hosts)),
+		"hosts":          !r.allows(header.Hosts),
 		"--sizes":        len(now.Sizes) > 0 && !slices.Equal(now.Sizes, then.Sizes),
 		"--matmul-sizes": len(now.MatmulSizes) > 0 && !slices.Equal(now.MatmulSizes, then.MatmulSizes),
 		"--probes":       len(now.Probes) > 0 && !sameSet(now.Probes, then.Probes),
@@ -64,6 +65,19 @@ func (r *Request) adopt(header profile.Header) error {
 		r.Hosts[i] = cmp.Or(given[h.Name], h)
 	}
 	return nil
+}
+
+// allows reports whether the request can go on with a run's hosts. A job may hold more, which the run left out.
+func (r *Request) allows(stored []profile.Host) bool {
+	if len(r.Hosts) == 0 {
+		kept, _, _ := hostlist.Exclude(stored, r.Exclude)
+		return len(kept) == len(stored)
+	}
+	now, then := hostNames(r.Hosts), hostNames(stored)
+	if r.HostsUnnamed {
+		then = append(then, now...)
+	}
+	return sameSet(now, then)
 }
 
 func hostNames(hosts []profile.Host) []string {

@@ -20,10 +20,13 @@ import (
 // Request is a run to make.
 type Request struct {
 	// Hosts is empty for this machine, without SSH.
-	Hosts   []profile.Host
-	Options profile.Options
-	Dir     string
-	Timeout time.Duration
+	Hosts []profile.Host
+	// HostsUnnamed says that Hosts, if any, are those of the running job. Exclude has been taken out of them.
+	HostsUnnamed bool
+	Exclude      []string
+	Options      profile.Options
+	Dir          string
+	Timeout      time.Duration
 	// Launcher is one of the Launcher constants, and LauncherArgs go to srun.
 	Launcher     string
 	LauncherArgs []string
