@@ -1,6 +1,6 @@
 # For `ape run --config ape.yaml`, and for any other command.
 # A key is a flag's long name. Flags on the command line win. A key that only other commands have is passed over.
-# Paths are relative to the working folder, as on the command line.
+# Paths are relative to the working folder, as on the command line, and ~/ is your home.
 
 # The hosts, in any form that `ape hosts` takes. `file: hosts.txt` reads them from a file.
 hosts:

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
+	"ape/internal/hostlist"
 	"ape/profile"
 )
 
@@ -23,7 +24,7 @@ const (
 	fromConfig = "ape-from-config"
 	// exclusiveGroups is where cobra notes the flags that a flag cannot go with.
 	exclusiveGroups = "cobra_annotation_mutually_exclusive"
-	configHint      = "write one `flag: value` on each line, as in configs/ape.yaml"
+	configHint      = "write one `flag: value` on each line, indent with spaces, and quote a value that has brackets, as in configs/ape.yaml"
 )
 
 // addConfig has each command read --config before it looks at its arguments.
@@ -62,7 +63,11 @@ func applyConfig(command *cobra.Command, path string, hasArgs bool) error {
 		case !isFlag(command.Root(), key.Value):
 			err, hint = fmt.Errorf("unknown key %.60q", key.Value), "a key is a flag's long name without its dashes, such as time-limit"
 		case flag != nil && !overruled(command, flag, hasArgs):
-			if err = setFlag(command.Flags(), flag, entry[1]); err != nil {
+			err = setFlag(command.Flags(), flag, entry[1])
+			if input, ok := errors.AsType[*profile.InputError](err); ok {
+				err, hint = input.Err, input.Hint
+			}
+			if err != nil {
 				err = fmt.Errorf("%s: %w", key.Value, err)
 			}
 		}
@@ -138,22 +143,43 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value *yaml.Node) error {
 		if items = value.Content; !slices.Contains([]string{"list", "stringArray"}, flag.Value.Type()) {
 			return errors.New("it takes one value, not a list")
 		}
+		if len(items) == 0 && flag.Name == "hosts" {
+			return errors.New("the list is empty; leave the key out to profile the running job or this machine")
+		}
 	}
 	for _, item := range items {
 		if item.Kind == yaml.AliasNode {
 			item = item.Alias
 		}
-		if item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
+		if item.Tag == "!!null" {
+			return errors.New("it has no value; give one, or leave the key out")
+		}
+		if item.Kind != yaml.ScalarNode {
 			return errors.New("it needs a plain value; put quotes around one with a colon or brackets")
 		}
-		text := item.Value
-		if on := false; flag.Value.Type() == "bool" && item.Decode(&on) == nil {
-			text = fmt.Sprint(on)
+		text, err := asArgument(flag, item)
+		if err == nil {
+			err = flag.Value.Set(text)
 		}
-		if err := flag.Value.Set(text); err != nil {
+		if err != nil {
 			return err
 		}
 		flag.Changed = true
 	}
 	return flags.SetAnnotation(flag.Name, fromConfig, []string{})
+}
+
+// asArgument is a value as a shell would pass it. Host lists are tried here, where their line is known.
+func asArgument(flag *pflag.Flag, item *yaml.Node) (text string, err error) {
+	var on bool
+	switch kind, _ := pflag.UnquoteUsage(flag); {
+	case flag.Value.Type() == "bool" && item.Decode(&on) == nil:
+		return fmt.Sprint(on), nil
+	case slices.Contains([]string{"FILE", "DIR", "PROGRAM"}, kind) && strings.HasPrefix(item.Value, "~/"):
+		home, err := os.UserHomeDir()
+		return home + item.Value[1:], err
+	case flag.Name == "hosts" || flag.Name == "exclude" && strings.TrimSpace(item.Value) != "":
+		_, err = hostlist.Load(hostlist.Sources{Lines: []string{item.Value}})
+	}
+	return item.Value, err
 }

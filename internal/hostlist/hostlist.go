@@ -33,7 +33,7 @@ const fileHint = "give a text file with one host per line"
 // Sources says where the hosts are listed.
 type Sources struct {
 	Args []string
-	// Lines are read one by one, after Args.
+	// Lines are read one by one, after Args. An item may hold several.
 	Lines []string
 	// File is the path of a host file, or "-" for Stdin.
 	File  string
@@ -49,9 +49,11 @@ func Load(sources Sources) ([]profile.Host, error) {
 			return nil, err
 		}
 	}
-	for _, line := range sources.Lines {
-		if err := l.addArgs([]string{line}); err != nil {
-			return nil, err
+	for _, item := range sources.Lines {
+		for line := range strings.SplitSeq(strings.TrimSpace(item), "\n") {
+			if err := l.addArgs([]string{line}); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if sources.File != "" {
