@@ -104,13 +104,19 @@ func TestCoversWhatItPromises(t *testing.T) {
 }
 
 func TestWhatIsMeasuredIsNotPlannedAgain(t *testing.T) {
-	s := simulate(fabric.InfiniBand(1, 3, 4))
-	s.run()
-	s.stages = nil
-	s.run()
-	for _, kind := range []Kind{Latency, Load, Sweep} {
-		if steps := s.steps(kind); len(steps) > 0 {
-			t.Errorf("planned again: %v", steps)
+	// Of the small ones, some get a sample that leaves little enough to sweep the rest.
+	for _, config := range []fabric.Config{
+		fabric.InfiniBand(1, 3, 4), fabric.Shaped(1, 12e6, 3, 3), fabric.Shaped(1, 24e6, 3, 3), fabric.Shaped(1, 48e6, 3, 3),
+		fabric.Shaped(1, 12e6, 6), fabric.Shaped(1, 48e6, 7), fabric.Shaped(1, 48e6, 8), fabric.Shaped(1, 48e6, 4, 4),
+	} {
+		s := simulate(config)
+		s.run()
+		s.stages = nil
+		s.run()
+		for _, kind := range []Kind{Latency, Load, Sweep} {
+			if steps := s.steps(kind); len(steps) > 0 {
+				t.Errorf("%v at %g: planned again: %v", config.Leaves, config.Link, steps)
+			}
 		}
 	}
 }

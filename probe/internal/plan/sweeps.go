@@ -60,7 +60,7 @@ func (p *planner) sweepRounds(w wiring) []Round {
 	if asked || len(hosts) <= wholeSurveyUpTo {
 		// The sample leads, in case time runs out.
 		all := w.pack(sweeps(distinct(p.rings(w, false), everyPair(hosts))))
-		if asked || p.cost(all).Time <= min(allPairsWithin, p.Left/2) {
+		if asked || p.cost(all).Time <= p.Left/2 && p.allPairsAreCheap(w, hosts) {
 			return all
 		}
 	}
@@ -68,6 +68,12 @@ func (p *planner) sweepRounds(w wiring) []Round {
 	// With a second peer for each host, a slow host can be told from a slow link.
 	second := slices.DeleteFunc(p.rings(w, true), inSet(sample))
 	return append(w.pack(sweeps(sample)), w.pack(stepsOf(p.missing(second, Stream), Stream, p.budget()))...)
+}
+
+// allPairsAreCheap counts those that are swept already too, so that a resumed run chooses as the first one did.
+func (p *planner) allPairsAreCheap(w wiring, hosts []int) bool {
+	usable := slices.DeleteFunc(distinct(p.rings(w, false), everyPair(hosts)), func(link pair) bool { return !p.usable(link) })
+	return p.cost(w.pack(stepsOf(usable, Sweep, p.budget()))).Time <= allPairsWithin
 }
 
 func inSet(pairs []pair) func(pair) bool {
