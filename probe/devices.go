@@ -101,7 +101,7 @@ func (f *fleet) listGPUs(ctx context.Context, hosts []*host) {
 		if h.gpuList.Cause == profile.CauseStalled {
 			f.failDevice(h, profile.DeviceDriver, profile.CauseStalled, h.gpuList.Error)
 		} else if h.gpuList.Error != "" {
-			f.record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Message: "No GPU was measured: " + h.gpuList.Error})
+			f.record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Transient: true, Message: "No GPU was measured: " + h.gpuList.Error})
 		}
 	})
 }
@@ -133,7 +133,7 @@ func (f *fleet) freeGPUs(h *host) *hostGPUs {
 			g.usable = append(g.usable, device)
 			continue
 		}
-		f.record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Message: fmt.Sprintf(
+		f.record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Transient: true, Message: fmt.Sprintf(
 			"%s was skipped, because another job is using it (%s). Give --busy-gpus to measure it anyway.", device.Device(), device.Busy)})
 	}
 	return g

@@ -13,7 +13,7 @@ import (
 )
 
 // Resumed is the point at which a run was taken up again. What had failed is tried anew, so the failures
-// before it no longer count, except for wrong bytes. Nor do its End and its notices about the whole run.
+// before it no longer count, except for wrong bytes. Nor do its End, its notices about the whole run and transient ones.
 type Resumed struct {
 	Time time.Time `json:"time"`
 }
@@ -30,7 +30,7 @@ func (s Resumed) addTo(r *Run) {
 	r.Resumes, r.End = append(r.Resumes, s), nil
 	r.Failures = slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Cause != CauseWrongBytes })
 	r.Collectives = slices.DeleteFunc(slices.Clone(r.Collectives), func(c Collective) bool { return c.Cause == CauseStalled })
-	r.Notices = slices.DeleteFunc(slices.Clone(r.Notices), func(n Notice) bool { return n.Host == "" })
+	r.Notices = slices.DeleteFunc(slices.Clone(r.Notices), func(n Notice) bool { return n.Host == "" || n.Transient })
 }
 
 // Reopen returns the run in dir and a Writer that appends to it. It cuts off a torn last line.

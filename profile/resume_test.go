@@ -44,3 +44,14 @@ func TestResumingForgivesAllButWrongBytes(t *testing.T) {
 		t.Errorf("%+v", run)
 	}
 }
+
+func TestResumingKeepsOnlyNoticesThatStillHold(t *testing.T) {
+	var run Run
+	lasting := Notice{Host: "a", Message: "no peer access"}
+	for _, record := range []Record{Notice{Message: "cut short"}, Notice{Host: "a", Message: "busy", Transient: true}, lasting, Resumed{}} {
+		run.Add(record)
+	}
+	if len(run.Notices) != 1 || run.Notices[0] != lasting {
+		t.Errorf("%+v", run.Notices)
+	}
+}

@@ -142,6 +142,8 @@ type Notice struct {
 	Message string `json:"message"`
 	// Quiet is set if the notice belongs with its section's figures, and is no news to a user who waits for the run.
 	Quiet bool `json:"quiet,omitempty"`
+	// Transient is set if it tells of a host's state, which a resumed run looks at anew.
+	Transient bool `json:"transient,omitempty"`
 }
 
 // Section is a family of probes.
