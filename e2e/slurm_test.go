@@ -75,6 +75,9 @@ func TestSlurm(t *testing.T) {
 		"an argument that srun refuses": func(s *site) {
 			s.apeInJob(tcp.run(s.tb, "-o", "refused", "--launcher-arg=--no-such")...).wait().exits(exitFailed).prints("--no-such")
 		},
+		"a second copy under srun": func(s *site) {
+			s.allocate("env", "SLURM_PROCID=1", "ape", "run", "-o", "second").wait().exits(exitUsage).warns("not `srun ape`")
+		},
 		"outside a job": func(s *site) {
 			s.ape("run", "n01", "--launcher", "slurm", "-o", "outside").exits(exitUsage).warns("no allocation")
 		},

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,9 @@ func (r Request) connect() (config probe.Config, hangUp func(), err error) {
 	switch {
 	case err != nil:
 		return config, nil, err
+	case slurm && r.HostsUnnamed && len(r.Hosts) > 1 && cmp.Or(os.Getenv("SLURM_PROCID"), "0") != "0":
+		// The copies would fill each other's links. The first may be the shell of `srun --pty`.
+		return config, nil, &profile.InputError{Err: errors.New("srun has started several copies of ape, and only the first measures"), Hint: "run `ape` itself, not `srun ape`"}
 	case slurm:
 		config.Slurm = &probe.Slurm{Args: r.LauncherArgs}
 	case len(r.LauncherArgs) > 0:
