@@ -17,18 +17,18 @@ import (
 // shortTimeout keeps the tests quick, and still lets MPI start on a busy machine.
 const shortTimeout = "5s"
 
-// signal sends a signal to a host's processes whose program has the name.
-func (s *site) signal(host, program string, signal syscall.Signal) {
+// signalRanks waits until a host has ranks, and signals them.
+func (s *site) signalRanks(host string, signal syscall.Signal) {
 	s.tb.Helper()
 	if !eventually(func() (found bool) {
 		for _, p := range s.Processes(host) {
-			if name, _, _ := strings.Cut(p.Command, " "); filepath.Base(name) == program {
+			if name, _, _ := strings.Cut(p.Command, " "); filepath.Base(name) == "ape-rank" {
 				found = syscall.Kill(p.PID, signal) == nil || found
 			}
 		}
 		return found
 	}) {
-		s.tb.Fatalf("%s runs no %s: %v", host, program, s.Processes(host))
+		s.tb.Fatalf("%s runs no rank: %v", host, s.Processes(host))
 	}
 }
 
@@ -66,8 +66,8 @@ const (
 func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 	t.Parallel()
 	silence := func(s *site, host string) { s.Cut(host) }
-	stop := func(s *site, host string) { s.signal(host, "ape-rank", syscall.SIGSTOP) }
-	kill := func(s *site, host string) { s.signal(host, "ape-rank", syscall.SIGKILL) }
+	stop := func(s *site, host string) { s.signalRanks(host, syscall.SIGSTOP) }
+	kill := func(s *site, host string) { s.signalRanks(host, syscall.SIGKILL) }
 	for name, c := range map[string]struct {
 		transport
 		host, stage string
@@ -92,10 +92,15 @@ func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 				args = append(args, "--probes", "collectives")
 			}
 			p := s.start("ape", args...)
-			s.awaitRecord("out", c.stage)
+			s.awaitRecord(c.stage)
 			c.fault(s, c.host)
-			p.wait().exits(exitPartial).prints(c.host)
-			s.load("out").wantOnlyFailed(c.host)
+			if ended := p.wait(); c.stage == atStart && ended.status == exitDone {
+				ended.warns("started a second time") // the rank died before it could be told from the others
+				s.load("out").wantOnlyFailed()
+			} else {
+				ended.exits(exitPartial).prints(c.host)
+				s.load("out").wantOnlyFailed(c.host)
+			}
 			s.Heal(c.host) // so that its sshd learns that the session is over
 			s.wantNothingLeft()
 		})
@@ -107,8 +112,8 @@ func TestARankKilledInASweepCostsItsLinkOrItsHost(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testcluster.Spec{Racks: []int{3}, LinkMbit: 200, SharedHome: true})
 	p := s.start("ape", openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,512KiB", "--timeout", shortTimeout)...)
-	s.awaitRecord("out", inSweeps)
-	s.signal("n02", "ape-rank", syscall.SIGKILL)
+	s.awaitRecord(inSweeps)
+	s.signalRanks("n02", syscall.SIGKILL)
 	p.wait().exits(exitPartial)
 	out := s.load("out")
 	if f := out.run.Failures; len(f) != 1 || f[0].Host != "n02" && f[0].Peer != "n02" {
@@ -172,12 +177,12 @@ func TestTheHostWithAnOddMPIIsNamed(t *testing.T) {
 func BenchmarkLoss(b *testing.B) {
 	for name, fault := range map[string]func(*site){
 		"silent":  func(s *site) { s.Cut("n01") },
-		"stopped": func(s *site) { s.signal("n01", "ape-rank", syscall.SIGSTOP) },
+		"stopped": func(s *site) { s.signalRanks("n01", syscall.SIGSTOP) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			s := newSite(b, racks(1, 200, 4))
 			p := s.start("ape", openMPI4.run(b, "-f", "hosts.txt", "-o", "out")...)
-			s.awaitRecord("out", inSweeps)
+			s.awaitRecord(inSweeps)
 			fault(s)
 			p.wait().exits(exitPartial)
 			var longest time.Duration

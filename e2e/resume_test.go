@@ -14,7 +14,7 @@ func TestResumeMeasuresOnlyWhatIsMissing(t *testing.T) {
 	s := newSite(t, testcluster.Spec{Racks: []int{3}, LinkMbit: 200, SharedHome: true})
 	args := openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,256KiB", "--probes", "collectives,compute", "--matmul-sizes", "10")
 	p := s.start("ape", args...)
-	s.awaitRecord("out", inSweeps)
+	s.awaitRecord(inSweeps)
 	s.ape("run", "--resume", "-o", "out").exits(exitUsage).warns("still writing")
 	p.kill()
 	p.wait()

@@ -18,14 +18,14 @@ func (tr transport) train(tb testing.TB, dir string, args ...string) []string {
 	return append([]string{"train", "--mpirun", tr.mpirun(tb), "-o", dir, "--num-warmup-batches", "1", "--num-batches-per-iter", "2", "--num-iters", "2"}, args...)
 }
 
-// awaitRecord waits until a run under way has stored a line with the text.
-func (s *site) awaitRecord(dir, text string) {
+// awaitRecord waits until the run under way in "out" has stored a line with the text.
+func (s *site) awaitRecord(text string) {
 	s.tb.Helper()
 	if !eventually(func() bool {
-		stored, _ := os.ReadFile(s.path(dir, profile.FileName))
+		stored, _ := os.ReadFile(s.path("out", profile.FileName))
 		return strings.Contains(string(stored), text)
 	}) {
-		s.tb.Fatalf("%s has no record with %s", dir, text)
+		s.tb.Fatalf("no record with %s", text)
 	}
 }
 
@@ -101,7 +101,7 @@ func TestElasticTraining(t *testing.T) {
 		t.Parallel()
 		s := newSite(t, hosts(3))
 		p := s.start("ape", openMPI4.train(t, "out", append(long, "-f", "hosts.txt", "--min-np", "2")...)...)
-		s.awaitRecord("out", `"kind":"iteration"`)
+		s.awaitRecord(`"kind":"iteration"`)
 		s.Cut("n01")
 		p.wait().exits(exitPartial).prints("Number of CPUs: 3", "Number of CPUs: 2", "Iter #39")
 		s.load("out").wantRanks(3, 2)
@@ -112,7 +112,7 @@ func TestElasticTraining(t *testing.T) {
 		t.Parallel()
 		s := newSite(t, hosts(2))
 		p := s.start("ape", mpich4.train(t, "out", append(long, "-f", "hosts.txt", "--min-np", "2")...)...)
-		s.awaitRecord("out", `"kind":"iteration"`)
+		s.awaitRecord(`"kind":"iteration"`)
 		s.Cut("n02")
 		done := p.wait().exits(exitFailed)
 		done.prints("Total samples/sec on 2 CPU(s)")

@@ -21,7 +21,9 @@ type executor struct {
 	ranksOn map[*host]int
 	// unexplained counts the jobs in a row that broke with nobody to blame.
 	unexplained int
-	pace        loadPace
+	// startedAgain is set once a failed start has been put down to chance.
+	startedAgain bool
+	pace         loadPace
 	// advance reports progress on the stage that is running.
 	advance func(units int)
 

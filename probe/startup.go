@@ -42,8 +42,8 @@ func (x *executor) startAmong(ctx context.Context, hosts []*host) error {
 			}
 			return nil
 		}
-		failure, explained := x.lookIntoStart(ctx, err)
-		if explained {
+		failure, tryAgain := x.lookIntoStart(ctx, err)
+		if tryAgain {
 			return nil
 		}
 		if x.transport == profile.MPI && x.Options.Transport != string(profile.MPI) && !x.links.measured {
@@ -66,22 +66,37 @@ func (x *executor) startAmong(ctx context.Context, hosts []*host) error {
 	return fmt.Errorf("%s: %s\nhint: %s", what, failures[0].why, hint)
 }
 
-// lookIntoStart closes a job that did not start. explained is set if a host was lost or the run is over.
-func (x *executor) lookIntoStart(ctx context.Context, cause error) (failure startFailure, explained bool) {
+// lookIntoStart closes a job that did not start. tryAgain is set if a host was lost, the run is over, or the fault has passed.
+func (x *executor) lookIntoStart(ctx context.Context, cause error) (failure startFailure, tryAgain bool) {
 	j := x.job
 	allPresent := x.rollCall(ctx, j.hosts)
 	failure = startFailure{j.absentees(), cause.Error()}
-	if culprit := j.culprit(); culprit != nil {
+	culprit := j.culprit()
+	if culprit != nil {
 		failure = startFailure{[]*host{culprit.host}, culprit.why}
 	}
+	// A rank that died before it could report is not the first to be missed: the launcher then ends the others.
+	doubtful := culprit != nil && j.lacksRanksBeside(culprit.host)
 	x.closeJob(ctx)
 	failure.why = withOutput(failure.why, j.launcherOutput())
-	if allPresent && len(failure.suspects) == 0 && len(j.hosts) > 1 && j.transport == profile.MPI {
-		if found := x.startApart(ctx, j.hosts); len(found.suspects) > 0 && len(found.suspects) < len(j.hosts) {
-			failure = found
-		}
+	if !allPresent || j.transport != profile.MPI || len(j.hosts) == 1 || len(failure.suspects) > 0 && !doubtful {
+		return failure, !allPresent
 	}
-	return failure, !allPresent
+	switch found := x.startApart(ctx, j.hosts); {
+	case len(found.suspects) > 0 && len(found.suspects) < len(j.hosts):
+		return found, false
+	case len(found.suspects) == 0 && doubtful && !x.startedAgain:
+		x.startedAgain = true
+		x.notice(profile.SectionNetwork, "MPI was started a second time, after a failure that no one host showed alone: %s", failure.why)
+		return failure, true
+	}
+	return failure, false
+}
+
+func (j *job) lacksRanksBeside(other *host) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.ContainsFunc(j.hosts, func(h *host) bool { return h != other && j.members[h].joined < len(j.members[h].ranks) })
 }
 
 // startApart starts a job on each part of the hosts, side by side, and narrows down the parts on which none starts.

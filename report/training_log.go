@@ -13,6 +13,9 @@ import (
 	"ape/profile"
 )
 
+// longSeconds is a benchmark so long that its user would want a shorter way.
+const longSeconds = 300
+
 // TrainingLog returns a function that prints a training benchmark's records as they come, as Horovod's rank 0 would.
 func TrainingLog(w io.Writer, settings profile.Training) func(profile.Record) {
 	var layout profile.Layout
@@ -28,6 +31,9 @@ func TrainingLog(w io.Writer, settings profile.Training) func(profile.Record) {
 				say("%s", plain.Lines(strings.Join(trainingCaveats(settings, r), "\n")))
 			}
 			say("Expected to take about %v.", max(time.Duration(r.ExpectedSeconds*float64(time.Second)).Round(time.Second), time.Second))
+			if first && settings.StepTime == 0 && r.ExpectedSeconds > longSeconds {
+				say("With --step-time from your own run on one device, the ranks wait in place of computing.")
+			}
 		case profile.Iteration:
 			say("Iter #%d: %s %s/sec per %s", r.Index, units.SampleRate(settings.RatePerDevice(r)), train.ModelOf(settings).Sample, deviceOf(layout))
 		}

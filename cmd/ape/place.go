@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,9 +36,15 @@ func placeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			placement, err := model.Build(stored).Place(n, bytes)
+			m := model.Build(stored)
+			placement, err := m.Place(n, bytes)
 			if err != nil {
 				return predictionError(err)
+			}
+			for _, f := range m.Findings {
+				if f.Unconfirmed && slices.ContainsFunc(f.Hosts, func(host string) bool { return slices.Contains(placement.Hosts, host) }) {
+					say(command.ErrOrStderr(), "suspected, and placed all the same: "+f.Message)
+				}
 			}
 			if asJSON {
 				return json.NewEncoder(command.OutOrStdout()).Encode(placement)

@@ -30,7 +30,7 @@ type job struct {
 	setup wire.Setup
 	// cores has one CPU per slot, or none if the ranks stay unbound.
 	cores []int
-	// sharedBefore is what /dev/shm held before the job.
+	// sharedBefore is what the folders that all jobs share held before this one.
 	sharedBefore []string
 
 	mu    sync.Mutex
@@ -246,6 +246,9 @@ func (j *job) live() []int {
 func (j *job) noteSharedFiles() {
 	if j == nil || j.setup.Transport != profile.MPI {
 		return
+	}
+	if !j.agent.mpi.IsOpenMPI() {
+		j.agent.scratch.noteTopologyFiles(j.sharedBefore)
 	}
 	for _, pid := range j.live() {
 		j.agent.scratch.noteSharedFiles(pid, j.sharedBefore)

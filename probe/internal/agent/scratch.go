@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"ape/probe/internal/wire"
 )
@@ -71,7 +72,7 @@ func (s scratch) sharedMemory() string {
 
 // noteSharedFiles marks for removal the files that a process has mapped from /dev/shm, unless they
 // are among those that were there before. MPICH and PSM leave theirs behind when a rank is killed.
-// The marks are files, so that the keeper finds them if the agent is killed too.
+// The marks are links, so that the keeper finds them if the agent is killed too.
 func (s scratch) noteSharedFiles(pid int, before []string) {
 	process, err := procfs.NewProc(pid)
 	if err != nil {
@@ -80,23 +81,44 @@ func (s scratch) noteSharedFiles(pid int, before []string) {
 	maps, _ := process.ProcMaps()
 	for _, mapping := range maps {
 		if filepath.Dir(mapping.Pathname) == sharedMemory && !slices.Contains(before, mapping.Pathname) {
-			_ = os.WriteFile(filepath.Join(string(s), litterMark+filepath.Base(mapping.Pathname)), nil, 0o600)
+			s.markLitter(mapping.Pathname)
 		}
 	}
 }
 
+// noteTopologyFiles marks those of Hydra's that are new. It ignores TMPDIR, and a job needs them only to start.
+func (s scratch) noteTopologyFiles(before []string) {
+	for _, path := range topologyFiles() {
+		if !slices.Contains(before, path) {
+			s.markLitter(path)
+		}
+	}
+}
+
+func topologyFiles() []string {
+	files, _ := filepath.Glob("/tmp/hydra_hwloc_xmlfile_*")
+	return slices.DeleteFunc(files, func(path string) bool {
+		var info unix.Stat_t
+		return unix.Lstat(path, &info) != nil || int(info.Uid) != os.Getuid()
+	})
+}
+
 const litterMark = "litter-"
+
+func (s scratch) markLitter(path string) {
+	_ = os.Symlink(path, filepath.Join(string(s), litterMark+filepath.Base(path)))
+}
 
 func sharedFiles() []string {
 	files, _ := filepath.Glob(filepath.Join(sharedMemory, "*"))
-	return files
+	return append(files, topologyFiles()...)
 }
 
 func (s scratch) remove() {
 	entries, _ := os.ReadDir(string(s))
 	for _, entry := range entries {
-		if name, marked := strings.CutPrefix(entry.Name(), litterMark); marked {
-			_ = os.Remove(filepath.Join(sharedMemory, name))
+		if path, err := os.Readlink(filepath.Join(string(s), entry.Name())); err == nil && strings.HasPrefix(entry.Name(), litterMark) {
+			_ = os.Remove(path)
 		}
 	}
 	_ = os.RemoveAll(s.sharedMemoryPath())

@@ -59,6 +59,9 @@ func Find(ctx context.Context, mpirun string) (*Install, error) {
 	return install, nil
 }
 
+// IsOpenMPI is false for the MPICH family.
+func (in *Install) IsOpenMPI() bool { return in.family != hydra }
+
 func findLauncher(mpirun string) (string, error) {
 	names := launcherNames
 	if mpirun != "" {

@@ -41,10 +41,10 @@ func (p *planner) sweepPairs() {
 }
 
 func (p *planner) budget() time.Duration {
-	n := time.Duration(max(len(p.live()), 1))
-	budget := max(longestBudget/(n*n), shortestBudget)
+	n := max(len(p.live()), 1)
+	budget := max(longestBudget/time.Duration(n*n), shortestBudget)
 	// Some 25 sizes on at least 2n links, if they go one by one.
-	if p.turns(stepsOf(shifted(p.live(), 0), Sweep, 0)) > fewHosts || p.Left/(100*n) < budget {
+	if p.turns(stepsOf(shifted(p.live(), 0), Sweep, 0)) > fewHosts || p.Left/time.Duration(100*n) < budget {
 		return hurriedBudget
 	}
 	return budget

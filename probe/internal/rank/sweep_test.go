@@ -84,7 +84,8 @@ func (p simulated) sweep(t *testing.T, sizes ...int64) (s swept) {
 	return s
 }
 
-func (s swept) wantStream(t *testing.T, p simulated, within float64) {
+func (s swept) wantStream(t *testing.T, p simulated) {
+	const within = 0.02
 	t.Helper()
 	if math.Abs(s.streamRate/p.bytesPerSecond-1) > within {
 		t.Errorf("streamed %g B/s, want %g", s.streamRate, p.bytesPerSecond)
@@ -93,7 +94,7 @@ func (s swept) wantStream(t *testing.T, p simulated, within float64) {
 
 func TestJumpOnInfiniBandIsBisected(t *testing.T) {
 	s := infiniBand.sweep(t)
-	s.wantStream(t, infiniBand, 0.02)
+	s.wantStream(t, infiniBand)
 	slices.Sort(s.sizes)
 	if s.sizes[0] != 1 || slices.Max(s.sizes) != 64<<20 {
 		t.Errorf("sizes %v, want 1 B to 64 MiB", s.sizes)
@@ -113,7 +114,7 @@ func TestStraightCurveGetsOnlyPowersOfTwo(t *testing.T) {
 func TestSlowLinkStopsEarly(t *testing.T) {
 	slow := simulated{latency: 100e-6, bytesPerSecond: 3e6}
 	s := slow.sweep(t)
-	s.wantStream(t, slow, 0.02)
+	s.wantStream(t, slow)
 	if largest := slices.Max(s.sizes); largest > 256<<10 || s.took > 2*time.Second {
 		t.Errorf("went on to %d bytes, for %v", largest, s.took)
 	}
@@ -122,9 +123,9 @@ func TestSlowLinkStopsEarly(t *testing.T) {
 func TestLongPathGoesOnUntilBandwidthShows(t *testing.T) {
 	wan := simulated{latency: 25e-3, bytesPerSecond: 12.5e6}
 	s := wan.sweep(t)
-	s.wantStream(t, wan, 0.02)
+	s.wantStream(t, wan)
 	longAndFast := simulated{latency: 25e-3, bytesPerSecond: 1.25e9}
-	longAndFast.sweep(t).wantStream(t, longAndFast, 0.02)
+	longAndFast.sweep(t).wantStream(t, longAndFast)
 	if largest := slices.Max(s.sizes); wan.transit(largest) < 5*wan.latency || largest > 8<<20 {
 		t.Errorf("stopped at %d bytes", largest)
 	}
@@ -133,7 +134,7 @@ func TestLongPathGoesOnUntilBandwidthShows(t *testing.T) {
 func TestGivenSizesAreTheOnlyOnes(t *testing.T) {
 	sizes := []int64{0, 8, 5000, 1 << 30}
 	s := infiniBand.sweep(t, sizes...)
-	s.wantStream(t, infiniBand, 0.02)
+	s.wantStream(t, infiniBand)
 	if !slices.Equal(s.sizes, sizes) {
 		t.Errorf("sizes %v, want %v", s.sizes, sizes)
 	}
