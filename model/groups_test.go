@@ -2,7 +2,6 @@ package model
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -17,6 +16,7 @@ import (
 
 	"ape/internal/fabric"
 	"ape/internal/need"
+	"ape/internal/property"
 	"ape/profile"
 )
 
@@ -348,10 +348,7 @@ func realMatrix(t *testing.T, path string) (*profile.Run, [][]string) {
 }
 
 func TestGroupsDependOnNeitherNamesNorOrder(t *testing.T) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		t.Fatal(err)
-	}
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		seed, sizes := rapid.Uint64().Draw(t, "seed"), rapid.SliceOfN(rapid.IntRange(2, 5), 1, 4).Draw(t, "racks")
 		config := fabric.Shaped(seed, 50e6, sizes...)
 		if rapid.Bool().Draw(t, "InfiniBand") {

@@ -2,7 +2,6 @@ package profile
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	"ape/internal/property"
 )
 
 const (
@@ -134,10 +135,7 @@ func TestImportRefusesHugeFile(t *testing.T) {
 }
 
 func TestImportKeepsNumbersExactly(t *testing.T) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		t.Fatal(err)
-	}
-	rapid.Check(t, func(r *rapid.T) {
+	property.Check(t, func(r *rapid.T) {
 		size, seconds := rapid.Int64Min(0).Draw(r, "size"), rapid.Float64Range(1e-9, 1e4).Draw(r, "seconds")
 		text := csvHead + "a,b,0,0.5\n" + fmt.Sprintf("a,b,%d,%g\n", size, seconds)
 		marks := rapid.SampledFrom([]string{",.", ";.", ";,", "\t.", "\t,"}).Draw(r, "separator and decimal mark")

@@ -2,7 +2,6 @@ package hostlist
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"ape/internal/property"
 	"ape/profile"
 )
 
@@ -118,10 +118,7 @@ func TestSources(t *testing.T) {
 }
 
 func TestRangeEqualsItsNames(t *testing.T) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		t.Fatal(err)
-	}
-	rapid.Check(t, func(r *rapid.T) {
+	property.Check(t, func(r *rapid.T) {
 		prefix := rapid.StringMatching(`[a-z][a-z0-9.-]{0,8}`).Draw(r, "prefix")
 		first, count := rapid.IntRange(0, 1100).Draw(r, "first"), rapid.IntRange(1, 120).Draw(r, "count")
 		width, slots := rapid.IntRange(1, 5).Draw(r, "width"), rapid.IntRange(1, 21).Draw(r, "slots")

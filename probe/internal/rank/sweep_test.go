@@ -4,7 +4,6 @@ package rank
 
 import (
 	"errors"
-	"flag"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"ape/internal/property"
 	"ape/internal/sample"
 	"ape/probe/internal/wire"
 	"ape/profile"
@@ -158,9 +158,6 @@ func TestFailureKeepsTheSizesBeforeIt(t *testing.T) {
 
 // The writer refuses impossible figures, which would end the run. Noise can make the empty trip the slower one.
 func TestLessReplyIsAlwaysStorable(t *testing.T) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		t.Fatal(err)
-	}
 	writer, err := profile.Create(t.TempDir(), profile.Header{Started: time.Now()})
 	if err != nil {
 		t.Fatal(err)
@@ -173,7 +170,7 @@ func TestLessReplyIsAlwaysStorable(t *testing.T) {
 		}
 		return sample.Summarize(samples, rapid.IntRange(1, 64).Draw(t, "batch"))
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		trip := stats.Draw(t, "trip")
 		got := lessReply(trip, stats.Draw(t, "empty"))
 		if err := writer.Write(profile.Timing{Pattern: profile.Transit, From: "a", To: "b", Stats: got}); err != nil {
