@@ -38,7 +38,7 @@ func (s *store) ownMetrics(v *view) *prometheus.Registry {
 	}
 	gauge := func(name, help string) prometheus.Gauge { return gauges(name, help).WithLabelValues() }
 	gauge("serve_runs", "Runs in the data folder.").Set(float64(len(v.runs)))
-	if running := gauge("serve_running", "1 while a run is under way."); v.running != "" {
+	if running := gauge("serve_running", "1 while a run is under way."); v.underWay() {
 		running.Set(1)
 	}
 	if s.Measure != nil {

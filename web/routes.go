@@ -83,7 +83,7 @@ type status struct {
 
 func (s *store) status(*http.Request) (status, error) {
 	v := s.view.Load()
-	answer := status{Failure: v.failure(), Running: v.running != "", Next: v.next}
+	answer := status{Failure: v.failure(), Running: v.underWay(), Next: v.next}
 	if v.latest != nil {
 		answer.Latest = v.latest.digest
 	}

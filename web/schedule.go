@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// rescanEvery is how soon a service that does not measure sees a new run.
+	// rescanEvery is how soon the service sees a run that another has added or removed.
 	rescanEvery = 5 * time.Second
 	// idLayout names the service's own folders, and sorts them by time.
 	idLayout = "run-20060102T150405.000Z"
@@ -28,18 +28,21 @@ type attempt struct {
 	Error string `json:"error,omitempty"`
 }
 
-// keepUp makes one run after another, or else watches the folder.
+// keepUp makes each run when it is due, and watches the folder in between.
 func (s *store) keepUp(ctx context.Context) {
-	for ctx.Err() == nil {
-		next := time.Now().Add(rescanEvery)
-		if s.Measure == nil {
-			s.scan(ctx, everything)
-		} else {
+	for next := time.Now(); ctx.Err() == nil; {
+		if s.Measure != nil && !time.Now().Before(next) {
 			next = s.measure(ctx)
+		} else {
+			s.scan(ctx, everything)
+		}
+		wait := rescanEvery
+		if s.Measure != nil {
+			wait = min(wait, time.Until(next))
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(time.Until(next)):
+		case <-time.After(wait):
 		}
 	}
 }

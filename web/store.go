@@ -37,8 +37,10 @@ type view struct {
 	runs []*digest
 	// latest is the newest good run, or nil.
 	latest *loaded
-	// running is the run under way, if any.
+	// running is the service's own run under way, if any.
 	running string
+	// writing is true while another ape writes a run into the folder.
+	writing bool
 	attempt *attempt
 	next    time.Time
 	period  time.Duration
@@ -95,13 +97,17 @@ func (s *store) scan(ctx context.Context, how reach) {
 	for _, r := range s.view.Load().runs {
 		known[r.stamp] = r
 	}
-	runs, good := []*digest{}, 0
+	runs, good, writing := []*digest{}, 0, false
 	for _, at := range s.stamps() {
 		if ctx.Err() != nil {
 			return
 		}
 		r := known[at]
 		if r == nil {
+			if s.isBeingWritten(at.id) {
+				writing = true
+				continue
+			}
 			r = s.digest(at)
 		}
 		if runs = append(runs, r); r.good() {
@@ -121,7 +127,17 @@ func (s *store) scan(ctx context.Context, how reach) {
 			s.Log.Error("cannot load a run", "run", runs[i].ID, "error", err)
 		}
 	}
-	s.change(func(v *view) { v.runs, v.latest = runs, latest })
+	s.change(func(v *view) { v.runs, v.latest, v.writing = runs, latest, writing })
+}
+
+// isBeingWritten tells a run under way from one that was killed, by the lock that its writer holds.
+func (s *store) isBeingWritten(id string) bool {
+	file, err := s.root.Open(path.Join(id, profile.FileName))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	return errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
 }
 
 // stamp tells one state of a run's file from another.
@@ -130,14 +146,15 @@ type stamp struct {
 	size, written int64
 }
 
-// stamps lists the finished and the abandoned runs, the latest written first.
+// stamps lists all runs but the service's own under way, the latest written first.
 func (s *store) stamps() (stamps []stamp) {
 	folders, err := fs.ReadDir(s.root.FS(), ".")
 	if err != nil {
 		s.Log.Error("cannot list the runs", "error", err)
 	}
 	for _, folder := range folders {
-		if info, err := s.root.Stat(path.Join(folder.Name(), profile.FileName)); err == nil && folder.IsDir() && info.Mode().IsRegular() {
+		// An empty file may be one that its writer is about to lock.
+		if info, err := s.root.Stat(path.Join(folder.Name(), profile.FileName)); err == nil && folder.IsDir() && info.Mode().IsRegular() && info.Size() > 0 {
 			stamps = append(stamps, stamp{folder.Name(), info.Size(), info.ModTime().UnixNano()})
 		}
 	}
@@ -177,6 +194,8 @@ func (s *store) find(id string) (*loaded, error) {
 	}
 	return s.browsed, nil
 }
+
+func (v *view) underWay() bool { return v.running != "" || v.writing }
 
 // failure is why the latest try gave no good run, or nil if it did.
 func (v *view) failure() *attempt {

@@ -1,0 +1,52 @@
+package web
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"ape/profile"
+)
+
+func open(t *testing.T, config Config) *store {
+	t.Helper()
+	config.Log = slog.New(slog.DiscardHandler)
+	s, err := openStore(config)
+	must(t, err)
+	t.Cleanup(s.close)
+	return s
+}
+
+func TestARunBeingWrittenHasNotFailed(t *testing.T) {
+	s := open(t, Config{Data: t.TempDir()})
+	must(t, profile.Save(filepath.Join(s.Data, "done"), simulated(1)))
+	writer, err := profile.Create(filepath.Join(s.Data, "live"), profile.Header{Started: time.Now().Add(time.Hour)})
+	must(t, err)
+	s.scan(t.Context(), everything)
+	if v := s.view.Load(); v.failure() != nil || !v.underWay() || len(v.runs) != 1 {
+		t.Errorf("while it is written: %+v", v)
+	}
+	must(t, writer.Close())
+	s.scan(t.Context(), everything)
+	if v := s.view.Load(); v.failure() == nil || v.underWay() || v.latest.ID != "done" {
+		t.Errorf("once it is abandoned: %+v", v)
+	}
+}
+
+func TestTheFolderIsWatchedBetweenRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, Config{Data: t.TempDir(), Every: time.Hour, Keep: 5, Measure: func(_ context.Context, dir string) error {
+			return profile.Save(dir, simulated(1))
+		}})
+		go s.keepUp(t.Context())
+		time.Sleep(time.Minute)
+		must(t, profile.Save(filepath.Join(s.Data, "mine"), simulated(1)))
+		time.Sleep(2 * rescanEvery)
+		if v := s.view.Load(); len(v.runs) != 2 || v.latest.ID != "mine" {
+			t.Errorf("%+v", v)
+		}
+	})
+}
