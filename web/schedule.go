@@ -3,9 +3,11 @@ package web
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	"ape/internal/plain"
@@ -61,18 +63,39 @@ func (s *store) measure(ctx context.Context) (next time.Time) {
 	if ctx.Err() != nil {
 		return next
 	}
+	next = began.Add(period)
+	s.change(func(v *view) { v.running, v.next, v.period = "", next, period })
+	if s.scan(ctx, everything); ctx.Err() != nil {
+		return next
+	}
+	var made *digest
+	if err == nil {
+		made, err = s.goodRun(id)
+	}
 	outcome := &attempt{Started: began}
 	if err != nil {
 		outcome.Error = plain.Lines(err.Error())
-		s.Log.Error("the run failed", "run", id, "error", outcome.Error)
+		s.Log.Error("the run failed", "run", id, "error", outcome.Error, "next", next)
 	} else {
-		s.Log.Info("the run is done", "run", id, "took", took.Round(time.Millisecond))
+		s.Log.Info("the run is done", "run", id, "took", took.Round(time.Millisecond),
+			"hosts", made.Hosts, "failed_hosts", made.FailedHosts, "problems", made.Problems, "next", next)
 	}
-	s.change(func(v *view) { v.running = "" })
-	s.scan(ctx, everything)
-	s.change(func(v *view) { v.attempt, v.next, v.period = outcome, began.Add(period), period })
+	s.change(func(v *view) { v.attempt = outcome })
 	s.prune(ctx)
-	return began.Add(period)
+	return next
+}
+
+// goodRun is the run as it was read back, since one that cannot be served is no success.
+func (s *store) goodRun(id string) (*digest, error) {
+	runs := s.view.Load().runs
+	i := slices.IndexFunc(runs, func(r *digest) bool { return r.ID == id })
+	switch {
+	case i < 0:
+		return nil, fmt.Errorf("%s was moved or removed while the service ran\nhint: restart the service", s.Data)
+	case !runs[i].good():
+		return nil, errors.New(runs[i].Error)
+	}
+	return runs[i], nil
 }
 
 // prune removes the oldest of the service's own runs. The one that is served and the one that it is compared with stay.

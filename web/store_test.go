@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"testing"
 	"testing/synctest"
@@ -49,4 +50,14 @@ func TestTheFolderIsWatchedBetweenRuns(t *testing.T) {
 			t.Errorf("%+v", v)
 		}
 	})
+}
+
+func TestARunThatCannotBeServedIsAFailure(t *testing.T) {
+	s := open(t, Config{Data: filepath.Join(t.TempDir(), "data"), Keep: 5, Measure: func(_ context.Context, dir string) error {
+		return profile.Save(dir, simulated(1))
+	}})
+	must(t, os.Rename(s.Data, s.Data+".old"))
+	if s.measure(t.Context()); s.view.Load().failure() == nil {
+		t.Error("a run outside the folder that is served counts as a success")
+	}
 }
