@@ -17,16 +17,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.host }}/{{ $labels.device }} is slow ({{ $labels.kind }})"
+      # Such as a failed or slow link, wrong bytes, a slow uplink, a slow CPU, or a GPU that failed or is gone.
+      - alert: ApeOtherProblem
+        expr: >
+          sum without (host, direction) (
+            ape_host_findings{kind!~"slow-host|failed-host", severity="problem"}
+            unless ignoring (device, direction) ape_gpu_findings{kind=~"slow-device|narrow-pcie"}
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "ape found a problem ({{ $labels.kind }}); its report names the hosts"
       # The next run is compared with the slower one, so the alert is held for a while.
       - alert: ApeRegression
         expr: max_over_time(ape_run_regressions[6h]) > 0
         labels: {severity: warning}
         annotations:
           summary: "A run was slower than the one before it, or lost a part"
+      # When every host fails, the series are still those of the last good run, so ApeFailedHost is silent.
       - alert: ApeRunFailed
         expr: ape_run_success == 0
         for: 10m
-        labels: {severity: warning}
+        labels: {severity: critical}
         annotations:
           summary: "The last run failed"
       # The second half is for metrics.prom and for a service that does not measure.

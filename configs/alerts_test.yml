@@ -41,6 +41,25 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, host: n01, device: gpu2, kind: slow-device}
             exp_annotations: {summary: "n01/gpu2 is slow (slow-device)"}
+  - name: ApeOtherProblem
+    interval: 1m
+    input_series:
+      - {series: 'ape_host_findings{host="n01", kind="wrong-bytes", severity="problem", direction="out"}', values: _ 1}
+      - {series: 'ape_host_findings{host="n02", kind="wrong-bytes", severity="problem", direction="in"}', values: _ 1}
+      - {series: 'ape_host_findings{host="n02", kind="mixed-mtu", severity="note"}', values: 1 1}
+      - {series: 'ape_host_findings{host="n03", kind="slow-host", severity="problem", direction="out"}', values: 1 1}
+      - {series: 'ape_host_findings{host="n04", kind="slow-device", severity="problem"}', values: 1 1}
+      - {series: 'ape_gpu_findings{host="n04", device="gpu0", kind="slow-device", severity="problem"}', values: 1 1}
+      - {series: 'ape_host_findings{host="n05", kind="slow-device", severity="problem"}', values: _ 1}
+    alert_rule_test:
+      - {alertname: ApeOtherProblem, eval_time: 0m, exp_alerts: []}
+      - alertname: ApeOtherProblem
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: wrong-bytes}
+            exp_annotations: {summary: "ape found a problem (wrong-bytes); its report names the hosts"}
+          - exp_labels: {severity: warning, kind: slow-device}
+            exp_annotations: {summary: "ape found a problem (slow-device); its report names the hosts"}
   - name: ApeRegression
     interval: 1m
     input_series:
@@ -63,7 +82,7 @@ tests:
       - alertname: ApeRunFailed
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: warning}
+          - exp_labels: {severity: critical}
             exp_annotations: {summary: "The last run failed"}
   - name: ApeStaleData
     interval: 1m
