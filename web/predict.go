@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strconv"
@@ -21,7 +22,7 @@ func predict(l *loaded, r *http.Request) (model.Prediction, error) {
 		return bytes, nil
 	}
 	switch {
-	case query.Has("matmul"):
+	case query.Has("matmul") && query.Has("on"):
 		n, err := strconv.Atoi(query.Get("matmul"))
 		if err != nil || n < 1 {
 			return model.Prediction{}, badRequest{errors.New("matmul is a whole number from 1")}
@@ -38,7 +39,11 @@ func predict(l *loaded, r *http.Request) (model.Prediction, error) {
 		if err != nil {
 			return model.Prediction{}, err
 		}
-		if pageable, _ := strconv.ParseBool(query.Get("pageable")); pageable {
+		pageable, err := strconv.ParseBool(cmp.Or(query.Get("pageable"), "false"))
+		if err != nil {
+			return model.Prediction{}, badRequest{errors.New("pageable is true or false")}
+		}
+		if pageable {
 			return l.model.PredictPageable(query.Get("from"), query.Get("to"), bytes)
 		}
 		return l.model.Predict(query.Get("from"), query.Get("to"), bytes)

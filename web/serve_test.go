@@ -198,7 +198,8 @@ func TestAPI(t *testing.T) {
 	for path, status := range map[string]int{
 		"/-/healthy": 200, "/?run=old": 200, "/?run=folder": 404, "/?run=file": 404, "/api/v1/model?run=" + outside: 404, "/new/profile.jsonl": 404,
 		"/api/v1/model?run=../" + filepath.Base(outside): 404, "/api/v1/predict": 400, "/api/v1/predict?from=n0001&to=n0002&size=-1": 400,
-		"/api/v1/predict?from=n0001&to=other&size=1": 404, "/api/v1/predict?allreduce=1": 404, "/api/v1/predict?matmul=0": 400, "/api/v1/history": 400,
+		"/api/v1/predict?from=n0001&to=other&size=1": 404, "/api/v1/predict?allreduce=1": 404, "/api/v1/predict?matmul=0&on=n0001": 400, "/api/v1/history": 400,
+		"/api/v1/predict?from=n0001&to=n0002&size=1&pageable=yes": 400, "/api/v1/predict?matmul=10": 400,
 	} {
 		s.get(path, status)
 	}
