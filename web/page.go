@@ -6,6 +6,7 @@ import (
 	"errors"
 	"html/template"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -19,6 +20,7 @@ var assets embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"printable": plain.Lines,
+	"brief":     func(text string) string { return text[:strings.IndexAny(text+";", ";:\n")] },
 	"ago":       humanize.Time,
 	"when":      func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 MST") },
 	"script": func(name string) (template.JS, error) {

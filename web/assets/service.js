@@ -35,7 +35,7 @@
     chart.resize();
     chart.setOption({
       animation: false, useUTC: true, grid: { left: 78, right: 20, top: 14, bottom: 28 },
-      xAxis: { type: "time", axisLabel, axisLine: { lineStyle: { color: colour("line") } } },
+      xAxis: { type: "time", splitNumber: Math.ceil(node.clientWidth / 160), axisLabel, axisLine: { lineStyle: { color: colour("line") } } },
       yAxis: { min: 0, axisLabel: { ...axisLabel, formatter: (value) => (value ? format(value, view.units, true) : "0") }, splitLine: { lineStyle: { color: colour("soft") } } },
       tooltip: tooltip(({ seriesIndex, value }) => [view.lines[seriesIndex][0], format(value[1], view.units), new Date(value[0]).toUTCString()]),
       // A run in which the host failed is a gap, not a zero.
