@@ -61,6 +61,9 @@ func (s *store) measure(ctx context.Context) (next time.Time) {
 		period = max(period, time.Duration(float64(took)/s.MaxShare))
 	}
 	if ctx.Err() != nil {
+		if err != nil { // kept, it would show as a failure after every restart
+			s.remove(id)
+		}
 		return next
 	}
 	next = began.Add(period)
@@ -109,10 +112,14 @@ func (s *store) prune(ctx context.Context) {
 			continue
 		}
 		if own++; own > s.Keep && (!r.good() || good > 2) {
-			if err := s.root.RemoveAll(r.ID); err != nil && !errors.Is(err, os.ErrNotExist) {
-				s.Log.Warn("cannot remove an old run", "run", r.ID, "error", err)
-			}
+			s.remove(r.ID)
 		}
 	}
 	s.scan(ctx, everything)
+}
+
+func (s *store) remove(id string) {
+	if err := s.root.RemoveAll(id); err != nil && !errors.Is(err, os.ErrNotExist) {
+		s.Log.Warn("cannot remove a run", "run", id, "error", err)
+	}
 }

@@ -61,3 +61,20 @@ func TestARunThatCannotBeServedIsAFailure(t *testing.T) {
 		t.Error("a run outside the folder that is served counts as a success")
 	}
 }
+
+func TestStoppingInMidRunIsNoFailure(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	s := open(t, Config{Data: t.TempDir(), Measure: func(_ context.Context, dir string) error {
+		cut := simulated(1)
+		cut.End.Interrupted = true
+		must(t, profile.Save(dir, cut))
+		stop()
+		return ctx.Err()
+	}})
+	s.measure(ctx)
+	restarted := open(t, Config{Data: s.Data})
+	if restarted.scan(t.Context(), everything); restarted.view.Load().failure() != nil {
+		t.Error(restarted.view.Load().failure())
+	}
+}
