@@ -38,7 +38,7 @@ func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing s
 // noticesOf folds a section's notices, and the failures that have no row in the device table.
 func noticesOf(run *profile.Run, section profile.Section) []remark {
 	var notices remarks
-	for _, n := range run.Notices {
+	for _, n := range noticesByHost(run) {
 		if n.Section == section {
 			notices.add(n.Message, n.Host)
 		}

@@ -71,7 +71,7 @@ func overviewOf(run *profile.Run, m *model.Model, links []linkFigures) overview 
 		o.Scopes = append(o.Scopes, scope{"Within a host", headlinesOf(within, "host")})
 	}
 	var notices, warnings remarks
-	for _, n := range run.Notices {
+	for _, n := range noticesByHost(run) {
 		if !n.Quiet {
 			notices.add(n.Message, n.Host)
 		}
@@ -91,6 +91,15 @@ func overviewOf(run *profile.Run, m *model.Model, links []linkFigures) overview 
 	}
 	o.Notices, o.Warnings = notices.list, warnings.list
 	return o
+}
+
+// noticesByHost has those of the whole run first, then the hosts' in list order, not that in which they answered.
+func noticesByHost(run *profile.Run) []profile.Notice {
+	place := map[string]int{}
+	for i, host := range run.Header.Hosts {
+		place[host.Name] = i + 1
+	}
+	return slices.SortedStableFunc(slices.Values(run.Notices), func(a, b profile.Notice) int { return cmp.Compare(place[a.Host], place[b.Host]) })
 }
 
 // remarks folds equal messages together, in the order they were first seen.
