@@ -64,6 +64,52 @@ func TestTheSmallestPartIsBlamed(t *testing.T) {
 	}
 }
 
+// racks has hosts a, b, ... whose links carry 100 within a rack and 50 between two, or their limit if that is less.
+func racks(count, size int, limit func(from, to string) float64) Side {
+	run := new(profile.Run)
+	for i := range count * size {
+		for k := range count * size {
+			from, to, rate := string(rune('a'+i)), string(rune('a'+k)), 100.0
+			if i/size != k/size {
+				rate = 50
+			}
+			if i != k {
+				run.Add(profile.Timing{Pattern: profile.Stream, From: from, To: to, Bytes: 1 << 20, Stats: profile.Stats{Median: 1 / min(rate, limit(from, to))}})
+			}
+		}
+	}
+	return sideOf(run)
+}
+
+func TestBlameOnSmallClusters(t *testing.T) {
+	for _, c := range []struct {
+		count, size int
+		// slow has the links that are held to rate, where * is any host.
+		slow string
+		rate float64
+		want string
+	}{
+		{1, 3, "b* *b", 75, "slower [b] out; slower [b] in"},
+		{1, 3, "b* c*", 75, "slower [b] out; slower [c] out"},
+		{1, 4, "b* *b", 75, "slower [b] out; slower [b] in"},
+		{1, 6, "a* *a b* *b c* *c", 75, "slower [a] out; slower [a] in; slower [b] out; slower [b] in; slower [c] out; slower [c] in"},
+		{1, 3, "a* b* c*", 75, "slower []"},
+		{2, 2, "ba", 60, "slower [b a] out"},
+		{2, 2, "b*", 30, "slower [b] out"},
+		{2, 3, "b* c*", 75, "slower [b] out; slower [c] out"},
+	} {
+		after := racks(c.count, c.size, func(from, to string) float64 {
+			if slices.ContainsFunc([]string{from + to, from + "*", "*" + to}, func(link string) bool { return strings.Contains(c.slow, link) }) {
+				return c.rate
+			}
+			return 100
+		})
+		if got := brief(Compare(racks(c.count, c.size, func(_, _ string) float64 { return 100 }), after)); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
 func TestHostsThatCameWentAndFailed(t *testing.T) {
 	run := func(transport profile.Transport, kernel string, hosts ...string) *profile.Run {
 		r := new(profile.Run)

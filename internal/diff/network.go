@@ -58,11 +58,16 @@ type blame struct {
 	step float64
 }
 
-// claim reports the links that changed in the way of speed and have no other explanation, if there are at least so many.
-func (b blame) claim(links []*shift, speed float64, fewest int, change Change, subject string) {
-	changed := slices.DeleteFunc(slices.Clone(links), func(s *shift) bool {
+// changed lists the links that changed in the way of speed and have no explanation yet.
+func (b blame) changed(links []*shift, speed float64) []*shift {
+	return slices.DeleteFunc(slices.Clone(links), func(s *shift) bool {
 		return s.explained || !beyond(s.speed(), b.step) || (s.speed() < 1) != (speed < 1)
 	})
+}
+
+// claim reports the changed links, if there are at least so many.
+func (b blame) claim(links []*shift, speed float64, fewest int, change Change, subject string) {
+	changed := b.changed(links, speed)
 	if len(changed) < fewest {
 		return
 	}
@@ -74,37 +79,68 @@ func (b blame) claim(links []*shift, speed float64, fewest int, change Change, s
 	b.addSpeed(change, fmt.Sprintf("%s, on %d of %d links", subject, len(changed), len(links)), b.format(before), b.format(after))
 }
 
+// everything goes by the hosts' best links, since a few slow hosts or uplinks have a part in most of the links.
 func (b blame) everything(step float64) {
-	if len(b.all) >= fewestForScatter {
-		if speed := median(b.all, (*shift).speed); beyond(speed, min(step, b.mostStep*b.mostStep)) {
-			b.claim(b.all, speed, len(b.all)*2/3, Change{}, "The whole cluster's "+b.name)
+	if len(b.all) < fewestForScatter {
+		return
+	}
+	sides, speed := sidesOf(b.all), median(b.all, (*shift).speed)
+	changed := 0
+	for _, links := range sides {
+		if best := bestSpeed(links); beyond(best, b.step) && (best < 1) == (speed < 1) {
+			changed++
 		}
+	}
+	if 3*changed > 2*len(sides) && beyond(speed, min(step, b.mostStep*b.mostStep)) {
+		b.claim(b.all, speed, len(b.all)*2/3, Change{}, "The whole cluster's "+b.name)
 	}
 }
 
-// hosts judges each host by its best link, which a slow peer or uplink does not hold back.
+// side is one direction of a host's link.
+type side struct {
+	host      string
+	direction model.Direction
+}
+
+func (s *shift) ends() [2]side { return [2]side{{s.from, model.Out}, {s.to, model.In}} }
+
+func sidesOf(all []*shift) map[side][]*shift {
+	sides := map[side][]*shift{}
+	for _, s := range all {
+		for _, at := range s.ends() {
+			sides[at] = append(sides[at], s)
+		}
+	}
+	return sides
+}
+
+// bestSpeed compares the best of the links in each run, which a slow peer or uplink does not hold back.
+func bestSpeed(links []*shift) float64 {
+	var before, after float64
+	for _, s := range links {
+		before, after = max(before, s.before), max(after, s.after)
+	}
+	return after / before
+}
+
+// hosts blames a host whose best link changed, unless its peers account for all of its changes.
 func (b blame) hosts() {
-	type side struct {
-		host      string
-		direction model.Direction
-	}
-	links := map[side][]*shift{}
-	for _, s := range b.all {
-		links[side{s.from, model.Out}] = append(links[side{s.from, model.Out}], s)
-		links[side{s.to, model.In}] = append(links[side{s.to, model.In}], s)
-	}
-	for _, at := range slices.SortedFunc(maps.Keys(links), func(x, y side) int {
-		return cmp.Or(len(links[y])-len(links[x]), cmp.Compare(x.host, y.host), cmp.Compare(y.direction, x.direction))
-	}) {
-		var before, after float64
-		for _, s := range links[at] {
-			before, after = max(before, s.before), max(after, s.after)
+	sides, suspects := sidesOf(b.all), map[side][]*shift{}
+	for at, links := range sides {
+		// One link cannot tell its two ends apart.
+		if speed := bestSpeed(links); beyond(speed, b.step) && len(b.changed(links, speed)) > 1 {
+			suspects[at] = b.changed(links, speed)
 		}
-		// A host whose peers are few may show the change on just one link. The two of a cluster of two cannot be told apart.
-		if beyond(after/before, b.step) && len(links[at]) > 1 {
-			b.claim(links[at], after/before, 1, Change{Hosts: []string{at.host}, Direction: at.direction},
-				fmt.Sprintf("%s's %sbound %s", at.host, at.direction, b.name))
+	}
+	byName := func(x, y side) int { return cmp.Or(cmp.Compare(x.host, y.host), cmp.Compare(y.direction, x.direction)) }
+	for _, at := range slices.SortedFunc(maps.Keys(suspects), func(x, y side) int { return cmp.Or(len(suspects[x])-len(suspects[y]), byName(x, y)) }) {
+		if !slices.ContainsFunc(suspects[at], func(s *shift) bool { return suspects[s.ends()[0]] == nil || suspects[s.ends()[1]] == nil }) {
+			delete(suspects, at)
 		}
+	}
+	for _, at := range slices.SortedFunc(maps.Keys(suspects), byName) {
+		b.claim(sides[at], bestSpeed(sides[at]), 1, Change{Hosts: []string{at.host}, Direction: at.direction},
+			fmt.Sprintf("%s's %sbound %s", at.host, at.direction, b.name))
 	}
 }
 
@@ -119,15 +155,23 @@ func (b blame) uplinks() {
 			groupOf[host] = i
 		}
 	}
+	var between []*shift
 	for _, s := range b.all {
 		if from, to := groupOf[s.from], groupOf[s.to]; from != to {
-			crossing[from], crossing[to] = append(crossing[from], s), append(crossing[to], s)
+			crossing[from], crossing[to], between = append(crossing[from], s), append(crossing[to], s), append(between, s)
 		}
 	}
+	var suspects []int
 	for i, links := range crossing {
-		if len(links) > 1 {
-			b.claim(links, median(links, (*shift).speed), max(2, len(links)*3/4), Change{}, fmt.Sprintf("The %s across the uplink of %s", b.name, some(groups[i].Hosts)))
+		if len(links) > 1 && len(b.changed(links, median(links, (*shift).speed))) >= max(2, len(links)*3/4) {
+			suspects = append(suspects, i)
 		}
+	}
+	if len(suspects) == len(groups) { // as with two groups, whose uplinks cannot be told apart
+		b.claim(between, median(between, (*shift).speed), 1, Change{}, fmt.Sprintf("The %s between the groups", b.name))
+	}
+	for _, i := range suspects {
+		b.claim(crossing[i], median(crossing[i], (*shift).speed), 1, Change{}, fmt.Sprintf("The %s across the uplink of %s", b.name, some(groups[i].Hosts)))
 	}
 }
 
