@@ -3,7 +3,9 @@ package diff
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"ape/internal/units"
 	"ape/model"
@@ -11,7 +13,7 @@ import (
 )
 
 // The ratios from which a change counts. Clocks move with temperature, and a CPU has other work.
-const gpuStep, cpuStep, allreduceStep, trainingStep = 1.15, 1.3, 1.3, 1.1
+const gpuStep, cpuStep = 1.15, 1.3
 
 // identity is a GPU's UUID or, in an import, its place.
 func identity(g model.GPU) string { return cmp.Or(g.UUID, g.Endpoint()) }
@@ -120,31 +122,38 @@ func (c *comparison) compareMatmuls(before, after model.Compute, step float64, c
 	}
 }
 
-// compareJobs leaves an allreduce alone if a part is blamed already, since it only follows from that.
-func (c *comparison) compareJobs() {
-	blamed := c.Regressions() > 0
-	for _, now := range c.after.Model.Collectives {
-		i := slices.IndexFunc(c.before.Model.Collectives, func(old model.Collective) bool {
-			return old.Operation == now.Operation && old.Ranks == now.Ranks && slices.Equal(old.Hosts, now.Hosts)
-		})
-		if i < 0 || now.Operation != profile.Allreduce || now.Scope != profile.ScopeAll && now.Scope != "" {
-			continue
+// comparePeers reports, for each host, the link from one of its GPUs to another GPU that fared worst.
+func (c *comparison) comparePeers() {
+	idle := func(m *model.Model, key, value func(model.GPU) string) map[string]string {
+		found := map[string]string{}
+		for _, g := range m.GPUs {
+			if g.Busy == "" {
+				found[key(g)] = value(g)
+			}
 		}
-		for _, old := range slices.Backward(c.before.Model.Collectives[i].Points) {
-			if k := slices.IndexFunc(now.Points, func(p model.CollectivePoint) bool { return p.Bytes == old.Bytes }); k >= 0 && old.Bytes >= largeBytes {
-				c.Compared++
-				if p := now.Points[k]; beyond(old.Seconds/p.Seconds, allreduceStep) && (p.Low > old.High || p.High < old.Low) && !blamed {
-					c.addSpeed(Change{Speed: old.Seconds / p.Seconds}, fmt.Sprintf("An allreduce of %s on %d ranks", units.Bytes(p.Bytes), now.Ranks), units.Seconds(old.Seconds), units.Seconds(p.Seconds))
+		return found
+	}
+	identities, places := idle(c.after.Model, model.GPU.Endpoint, identity), idle(c.before.Model, identity, model.GPU.Endpoint)
+	changed := map[string][]*shift{}
+	for i := range c.after.Model.Links {
+		l := &c.after.Model.Links[i]
+		from, to := places[identities[l.From]], places[identities[l.To]]
+		if old, known := c.before.Model.Link(from, to); known && old.Memory == l.Memory {
+			if before, after := bandwidths(old, l); before > 0 {
+				host, _, _ := strings.Cut(l.From, "/")
+				if c.Compared++; beyond(after/before, gpuStep) {
+					changed[host] = append(changed[host], &shift{from: l.From, to: l.To, before: before, after: after})
 				}
-				break
 			}
 		}
 	}
-	before, after := c.before.Model.Trained, c.after.Model.Trained
-	if len(before) > 0 && len(after) > 0 && *c.before.Run.Header.Options.Training == *c.after.Run.Header.Options.Training {
-		c.Compared++
-		if speed := after[0].Mean / before[0].Mean; beyond(speed, trainingStep) {
-			c.addSpeed(Change{Speed: speed}, "Training, in samples per second and device", fmt.Sprintf("%.1f", before[0].Mean), fmt.Sprintf("%.1f", after[0].Mean))
+	for _, host := range slices.Sorted(maps.Keys(changed)) {
+		s := slices.MinFunc(changed[host], func(x, y *shift) int { return cmp.Compare(x.speed(), y.speed()) })
+		subject := fmt.Sprintf("The bandwidth from %s to %s", s.from, s.to)
+		if n := len(changed[host]); n > 1 {
+			subject = fmt.Sprintf("%s (%d links of its host's GPUs changed)", subject, n)
 		}
+		peer, _, _ := strings.Cut(s.to, "/")
+		c.addSpeed(Change{Hosts: slices.Compact([]string{host, peer}), Speed: s.speed()}, subject, units.Rate(s.before), units.Rate(s.after))
 	}
 }

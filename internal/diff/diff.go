@@ -77,7 +77,9 @@ func Compare(before, after Side) Difference {
 	c.compareFailures()
 	c.compareNetwork()
 	c.compareDevices()
-	c.compareJobs()
+	c.comparePeers()
+	c.compareAllreduces()
+	c.compareTraining()
 	c.compareInventories()
 	slices.SortStableFunc(c.Changes, func(a, b Change) int {
 		return cmp.Compare(fmt.Sprint(b.Regression), fmt.Sprint(a.Regression))

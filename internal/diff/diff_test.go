@@ -152,3 +152,36 @@ func TestGPUsAreMatchedByUUID(t *testing.T) {
 		}
 	}
 }
+
+func TestLinksBetweenGPUsAreCompared(t *testing.T) {
+	run := func(uuids string, there, back float64) Side {
+		r := &profile.Run{Header: profile.Header{Hosts: []profile.Host{{Name: "a"}}}}
+		for i, seconds := range []float64{there, back} {
+			r.Add(profile.GPU{Host: "a", Index: i, UUID: uuids[i : i+1]})
+			r.Add(profile.Timing{Pattern: profile.Stream, From: fmt.Sprint("a/gpu", i), To: fmt.Sprint("a/gpu", 1-i), Bytes: 1 << 26, Stats: profile.Stats{Median: seconds}})
+		}
+		return sideOf(r)
+	}
+	for want, after := range map[string]Side{"slower [a]": run("XY", 2, 2), "inventory [a] gpu0; inventory [a] gpu1": run("YX", 2, 1)} {
+		if got := brief(Compare(run("XY", 1, 2), after)); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAllreducesAreComparedLikeWithLike(t *testing.T) {
+	run := func(small float64) Side {
+		r := new(profile.Run)
+		for i, library := range []string{"NCCL", ""} {
+			for bytes, seconds := range map[int64]float64{8: small, 1 << 20: float64(1 + 9*i)} {
+				r.Add(profile.Collective{Operation: profile.Allreduce, Ranks: 8, Bytes: bytes, Stats: profile.Stats{Median: seconds}, Conditions: &profile.Conditions{Library: library}})
+			}
+		}
+		return sideOf(r)
+	}
+	for want, after := range map[string]Side{"": run(1e-5), "slower []; slower []": run(1e-4)} {
+		if got := brief(Compare(run(1e-5), after)); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
