@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"ape/profile/internal/benchlog"
 )
 
@@ -26,8 +28,7 @@ type series struct {
 
 // addTables says of each table whether it was read.
 func (im *importer) addTables(tables []*benchlog.Table) error {
-	asked := [2]string{im.options.From, im.options.To}
-	namesThem := slices.ContainsFunc(tables, func(t *benchlog.Table) bool { return t.Hosts == asked })
+	picks := im.picksAmong(tables)
 	read := map[series]int{}
 	var skipped []string
 	for _, t := range tables {
@@ -35,8 +36,8 @@ func (im *importer) addTables(tables []*benchlog.Table) error {
 		why := t.Skipped
 		switch {
 		case why != "":
-		case namesThem && asked[0] != "" && t.Hosts != asked && t.Kind != benchlog.Allreduce:
-			why = "it is of other hosts"
+		case picks && isOfTwoHosts(t) && !im.isAskedFor(t):
+			why = fmt.Sprintf("it is from %s to %s", cmp.Or(t.Hosts[0], unnamedSender), cmp.Or(t.Hosts[1], unnamedReceiver))
 		case read[s] > 0:
 			why = fmt.Sprintf("it measures the same as the table on line %d, perhaps on other hosts", read[s])
 		case !slices.ContainsFunc(t.Rows, func(r benchlog.Row) bool { return r.Seconds > 0 }):
@@ -56,6 +57,28 @@ func (im *importer) addTables(tables []*benchlog.Table) error {
 		return badInput(toolsHint, "no table can be used: %s", strings.Join(skipped[:min(len(skipped), 3)], "; "))
 	}
 	return nil
+}
+
+func isOfTwoHosts(t *benchlog.Table) bool {
+	return t.Kind == benchlog.Transit || t.Kind == benchlog.Stream
+}
+
+func isOn(endpoint, host string) bool {
+	name, _, _ := strings.Cut(endpoint, "/")
+	return name != "" && strings.EqualFold(name, host)
+}
+
+// picksAmong reports whether --from and --to choose among a log's tables. If it knows neither host, they rename its ends.
+func (im *importer) picksAmong(tables []*benchlog.Table) bool {
+	return slices.ContainsFunc(tables, func(t *benchlog.Table) bool {
+		return slices.ContainsFunc(t.Hosts[:], func(host string) bool { return isOn(im.options.From, host) || isOn(im.options.To, host) })
+	})
+}
+
+// isAskedFor takes a ping-pong either way round, since its time is of both directions.
+func (im *importer) isAskedFor(t *benchlog.Table) bool {
+	from, to := im.options.From, im.options.To
+	return isOn(from, t.Hosts[0]) && isOn(to, t.Hosts[1]) || t.Kind == benchlog.Transit && isOn(from, t.Hosts[1]) && isOn(to, t.Hosts[0])
 }
 
 func (im *importer) seriesOf(t *benchlog.Table) series {
@@ -116,7 +139,10 @@ func (im *importer) addTable(t *benchlog.Table, s series) error {
 	case t.OnGPU != [2]bool{} && !strings.Contains(s.from+s.to, "/"):
 		what += "; its buffers were on GPUs, which names such as n01/gpu0 would show"
 	}
-	if im.note("line %d: read %d rows of %s as %s", t.Line, len(rows), t.Title, what); len(t.Damaged) > 0 {
+	if isOfTwoHosts(t) && t.Hosts[0] != "" && im.options.From != "" && !im.isAskedFor(t) {
+		what += fmt.Sprintf("; the log calls them %s and %s", t.Hosts[0], t.Hosts[1])
+	}
+	if im.note("line %d: read %s of %s as %s", t.Line, english.Plural(len(rows), "row", ""), t.Title, what); len(t.Damaged) > 0 {
 		im.note("passed over lines that are cut short or are no rows: %v", t.Damaged[:min(len(t.Damaged), 10)])
 	}
 	if earlier := im.sources[s]; earlier != "" {

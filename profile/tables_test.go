@@ -91,10 +91,15 @@ func TestImportOfLogs(t *testing.T) {
 
 func TestFromAndToPickTheirPairOutOfALog(t *testing.T) {
 	file := writeTemp(t, "n1,n2\n"+osuLatency+"n1,n3\n"+strings.Replace(osuLatency, "1.50", "7.00", 1))
-	for to, want := range map[string]float64{"n3": 7e-6, "other": 1.5e-6} {
-		run, notes, err := Import([]string{file}, ImportOptions{From: "n1", To: to})
+	for ends, want := range map[[2]string]float64{{"n1", "n3"}: 7e-6, {"N3", "n1/gpu0"}: 7e-6, {"a", "b"}: 1.5e-6} {
+		run, notes, err := Import([]string{file}, ImportOptions{From: ends[0], To: ends[1]})
 		if err != nil || len(run.Timings) != 2 || math.Abs(run.Timings[0].Median-want) > 1e-12 || !strings.Contains(strings.Join(notes, ""), "passed over") {
-			t.Errorf("to %s: %+v, %q, %v", to, run, notes, err)
+			t.Errorf("%s: %+v, %q, %v", ends, run, notes, err)
+		}
+	}
+	for path, ends := range map[string][2]string{file: {"n1", "n9"}, writeTemp(t, "n1,n2\n"+osuRate): {"n2", "n1"}} {
+		if _, _, err := Import([]string{path}, ImportOptions{From: ends[0], To: ends[1]}); err == nil || !strings.Contains(err.Error(), "it is from n1 to n2") {
+			t.Errorf("%s: %v", ends, err)
 		}
 	}
 }
