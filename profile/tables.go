@@ -84,6 +84,9 @@ func (im *importer) isAskedFor(t *benchlog.Table) bool {
 func (im *importer) seriesOf(t *benchlog.Table) series {
 	from, to := im.options.From, im.options.To
 	s := series{pattern: Stream, Conditions: Conditions{Transport: MPI}}
+	if t.AnyTransport {
+		s.Transport = ""
+	}
 	switch t.Kind {
 	case benchlog.Allreduce:
 		s.pattern, s.ranks = "", cmp.Or(t.Ranks, im.options.Ranks)

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -59,7 +60,7 @@ type figure struct {
 
 func figuresOf(run *Run) (all []figure) {
 	for _, t := range run.Timings {
-		all = append(all, figure{strings.TrimSpace(fmt.Sprintf("%s %s>%s %s", t.Pattern, t.From, t.To, t.Conditions.Memory)), t.Bytes, t.Median})
+		all = append(all, figure{strings.TrimSpace(fmt.Sprintf("%s %s>%s %s", t.Pattern, t.From, t.To, cmp.Or(t.Conditions, &Conditions{}).Memory)), t.Bytes, t.Median})
 	}
 	for _, c := range run.Collectives {
 		all = append(all, figure{fmt.Sprint(c.Operation, " on ", c.Ranks), c.Bytes, c.Median})
@@ -85,6 +86,18 @@ func TestImportOfLogs(t *testing.T) {
 		}
 		if got[2:] != want || !strings.Contains(notes[0], ": read ") {
 			t.Errorf("%s\ngot %s, want %s; notes: %q", text, got[2:], want, notes)
+		}
+	}
+}
+
+func TestALogsTimesAreStoredAsPrinted(t *testing.T) {
+	for text, want := range map[string]Transport{
+		"\x1b[1;32m# OSU MPI Latency Test\x1b[0m\n# Size Latency (us)\n\x1b[32m8 1.74\x1b[0m\n": MPI,
+		"8 35.077676 0.00000174\n": "",
+	} {
+		run, _, err := importText(t, text)
+		if err != nil || run.Timings[0].Median != 1.74e-6 || cmp.Or(run.Timings[0].Conditions, &Conditions{}).Transport != want {
+			t.Errorf("%q: %+v, %v", text, run, err)
 		}
 	}
 }

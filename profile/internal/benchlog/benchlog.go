@@ -37,6 +37,8 @@ type Table struct {
 	Ranks int
 	// Library is empty for an MPI, which no tool names.
 	Library string
+	// AnyTransport is set for a tool that runs with or without MPI, and does not say which.
+	AnyTransport bool
 	// OnGPU is set for an end whose buffer was on a GPU.
 	OnGPU    [2]bool
 	GPU      int
@@ -77,6 +79,7 @@ type scanner struct {
 var (
 	// rankLabel is what srun --label and mpirun --tag-output put before each line.
 	rankLabel = regexp.MustCompile(`^\s*(\d+: |\[\d+,\d+\]<stdout>:)`)
+	colour    = regexp.MustCompile(`\x1b\[[\d;]*[mK]`)
 	hostPair  = regexp.MustCompile(`^(?:([A-Za-z][\w.-]*\d[\w.-]*),|.*\b(?:nodes|hosts):? ([A-Za-z][\w.-]*\d[\w.-]*)[ ,]+)([A-Za-z][\w.-]*\d[\w.-]*)$`)
 	decimal   = regexp.MustCompile(`^\d+(?:\.(\d+))?$`)
 )
@@ -91,7 +94,8 @@ func Tables(text string) []*Table {
 		if s.line++; len(line) > maxLineBytes {
 			continue
 		}
-		line = strings.Join(strings.Fields(rankLabel.ReplaceAllString(strings.TrimPrefix(line, "\ufeff"), "")), " ")
+		line = colour.ReplaceAllString(strings.TrimPrefix(line, "\ufeff"), "")
+		line = strings.Join(strings.Fields(rankLabel.ReplaceAllString(line, "")), " ")
 		switch {
 		case line == "", s.netPIPE(line):
 		case line[0] >= '0' && line[0] <= '9':
@@ -169,9 +173,15 @@ func (s *scanner) row(cells []string) {
 		s.inspect(cells)
 	}
 	value, _ := strconv.ParseFloat(figure[0], 64)
-	row := Row{bytes, value * s.unit}
+	row := Row{bytes, scaled(value, s.unit)}
 	if s.isRate && value > 0 {
 		row.Seconds = float64(bytes) / (value * s.unit)
 	}
 	t.Rows = append(t.Rows, row)
+}
+
+// scaled drops the product's rounding error, so that 1.74 us is exported as 1.74e-06.
+func scaled(figure, unit float64) float64 {
+	product, _ := strconv.ParseFloat(strconv.FormatFloat(figure*unit, 'g', 15, 64), 64)
+	return product
 }

@@ -127,9 +127,9 @@ func (s *scanner) netPIPE(line string) bool {
 		return false
 	}
 	if t := s.open; t == nil || t.Title != "NetPIPE" || bytes < t.Rows[len(t.Rows)-1].Bytes {
-		s.announce(Table{Title: "NetPIPE", Kind: Transit})
+		s.announce(Table{Title: "NetPIPE", Kind: Transit, AnyTransport: true})
 		s.begin(layout{width: -1}) // any other row is damaged
 	}
-	s.open.Rows = append(s.open.Rows, Row{bytes, time * unit})
+	s.open.Rows = append(s.open.Rows, Row{bytes, scaled(time, unit)})
 	return true
 }
