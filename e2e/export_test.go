@@ -22,6 +22,10 @@ import (
 func twoLevels() (*fabric.Fabric, *profile.Run) {
 	config := fabric.InfiniBand(1, 4, 4)
 	config.LeavesPerPod, config.Uplink, config.PodUplink, config.SlowHosts = 2, 2*config.Link, config.Link/2, []fabric.SlowHost{{Host: 5, Out: 0.6}}
+	return sweptFabric(config)
+}
+
+func sweptFabric(config fabric.Config) (*fabric.Fabric, *profile.Run) {
 	f := fabric.New(config)
 	for _, p := range allPairs(f.Hosts...) {
 		if p.from != p.to {
@@ -75,6 +79,14 @@ func wantSimGridAgrees(t *testing.T, run *profile.Run) {
 func TestSimGridAgreesWithTheModel(t *testing.T) {
 	t.Parallel()
 	_, run := twoLevels()
+	wantSimGridAgrees(t, run)
+}
+
+func TestSimGridKeepsASlowHostFromItsOnlyNeighbour(t *testing.T) {
+	t.Parallel()
+	config := fabric.InfiniBand(1, 4, 2)
+	config.SlowHosts = []fabric.SlowHost{{Host: 1, Out: 0.5, In: 0.6}}
+	_, run := sweptFabric(config)
 	wantSimGridAgrees(t, run)
 }
 

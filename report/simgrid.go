@@ -24,6 +24,8 @@ type wire struct{ up, down, latency float64 }
 // path sums up some transfers: their best rate, and their least latency.
 type path struct{ rate, latency float64 }
 
+func (p path) or(q path) path { return path{max(p.rate, q.rate), min(p.latency, q.latency)} }
+
 func bestPath(m *model.Model, senders, receivers []string) path {
 	best := path{latency: math.Inf(1)}
 	for _, from := range spaced(senders) {
@@ -31,7 +33,7 @@ func bestPath(m *model.Model, senders, receivers []string) path {
 			if whole, err := m.Predict(from, to, matchedBytes); err == nil && from != to {
 				small, _ := m.Predict(from, to, latencyBytes) // without one, all of the time counts as bandwidth
 				latency := min(small.Seconds, whole.Seconds/2)
-				best = path{max(best.rate, matchedBytes/(whole.Seconds-latency)), min(best.latency, latency)}
+				best = best.or(path{matchedBytes / (whole.Seconds - latency), latency})
 			}
 		}
 	}
@@ -54,11 +56,10 @@ func wiresOf(m *model.Model, switches []*switchNode) (hosts map[string]wire, upl
 	reach := map[*switchNode]float64{}
 	for _, s := range switches {
 		for i := 0; len(s.below) == 0 && i < len(s.Hosts); i++ {
-			self, peers := s.Hosts[i:i+1], s.Hosts
-			if len(peers) == 1 {
-				peers = everyone
-			}
-			out, in := bestPath(m, self, peers), bestPath(m, peers, self)
+			// Hosts of other groups are asked too, since all of its neighbours may be slow.
+			self := s.Hosts[i : i+1]
+			out := bestPath(m, self, s.Hosts).or(bestPath(m, self, everyone))
+			in := bestPath(m, s.Hosts, self).or(bestPath(m, everyone, self))
 			if out.rate+in.rate > 0 {
 				hosts[self[0]] = wire{cmp.Or(out.rate, in.rate), cmp.Or(in.rate, out.rate), min(out.latency, in.latency) / 2}
 				reach[s] += hosts[self[0]].latency / float64(len(s.Hosts))
@@ -115,7 +116,7 @@ func writeSimGrid(p *printer, m *model.Model) error {
 	}
 	hosts, uplinks := wiresOf(m, switches)
 	if len(hosts) == 0 {
-		return errors.New("no transfer of 1 MiB between two hosts can be predicted\nhint: it takes transit times up to that size")
+		return errors.New("no transfer of 1 MiB between two hosts can be predicted\nhint: it takes two hosts, and transit times up to that size")
 	}
 	// Host names have no slash, so they cannot clash with these.
 	router := func(s *switchNode) string { return "switch/" + s.name }
