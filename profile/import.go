@@ -57,8 +57,7 @@ type importer struct {
 	notes   []string
 	file    string
 	options ImportOptions
-	// sources has the file that each benchmark's series was last read from.
-	sources map[series]string
+	sources map[series]source
 	// endpoints maps each spelling met so far to the name in the run.
 	endpoints map[string]string
 	// hosts maps a lower-case name to its first spelling.
@@ -73,7 +72,7 @@ func newImporter(options ImportOptions) *importer {
 	return &importer{
 		run:     &Run{Header: Header{Format: Format, Version: options.Version, Started: now}, End: &End{Time: now}},
 		options: options, endpoints: map[string]string{}, hosts: map[string]string{},
-		conditions: map[Conditions]*Conditions{}, sources: map[series]string{},
+		conditions: map[Conditions]*Conditions{}, sources: map[series]source{},
 	}
 }
 

@@ -26,6 +26,12 @@ type series struct {
 	Conditions
 }
 
+// source is where a series was last read from.
+type source struct {
+	file  string
+	onGPU [2]bool
+}
+
 // addTables says of each table whether it was read.
 func (im *importer) addTables(tables []*benchlog.Table) error {
 	picks := im.picksAmong(tables)
@@ -117,6 +123,10 @@ func (im *importer) seriesOf(t *benchlog.Table) series {
 }
 
 func (im *importer) addTable(t *benchlog.Table, s series) error {
+	earlier, repeats := im.sources[s]
+	if repeats && earlier.onGPU != t.OnGPU {
+		return badInput("import them apart", "this table and that of %s have the same ends, but differ in which buffers were on GPUs", earlier.file)
+	}
 	rows := slices.DeleteFunc(slices.Clone(t.Rows), func(r benchlog.Row) bool { return r.Seconds == 0 })
 	for _, row := range rows {
 		var err error
@@ -148,9 +158,9 @@ func (im *importer) addTable(t *benchlog.Table, s series) error {
 	if im.note("line %d: read %s of %s as %s", t.Line, english.Plural(len(rows), "row", ""), t.Title, what); len(t.Damaged) > 0 {
 		im.note("passed over lines that are cut short or are no rows: %v", t.Damaged[:min(len(t.Damaged), 10)])
 	}
-	if earlier := im.sources[s]; earlier != "" {
-		im.note("line %d is taken for a repeat of %s; if it is of other hosts, import it apart", t.Line, earlier)
+	if repeats {
+		im.note("line %d is taken for a repeat of %s; if it is of other hosts, import it apart", t.Line, earlier.file)
 	}
-	im.sources[s] = im.file
+	im.sources[s] = source{im.file, t.OnGPU}
 	return nil
 }

@@ -117,6 +117,14 @@ func TestFromAndToPickTheirPairOutOfALog(t *testing.T) {
 	}
 }
 
+func TestBuffersOnGPUsAreNoRepeatOfThoseOnHosts(t *testing.T) {
+	onGPUs := strings.Replace(osuLatency, "# Size", "# Send Buffer on DEVICE (D) and Receive Buffer on DEVICE (D)\n# Size", 1)
+	_, _, err := Import([]string{writeTemp(t, osuLatency), writeTemp(t, onGPUs)}, ImportOptions{From: "a", To: "b"})
+	if err == nil || !strings.Contains(err.Error(), "buffers") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // TestPublishedLogs holds each file's first table to the values in expected.tsv.
 func TestPublishedLogs(t *testing.T) {
 	data := need.SharedData(t)
