@@ -110,6 +110,22 @@ func TestBlameOnSmallClusters(t *testing.T) {
 	}
 }
 
+func TestUplinksAreBlamedOnce(t *testing.T) {
+	for slowRack, want := range map[string]string{"ab": "across the uplink of a and b, on 16 of 16", "abcd": "between the groups, on 24 of 24"} {
+		rackOf := func(host string) byte { return (host[0] - 'a') / 2 }
+		after := racks(3, 2, func(from, to string) float64 {
+			if rackOf(from) != rackOf(to) && strings.ContainsAny(from+to, slowRack) {
+				return 25
+			}
+			return 100
+		})
+		after.Model.Groups = []model.Group{{Hosts: []string{"a", "b"}}, {Hosts: []string{"c", "d"}}, {Hosts: []string{"e", "f"}}}
+		if d := Compare(racks(3, 2, func(_, _ string) float64 { return 100 }), after); len(d.Changes) != 1 || !strings.Contains(d.Changes[0].Message, want) {
+			t.Errorf("got %+v, want %q", d.Changes, want)
+		}
+	}
+}
+
 func TestHostsThatCameWentAndFailed(t *testing.T) {
 	run := func(transport profile.Transport, kernel string, hosts ...string) *profile.Run {
 		r := new(profile.Run)
