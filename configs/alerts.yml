@@ -27,6 +27,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "ape found a problem ({{ $labels.kind }}); its report names the hosts"
+      # Such as a collective that gave a wrong result.
+      - alert: ApeProblemOfNoHost
+        expr: ape_run_findings{severity="problem"} > 0 unless ignoring (severity) sum without (host) (ape_host_problems) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "ape found a problem that names no host"
       # The next run is compared with the slower one, so the alert is held for a while.
       - alert: ApeRegression
         expr: max_over_time(ape_run_regressions[6h]) > 0

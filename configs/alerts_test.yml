@@ -60,6 +60,18 @@ tests:
             exp_annotations: {summary: "ape found a problem (wrong-bytes); its report names the hosts"}
           - exp_labels: {severity: warning, kind: slow-device}
             exp_annotations: {summary: "ape found a problem (slow-device); its report names the hosts"}
+  - name: ApeProblemOfNoHost
+    interval: 1m
+    input_series:
+      - {series: 'ape_run_findings{severity="problem"}', values: 1 1}
+      - {series: 'ape_host_problems{host="n01"}', values: 1 0}
+    alert_rule_test:
+      - {alertname: ApeProblemOfNoHost, eval_time: 0m, exp_alerts: []}
+      - alertname: ApeProblemOfNoHost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "ape found a problem that names no host"}
   - name: ApeRegression
     interval: 1m
     input_series:

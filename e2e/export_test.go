@@ -41,7 +41,7 @@ func exported(t *testing.T, run *profile.Run, format string) string {
 	t.Helper()
 	var text strings.Builder
 	path := filepath.Join(t.TempDir(), format)
-	if err := report.Export(&text, run, format); err != nil || os.WriteFile(path, []byte(text.String()), 0o600) != nil {
+	if err := report.Export(&text, run, format, func(warning string) { t.Error(warning) }); err != nil || os.WriteFile(path, []byte(text.String()), 0o600) != nil {
 		t.Fatalf("export as %s: %v", format, err)
 	}
 	return path

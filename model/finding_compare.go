@@ -134,8 +134,15 @@ func (d *diagnosis) endsOf(t *profile.Timing) (ends [2]int, ok bool) {
 }
 
 func (d *diagnosis) compareBandwidth() *comparison {
+	// Of an imported table only the largest size counts.
+	largest := map[[2]string]int64{}
+	for i := 0; len(d.run.Header.Imported) > 0 && i < len(d.run.Timings); i++ {
+		if t := &d.run.Timings[i]; t.Pattern == profile.Stream {
+			largest[[2]string{t.From, t.To}] = max(largest[[2]string{t.From, t.To}], t.Bytes, bulkBytes)
+		}
+	}
 	c := d.gather(false, func(t *profile.Timing) float64 {
-		if t.Pattern != profile.Stream || len(d.run.Header.Imported) > 0 && t.Bytes < bulkBytes {
+		if t.Pattern != profile.Stream || t.Bytes < largest[[2]string{t.From, t.To}] {
 			return 0
 		}
 		return float64(t.Bytes) / t.Median

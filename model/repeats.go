@@ -33,7 +33,8 @@ func streamPoint(streams []sample) (p Point, disturbed bool) {
 	largest := streams[len(streams)-1].Bytes
 	var alone, beside []sample
 	for _, s := range streams {
-		if s.Bytes < min(bulkBytes, largest/streamSizeSpan) {
+		// With no round it is a row of an imported table, whose smaller sizes are no repeats.
+		if s.Bytes < min(bulkBytes, largest/streamSizeSpan) || s.Round == 0 && s.Bytes < largest {
 			continue
 		}
 		t, scale := *s.Timing, float64(largest)/float64(s.Bytes)

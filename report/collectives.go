@@ -130,6 +130,9 @@ func (s *summary) collectives(m *model.Model) {
 	var lines []string
 	for _, c := range wholeCollectives(m) {
 		small, large := c.Points[0], largestOf(c)
+		if small.Bytes == 0 && len(c.Points) > 1 { // a library may skip an empty one
+			small = c.Points[1]
+		}
 		rate := units.Rate(large.BusBytesPerSecond)
 		if large.BusBytesPerSecond == 0 {
 			rate = "unknown; " + units.Seconds(large.Seconds)

@@ -17,7 +17,8 @@ import (
 )
 
 // Export writes a run for another tool. The format is csv, ape, slurm, dot or simgrid.
-func Export(w io.Writer, run *profile.Run, format string) error {
+// warn is told where the export cannot follow the model.
+func Export(w io.Writer, run *profile.Run, format string, warn func(string)) error {
 	if format == "csv" {
 		return writeCSV(w, run)
 	}
@@ -25,7 +26,7 @@ func Export(w io.Writer, run *profile.Run, format string) error {
 	if write == nil {
 		return fmt.Errorf("there is no format %q", format)
 	}
-	p := &printer{bufio.NewWriter(w)}
+	p := &printer{bufio.NewWriter(w), warn}
 	if err := write(p, model.Build(run)); err != nil {
 		return err
 	}
@@ -33,7 +34,10 @@ func Export(w io.Writer, run *profile.Run, format string) error {
 }
 
 // printer keeps a write's error for Flush.
-type printer struct{ *bufio.Writer }
+type printer struct {
+	*bufio.Writer
+	warn func(string)
+}
 
 func (p *printer) line(format string, args ...any) { _, _ = fmt.Fprintf(p, format+"\n", args...) }
 

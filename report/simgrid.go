@@ -109,6 +109,46 @@ const platformHead = `<?xml version="1.0"?>
   <!-- A speed of 1f is a host whose matmul was not measured. -->
   <zone id="cluster" routing="Dijkstra">`
 
+// cable joins a host or a switch to the switch above it.
+type cable struct {
+	lower, upper string
+	wire
+}
+
+// warnOfMisses plays a transfer over the platform for each link that was timed at the matched size.
+func warnOfMisses(p *printer, m *model.Model, cables []cable) {
+	above := map[string]cable{}
+	for _, c := range cables {
+		above[c.lower] = c
+	}
+	climb := func(host string) (way []cable) {
+		for c, more := above[host]; more; c, more = above[c.upper] {
+			way = append(way, c)
+		}
+		return way
+	}
+	var missed []string
+	for _, link := range m.Links {
+		want, err := m.Predict(link.From, link.To, matchedBytes)
+		up, down := climb(xmlName(link.From)), climb(xmlName(link.To))
+		if err != nil || want.Basis == model.Estimated || link.From == link.To || len(up) == 0 || len(up) != len(down) {
+			continue
+		}
+		rate, latency := math.Inf(1), 0.0
+		for i := 0; i < len(up) && up[i].lower != down[i].lower; i++ {
+			rate, latency = min(rate, up[i].up, down[i].down), latency+up[i].latency+down[i].latency
+		}
+		if math.Abs((latency+matchedBytes/rate)/want.Seconds-1) > noiseFactor-1 {
+			missed = append(missed, link.From+" to "+link.To)
+		}
+	}
+	if len(missed) > 0 {
+		p.warn("The platform is over 10% off at 1 MiB for pairs that are unlike the rest of their hosts': " + someNames(missed, namesShown) + ".")
+	}
+}
+
+func xmlName(host string) string { return html.EscapeString(plain.Line(host)) }
+
 func writeSimGrid(p *printer, m *model.Model) error {
 	switches, err := switchesOf(m)
 	if err != nil {
@@ -120,10 +160,6 @@ func writeSimGrid(p *printer, m *model.Model) error {
 	}
 	// Host names have no slash, so they cannot clash with these.
 	router := func(s *switchNode) string { return "switch/" + s.name }
-	type cable struct {
-		lower, upper string
-		wire
-	}
 	var cables []cable
 	p.line(platformHead)
 	speeds := flopsOf(m)
@@ -134,7 +170,7 @@ func writeSimGrid(p *printer, m *model.Model) error {
 		}
 		for _, host := range s.Hosts {
 			if w, known := hosts[host]; known && len(s.below) == 0 {
-				name := html.EscapeString(plain.Line(host))
+				name := xmlName(host)
 				p.line(`    <host id="%s" speed="%.0ff"/>`, name, max(speeds[host], 1))
 				cables = append(cables, cable{name, router(s), w})
 			}
@@ -150,6 +186,7 @@ func writeSimGrid(p *printer, m *model.Model) error {
 		p.line(route, c.upper, c.lower, c.lower+"/down")
 	}
 	p.line("  </zone>\n</platform>")
+	warnOfMisses(p, m, cables)
 	return nil
 }
 

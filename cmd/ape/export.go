@@ -19,7 +19,7 @@ func exportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report.Export(command.OutOrStdout(), stored, format)
+			return report.Export(command.OutOrStdout(), stored, format, func(warning string) { say(command.ErrOrStderr(), warning) })
 		},
 	}
 	addChoice(command, &format, "format", "transit times, the original APE's network, topology.conf, a graph, or a platform", "csv", "ape", "slurm", "dot", "simgrid")
