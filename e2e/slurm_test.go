@@ -110,7 +110,7 @@ func BenchmarkController(b *testing.B) {
 	var seconds, bytes []float64
 	for _, n := range []int{16, 160} {
 		scope := &scopedTB{TB: b}
-		s := newSlurmSite(scope, hosts(n))
+		s := newSlurmSite(scope, racks(0, 10, n))
 		p := s.apeInJob(tcp.run(b, "-o", "out", "--timeout", "60s")...)
 		cpu, memory := s.watchController(p)
 		p.wait().exits(exitDone)
@@ -132,7 +132,7 @@ func (s *site) watchController(p *process) (seconds, bytes float64) {
 		}
 		return pid != 0
 	})
-	for p.running() {
+	for deadline := time.Now().Add(commandTimeout); p.running() && time.Now().Before(deadline); {
 		if controller, err := procfs.NewProc(pid); err == nil {
 			stat, _ := controller.Stat()
 			status, _ := controller.NewStatus()

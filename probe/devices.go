@@ -100,10 +100,15 @@ func (f *fleet) listGPUs(ctx context.Context, hosts []*host) {
 		h.gpuList, _ = f.work(ctx, h, wire.Work{ListGPUs: true})
 		if h.gpuList.Cause == profile.CauseStalled {
 			f.failDevice(h, profile.DeviceDriver, profile.CauseStalled, h.gpuList.Error)
-		} else if h.gpuList.Error != "" {
-			f.record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Transient: true, Message: "No GPU was measured: " + h.gpuList.Error})
 		}
 	})
+	// On a cluster without GPUs, to have none is no news.
+	anyHas := slices.ContainsFunc(hosts, func(h *host) bool { return len(h.gpuList.GPUs) > 0 })
+	for _, h := range hosts {
+		if list := h.gpuList; list.Error != "" && list.Cause != profile.CauseStalled {
+			f.record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Transient: true, Quiet: list.Absent && !anyHas, Message: "No GPU was measured: " + list.Error})
+		}
+	}
 }
 
 // errIfNoGPU is the failure of a run that asked for GPUs by name and found none.

@@ -47,6 +47,10 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	}
 	s.collectives(m)
 	s.copies(devicesOf(run, m))
+	if quiet := slices.IndexFunc(run.Notices, func(n profile.Notice) bool { return n.Quiet && n.Section == profile.SectionGPU }); quiet >= 0 {
+		s.line("")
+		s.line("%s", run.Notices[quiet].Message)
+	}
 	s.compute(run, m)
 	s.list("Notices", remarkLines(o.Notices), noticesShown)
 	s.list("Curves to trust less", remarkLines(o.Warnings), warningsShown)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 
 	"ape/internal/fabric"
@@ -43,5 +44,14 @@ func BenchmarkScale(b *testing.B) {
 				b.ReportMetric(100*float64(m.Coverage.Swept)/float64(m.Coverage.Pairs), "%-swept")
 			}
 		})
+	}
+}
+
+func TestASampleFindsRacksByContentionAlone(t *testing.T) {
+	for _, sizes := range [][]int{slices.Repeat([]int{8}, 9), {40, 30, 20, 6}, slices.Repeat([]int{16}, 8), slices.Repeat([]int{16}, 10), slices.Repeat([]int{8}, 20)} {
+		for seed := range uint64(2) {
+			s := simulate(fabric.Shaped(seed+1, 3e6, sizes...))
+			s.wantLeaves(t, s.run())
+		}
 	}
 }

@@ -9,7 +9,8 @@ import (
 
 const (
 	// wholeSurveyUpTo is the number of hosts up to which every pair has its latency timed and streams under load.
-	wholeSurveyUpTo = 256
+	// Past it the work, and the controller's, grows with the hosts and not with the pairs.
+	wholeSurveyUpTo = 64
 	// sampleRounds of a larger cluster show whether it has groups, and what their uplinks carry.
 	// The more hosts, the rarer a round that pairs two of one group, so the rounds grow with them.
 	sampleRounds, hostsPerSampleRound = 32, 32
