@@ -27,6 +27,8 @@ type trial struct {
 	ends [2]int
 	// best is from the timings made alone, if there are any. Noise only ever slows a link.
 	best, worst float64
+	// displaced is the best timing beside others, while a single timing alone stands in its place.
+	displaced float64
 	// spread is the share by which its samples, or its repeats alone, differ at most.
 	spread float64
 	// worstRound is the round of the worst timing if that ran beside others, and else zero.
@@ -44,9 +46,9 @@ func (t *trial) add(speed float64, alone bool) {
 	case t.tries == 0:
 		t.best, t.worst = speed, speed
 	case alone && !t.alone:
-		t.best = speed
+		t.best, t.displaced = speed, t.best
 	case alone == t.alone:
-		t.best = max(t.best, speed)
+		t.best, t.displaced = max(t.best, speed), 0
 	}
 	t.tries++
 	t.worst, t.alone = min(t.worst, speed), t.alone || alone

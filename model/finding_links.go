@@ -48,6 +48,8 @@ func (c *comparison) slowLinks(skip func(*trial) bool) (always, atTimes []slowLi
 			}
 		}
 		if limit := (1 - tolerance) * normal; t.best < limit {
+			// Neighbours do not speed a link up, so the one timing alone may have stalled.
+			t.retested = t.retested && t.displaced < limit
 			always = append(always, slowLink{t, normal, Out})
 		} else if t.worst < limit {
 			atTimes = append(atTimes, slowLink{t, normal, Out})

@@ -370,3 +370,28 @@ func BenchmarkDiagnosis(b *testing.B) {
 		})
 	}
 }
+
+// A few links are streamed again alone, and that timing can be the one that stalls.
+func TestOneStalledStreamAloneConvictsNothing(t *testing.T) {
+	for stalls, want := range map[int]string{1: "", 2: "problem slow-link n0001,n0002 out"} {
+		f, _ := examined(fabric.Shaped(1, 47.8e6, 8))
+		for h := range f.Hosts {
+			f.Stream(fabric.Pair{From: (h + 1) % len(f.Hosts), To: h})
+		}
+		streamAlone := func(stalled bool) *Model {
+			if f.Stream(fabric.Pair{From: 0, To: 1}); stalled {
+				last := &f.Run.Timings[len(f.Run.Timings)-1]
+				last.Median, last.Low, last.High = 5*last.Median, 5*last.Low, 5*last.High
+			}
+			return Build(f.Run)
+		}
+		if got := gist(streamAlone(true).Findings); got != "note slow-link n0001,n0002 out" {
+			t.Errorf("before a retest: %q", got)
+		}
+		m := streamAlone(stalls == 2)
+		rate, _, _ := m.StreamRate("n0001", "n0002")
+		if got := gist(m.Findings); got != want || miss(rate, map[int]float64{1: 47.8e6, 2: 47.8e6 / 5}[stalls]) > 0.03 {
+			t.Errorf("after %d stalls: %q and %g B/s, want %q", stalls, got, rate, want)
+		}
+	}
+}

@@ -46,10 +46,21 @@ func streamPoint(streams []sample) (p Point, disturbed bool) {
 		}
 	}
 	if alone == nil || beside == nil {
-		return combine(append(alone, beside...)), false
+		return combineStreams(append(alone, beside...)), false
 	}
-	p, other := combine(alone), combine(beside)
+	p, other := combineStreams(alone), combineStreams(beside)
 	return p, max(p.Seconds/other.Seconds, other.Seconds/p.Seconds) > disturbedBy
+}
+
+// combineStreams takes the faster of two streams that disagree: one of them stalled, and their mean is true of neither.
+func combineStreams(repeats []sample) Point {
+	p := combine(repeats)
+	if len(repeats) == 2 {
+		if a, b := repeats[0].Median, repeats[1].Median; max(a, b) > disturbedBy*min(a, b) {
+			p.Seconds = min(a, b)
+		}
+	}
+	return p
 }
 
 // withoutLatencySteps drops the tiny timings that stand alone in their rounds, if a sweep has tiny sizes of its own.
