@@ -66,7 +66,7 @@ func (s *site) tryShown(line string) {
 	}
 	p := s.start("sh", "-ec", prepare+"exec "+line)
 	if verb == "serve" {
-		s.await("ape_run_success 1", serviceURL+"/metrics")
+		s.await(lastRunSucceeded, serviceURL+"/metrics")
 		p.terminate()
 	}
 	// The limits that the page shows are for InfiniBand.

@@ -20,7 +20,11 @@ import (
 	"ape/internal/testcluster"
 )
 
-const serviceURL = "http://127.0.0.1:17340"
+const (
+	serviceURL = "http://127.0.0.1:17340"
+	// lastRunSucceeded is a whole line, since the metric's help starts with the same words.
+	lastRunSucceeded = "\nape_run_success 1\n"
+)
 
 // curl asks on the login node. It returns nothing if the request fails.
 func (s *site) curl(args ...string) string {
@@ -88,7 +92,7 @@ func TestPrometheusSeesASlowLink(t *testing.T) {
 	}
 	service = s.start("ape", "serve", "-f", "hosts.txt", "--data", "data")
 	s.await("no host could be measured", serviceURL)
-	wantPhrases(t, "the metrics", s.curl(serviceURL+"/metrics"), "ape_run_success 0", `ape_host_up{host="n01"} 1`)
+	wantPhrases(t, "the metrics", s.curl(serviceURL+"/metrics"), "\nape_run_success 0", `ape_host_up{host="n01"} 1`)
 	s.ape("serve", "n01", "--data", "data", "--listen", "127.0.0.1:0").exits(exitFailed).warns("another `ape serve`")
 	service.terminate().exits(exitDone)
 }
@@ -124,13 +128,13 @@ func BenchmarkService(b *testing.B) {
 	s := newSite(b, racks(0, 0, 2))
 	p := s.start("ape", "serve", "-f", "hosts.txt", "--data", "data", "--every", "1s", "--transport", "tcp", "--sizes", "8", "--probes", "network")
 	defer p.terminate()
-	s.await("ape_run_success 1", serviceURL+"/metrics")
+	s.await(lastRunSucceeded, serviceURL+"/metrics")
 	var scrapes, failures atomic.Int64
 	var clients sync.WaitGroup
 	for range 20 {
 		clients.Go(func() {
 			// One curl makes many requests, so that the cores go to the runs.
-			got := int64(strings.Count(s.curl("--rate", "2/s", serviceURL+"/metrics?[1-40]"), "ape_run_success 1"))
+			got := int64(strings.Count(s.curl("--rate", "2/s", serviceURL+"/metrics?[1-40]"), lastRunSucceeded))
 			scrapes.Add(got)
 			failures.Add(40 - got)
 		})

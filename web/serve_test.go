@@ -136,7 +136,7 @@ func TestALifeOfRuns(t *testing.T) {
 	must(t, profile.Save(filepath.Join(data, "mine"), simulated(1)))
 
 	step(simulated(2))
-	contains(t, s.get("/metrics", 200), `ape_host_up{host="n0008"} 1`, "ape_run_success 1", "ape_run_age_seconds ")
+	contains(t, s.get("/metrics", 200), `ape_host_up{host="n0008"} 1`, "\nape_run_success 1\n", "ape_run_age_seconds ")
 	step(simulated(1))
 	step(simulated(1, fabric.SlowHost{Host: 1, Out: 0.5}))
 	metrics := s.get("/metrics", 200)
