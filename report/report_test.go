@@ -163,7 +163,7 @@ func TestMetricValues(t *testing.T) {
 	run := cluster{hosts: numbered(4), down: []string{"n04"}, slow: "n02"}.run()
 	run.Add(profile.Failure{Host: "n01", Peer: "n03", Cause: profile.CauseStalled})
 	perHost := []string{
-		"ape_run_complete 1\n", "ape_run_duration_seconds 83\n", `ape_run_hosts{status="failed"} 1`,
+		"\nape_run_complete 1\n", "ape_run_duration_seconds 83\n", `ape_run_hosts{status="failed"} 1`,
 		`ape_host_up{host="n01"} 1`, `ape_host_up{host="n04"} 0`, `ape_host_failed{host="n04"} 1`,
 		`ape_host_stream_bandwidth_bytes_per_second{direction="out",host="n02"} 3e+09`,
 		`ape_host_stream_bandwidth_bytes_per_second{direction="in",host="n02"} 1.2e+10`,
