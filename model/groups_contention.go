@@ -24,8 +24,8 @@ type wiring struct {
 	grouping
 	misfit float64
 	// cost is the negative log-likelihood, plus a price for the freedom that groups give.
-	cost   float64
-	byHost []float64
+	cost            float64
+	byHost, byRound []float64
 }
 
 // wiringSearch looks for the partition under which fair sharing best predicts the survey.
@@ -65,7 +65,10 @@ func (s *survey) contentionLevels(hints []grouping) []grouping {
 			best = w
 		}
 	}
-	if !best.explainsMoreThan(flat) || !best.closerInside(slowness, leastStep) || s.hosts < 8 && !search.unrivalled(best) {
+	if dense { // in a sample, one round may be all that two groups have met in
+		best = (&wiringSearch{survey: s, budget: searchBudget}).withoutFlukes(best)
+	}
+	if !best.explainsMoreThan(flat) || s.restsOnOneRound(best, flat) || !best.closerInside(slowness, leastStep) || s.hosts < 8 && !search.unrivalled(best) {
 		return nil
 	}
 	return s.withSecondLevel(best, starts)
@@ -102,13 +105,17 @@ func (s *survey) roughPartitions(slowness, slowdown []pairValue) []grouping {
 	return found
 }
 
+func (s *survey) costOf(misfit float64) float64 {
+	return float64(len(s.flows)-len(s.rounds)) / 2 * math.Log(misfit)
+}
+
 func (s *wiringSearch) judge(p grouping) wiring {
 	s.budget -= len(s.flows)
 	levels := append(slices.Clip(s.settled), p)
 	w := wiring{grouping: p}
-	w.misfit, w.byHost = s.misfit(levels...)
+	w.misfit, w.byHost, w.byRound = s.misfit(levels...)
 	w.misfit += leastMisfit
-	w.cost = float64(len(s.flows)-len(s.rounds)) / 2 * math.Log(w.misfit)
+	w.cost = s.costOf(w.misfit)
 	for _, level := range levels {
 		w.cost += float64(s.hosts)/2*math.Log(float64(level.count)) + 2*float64(level.count)
 	}
@@ -188,13 +195,7 @@ func (s *wiringSearch) mergeGroups(w wiring) wiring {
 	start := w.grouping
 	for a := range int32(start.count) {
 		for b := int32(0); b < a && s.budget > 0; b++ {
-			labels := slices.Clone(start.of)
-			for host := range labels {
-				if labels[host] == a {
-					labels[host] = b
-				}
-			}
-			w = s.better(w, labels)
+			w = s.better(w, start.merged(a, b))
 		}
 	}
 	return w

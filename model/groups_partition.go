@@ -142,3 +142,14 @@ func (p grouping) adopt(distances []pairValue, limit, lead float64) grouping {
 	}
 	return newGrouping(labels)
 }
+
+// merged returns each host's label once group a is part of b.
+func (p grouping) merged(a, b int32) []int32 {
+	labels := slices.Clone(p.of)
+	for host := range labels {
+		if labels[host] == a {
+			labels[host] = b
+		}
+	}
+	return labels
+}

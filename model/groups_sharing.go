@@ -176,29 +176,31 @@ func (sh *sharing) guessCapacities(s *survey) (carried [][]float64) {
 	return carried
 }
 
-// misfit is the mean square of log(measured / predicted), and each host's part in it. Each round may be slower
+// misfit is the mean square of log(measured / predicted), and each host's and round's part in it. Each round may be slower
 // or faster as a whole, as when hosts share a CPU. That counts as one flow's miss, since racks can
 // cause it too: in some rounds every flow crosses an uplink, and in others none does.
-func (s *survey) misfit(levels ...grouping) (mean float64, byHost []float64) {
+func (s *survey) misfit(levels ...grouping) (mean float64, byHost, byRound []float64) {
 	sh := newSharing(levels...)
 	sh.guessCapacities(s)
-	byHost = make([]float64, s.hosts)
-	for _, round := range s.rounds {
+	byHost, byRound = make([]float64, s.hosts), make([]float64, len(s.rounds))
+	for r, round := range s.rounds {
 		sh.play(round)
 		var sag runningMean
 		for i, f := range round {
 			sh.rates[i] = math.Log(f.rate / sh.rates[i])
 			sag.add(sh.rates[i])
 		}
-		mean += tamedSquare(sag.mean())
+		sum := tamedSquare(sag.mean())
 		for i, f := range round {
 			cost := tamedSquare(sh.rates[i] - sag.mean())
-			mean += cost
+			sum += cost
 			byHost[f.from] += cost
 			byHost[f.to] += cost
 		}
+		byRound[r] = sum / float64(len(s.flows))
+		mean += byRound[r]
 	}
-	return mean / float64(len(s.flows)), byHost
+	return mean, byHost, byRound
 }
 
 // tamedSquare lets a wild miss count for less than its square.
