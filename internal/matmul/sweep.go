@@ -48,7 +48,7 @@ func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) 
 	s := sweep{engine: engine, template: template, sink: sink, lastSeconds: map[profile.Pattern]float64{}, medians: map[int]float64{}}
 	for i, n := range sizes {
 		if need := s.need(n); i > 0 && need > budget-s.spent {
-			s.skip(sizes[i:], fmt.Sprintf("N = %d would take about %v, which overruns the time budget of %v; --matmul-sizes forces a size",
+			s.skip(sizes[i:], fmt.Sprintf("timing N = %d would take about %v, more than is left of the time budget of %v; --matmul-sizes forces a size",
 				n, need.Round(100*time.Millisecond), budget))
 			break
 		}
