@@ -24,8 +24,8 @@ type wiring struct {
 	grouping
 	misfit float64
 	// cost is the negative log-likelihood, plus a price for the freedom that groups give.
-	cost            float64
-	byHost, byRound []float64
+	cost           float64
+	byHost, byFlow []float64
 }
 
 // wiringSearch looks for the partition under which fair sharing best predicts the survey.
@@ -65,10 +65,10 @@ func (s *survey) contentionLevels(hints []grouping) []grouping {
 			best = w
 		}
 	}
-	if dense { // in a sample, one round may be all that two groups have met in
+	if s.isWhole() {
 		best = (&wiringSearch{survey: s, budget: searchBudget}).withoutFlukes(best)
 	}
-	if !best.explainsMoreThan(flat) || s.restsOnOneRound(best, flat) || !best.closerInside(slowness, leastStep) || s.hosts < 8 && !search.unrivalled(best) {
+	if !best.explainsMoreThan(flat) || s.restsOnOneFlow(best, flat) || !best.closerInside(slowness, leastStep) || s.hosts < 8 && !search.unrivalled(best) {
 		return nil
 	}
 	return s.withSecondLevel(best, starts)
@@ -113,7 +113,7 @@ func (s *wiringSearch) judge(p grouping) wiring {
 	s.budget -= len(s.flows)
 	levels := append(slices.Clip(s.settled), p)
 	w := wiring{grouping: p}
-	w.misfit, w.byHost, w.byRound = s.misfit(levels...)
+	w.misfit, w.byHost, w.byFlow = s.misfit(levels...)
 	w.misfit += leastMisfit
 	w.cost = s.costOf(w.misfit)
 	for _, level := range levels {

@@ -1,23 +1,30 @@
 package model
 
-// restsOnOneRound reports whether w is no better than a simpler wiring once the round that favours it most counts for neither.
+// isWhole allows for a few failed flows. In less of a survey, one flow may be all that two groups have met by.
+func (s *survey) isWhole() bool { return 10*len(s.flows) >= 9*s.hosts*(s.hosts-1) }
+
+// restsOnOneFlow reports whether w is no better than a simpler wiring once the flow that favours it most counts for neither.
 // One odd flow can pay for a group: say a flow to a slow sender, whose acknowledgements wait behind the flow the other way.
-func (s *survey) restsOnOneRound(w, simpler wiring) bool {
+func (s *survey) restsOnOneFlow(w, simpler wiring) bool {
 	var most float64
-	for r := range s.rounds {
-		most = max(most, simpler.byRound[r]-w.byRound[r])
+	for i := range s.flows {
+		most = max(most, simpler.byFlow[i]-w.byFlow[i])
 	}
-	return simpler.cost-s.costOf(simpler.misfit)+s.costOf(simpler.misfit-most) <= w.cost
+	return s.isWhole() && simpler.cost-s.costOf(simpler.misfit)+s.costOf(simpler.misfit-most) <= w.cost
 }
 
-// withoutFlukes joins the groups that only one round tells apart.
+// withoutFlukes joins the groups that only one flow tells apart, the likeliest two first.
 func (s *wiringSearch) withoutFlukes(w wiring) wiring {
+	var best wiring
 	for a := int32(w.count) - 1; a > 0; a-- {
 		for b := int32(0); b < a && w.count > 2 && s.budget > 0; b++ {
-			if joined := s.judge(newGrouping(w.merged(a, b))); s.restsOnOneRound(w, joined) {
-				return s.withoutFlukes(joined)
+			if joined := s.judge(newGrouping(w.merged(a, b))); s.restsOnOneFlow(w, joined) && (best.count == 0 || joined.cost < best.cost) {
+				best = joined
 			}
 		}
 	}
-	return w
+	if best.count == 0 {
+		return w
+	}
+	return s.withoutFlukes(best)
 }

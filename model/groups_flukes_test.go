@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"ape/internal/fabric"
 	"ape/profile"
 )
 
@@ -33,5 +34,19 @@ func TestOneStarvedFlowMakesNoGroup(t *testing.T) {
 	}
 	if got, want := fmt.Sprint(levelsOf(modelOf(timings...), nil)), "[[[1 4 7 8] [2 3 5 6]]]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestACutSurveyKeepsSmallRacksApart(t *testing.T) {
+	right := 0
+	for seed := range uint64(40) {
+		f := mapped(fabric.Shaped(seed, 50e6, 2, 2, 4), everyPair, 4)
+		if fmt.Sprint(levelsOf(Build(f.Run), nil)[0]) == fmt.Sprint(canonical(f.Leaves())) {
+			right++
+		}
+	}
+	// Four rounds of seven often say too little. Joining on one flow would leave 8 right.
+	if right < 13 {
+		t.Errorf("%d of 40 maps are right", right)
 	}
 }

@@ -8,7 +8,7 @@ import (
 // withSecondLevel adds the level above or below that helps most, if any helps clearly.
 func (s *survey) withSecondLevel(first wiring, starts []grouping) []grouping {
 	second := s.bestBeside(first.grouping, starts, first.cost)
-	if second.count == 0 || !second.explainsMoreThan(first) || s.restsOnOneRound(second, first) {
+	if second.count == 0 || !second.explainsMoreThan(first) || s.restsOnOneFlow(second, first) {
 		return []grouping{first.grouping}
 	}
 	// The first level had to explain the survey by itself, so it may be a blend of the two. Each is sought again.

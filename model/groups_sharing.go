@@ -176,14 +176,14 @@ func (sh *sharing) guessCapacities(s *survey) (carried [][]float64) {
 	return carried
 }
 
-// misfit is the mean square of log(measured / predicted), and each host's and round's part in it. Each round may be slower
+// misfit is the mean square of log(measured / predicted), and each host's and flow's part in it. Each round may be slower
 // or faster as a whole, as when hosts share a CPU. That counts as one flow's miss, since racks can
 // cause it too: in some rounds every flow crosses an uplink, and in others none does.
-func (s *survey) misfit(levels ...grouping) (mean float64, byHost, byRound []float64) {
+func (s *survey) misfit(levels ...grouping) (mean float64, byHost, byFlow []float64) {
 	sh := newSharing(levels...)
 	sh.guessCapacities(s)
-	byHost, byRound = make([]float64, s.hosts), make([]float64, len(s.rounds))
-	for r, round := range s.rounds {
+	byHost, byFlow = make([]float64, s.hosts), make([]float64, 0, len(s.flows))
+	for _, round := range s.rounds {
 		sh.play(round)
 		var sag runningMean
 		for i, f := range round {
@@ -196,11 +196,11 @@ func (s *survey) misfit(levels ...grouping) (mean float64, byHost, byRound []flo
 			sum += cost
 			byHost[f.from] += cost
 			byHost[f.to] += cost
+			byFlow = append(byFlow, cost/float64(len(s.flows)))
 		}
-		byRound[r] = sum / float64(len(s.flows))
-		mean += byRound[r]
+		mean += sum / float64(len(s.flows))
 	}
-	return mean, byHost, byRound
+	return mean, byHost, byFlow
 }
 
 // tamedSquare lets a wild miss count for less than its square.
