@@ -42,15 +42,30 @@ func (d *diagnosis) enforce(r requirement) (missing []string) {
 		d.addHostPastLimit(r, host.Name, out, in)
 	}
 	d.addLinksPastLimit(r)
+	var disputed []string
+	for i := range r.trials {
+		if t := &r.trials[i]; r.disputes(t) {
+			disputed = append(disputed, d.Hosts[t.ends[0]].Name+" to "+d.Hosts[t.ends[1]].Name)
+		}
+	}
+	if len(disputed) > 0 {
+		missing = append(missing, fmt.Sprintf("The %s met its limit beside other pairs, but missed it in the one timing alone: %s.", r.figure, someOf(disputed)))
+	}
 	if len(unmeasured) > 0 {
 		missing = append(missing, fmt.Sprintf("The %s was not measured both to and from %s, with a sound peer.", r.figure, someOf(unmeasured)))
 	}
 	return missing
 }
 
+// disputes reports whether a link misses the limit only in a single timing alone, which may have stalled.
+func (r requirement) disputes(t *trial) bool { return t.best < r.least && t.displaced >= r.least }
+
 // ownSpeed is a host's best speed, or zero if it has none or missed the limit only with peers that are to blame.
 func (r requirement) ownSpeed(h, way int) float64 {
 	s := &r.sides[h][way]
+	if at := slices.IndexFunc(s.trials, r.disputes); at >= 0 {
+		return s.trials[at].displaced
+	}
 	if s.best < r.least && !s.blamed && !slices.ContainsFunc(s.trials, func(t *trial) bool { return !r.sides[t.peerOf(h)][1-way].blamed }) {
 		return 0
 	}
@@ -83,7 +98,7 @@ func (d *diagnosis) addLinksPastLimit(r requirement) {
 	var links []slowLink
 	for i := range r.trials {
 		t := &r.trials[i]
-		if t.best < r.least && min(r.sides[t.ends[0]][sending].best, r.sides[t.ends[1]][receiving].best) >= r.least {
+		if t.best < r.least && !r.disputes(t) && min(r.sides[t.ends[0]][sending].best, r.sides[t.ends[1]][receiving].best) >= r.least {
 			links = append(links, slowLink{t, r.least, Both})
 			if r.directed {
 				links[len(links)-1].direction = Out

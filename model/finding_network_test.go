@@ -355,6 +355,24 @@ func TestCheckLimits(t *testing.T) {
 	}
 }
 
+func TestOneStallIsNoMissedLimit(t *testing.T) {
+	for _, secondPeer := range []bool{false, true} {
+		run := ringOf(6, slowFrom(""))
+		if secondPeer {
+			run.Add(streamed("a", "c", 1e9))
+			run.Add(streamed("c", "b", 1e9))
+		}
+		for stalls := 1; stalls <= 2; stalls++ {
+			run.Add(streamed("a", "b", 0.2e9))
+			v := Check(run, Criteria{MinBytesPerSecond: 0.9e9})
+			pastLimit := slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Kind == HostPastLimit || f.Kind == LinkPastLimit })
+			if open := strings.Contains(fmt.Sprint(v.Missing), "alone: a to b"); v.Pass || open != (stalls == 1) || pastLimit == open {
+				t.Errorf("after %d stalls: %+v", stalls, v)
+			}
+		}
+	}
+}
+
 func BenchmarkDiagnosis(b *testing.B) {
 	for _, leaves := range []int{32, 128} {
 		config := fabric.InfiniBand(1, leaves, 32)
