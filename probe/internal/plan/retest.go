@@ -103,12 +103,8 @@ func (r *retesting) witnesses(host, except, count int) []int {
 	peers := slices.DeleteFunc(shuffled(r.live(), uint64(host+r.pass*len(r.Hosts))), func(peer int) bool {
 		return peer == host || peer == except || !r.usable(pair{host, peer}) || !r.usable(pair{peer, host})
 	})
-	distance := func(peer int) (d int) {
-		for _, groupOf := range r.levels {
-			if groupOf[peer] != groupOf[host] {
-				d++
-			}
-		}
+	distance := func(peer int) int {
+		d := r.levelsApart(host, peer)
 		if r.accused[peer] {
 			d += len(r.levels) + 1
 		}

@@ -18,6 +18,8 @@ type simulation struct {
 	limit   time.Duration
 	// before, if set, sees each stage before it runs.
 	before func(Stage)
+	// after, if set, may alter each new timing.
+	after  func(*profile.Timing)
 	stages []Stage
 }
 
@@ -58,6 +60,7 @@ func (s *simulation) play(r Round) {
 	for i, step := range r {
 		pairs[i] = fabric.Pair{From: step.From, To: step.To}
 	}
+	known := len(s.Run.Timings)
 	switch r[0].Kind {
 	case Latency:
 		s.Latency(pairs...)
@@ -67,6 +70,9 @@ func (s *simulation) play(r Round) {
 		s.Sweep(r[0].Budget, pairs...)
 	case Stream:
 		s.Stream(pairs...)
+	}
+	for i := known; s.after != nil && i < len(s.Run.Timings); i++ {
+		s.after(&s.Run.Timings[i])
 	}
 }
 

@@ -16,8 +16,6 @@ const (
 	fewHosts = 5
 	// allPairsWithin is the time up to which every pair is swept unasked.
 	allPairsWithin = 5 * time.Second
-	// bothWaysUpTo is the number of groups above which each pair of groups is swept one way only.
-	bothWaysUpTo = 16
 	// disturbed is how much faster a stream must be alone to show that its neighbours slowed it.
 	disturbed = 1.04
 	// sweepShare of the time left may go on sweeps. The rest is for retests.
@@ -64,9 +62,9 @@ func (p *planner) sweepRounds(w wiring) []Round {
 			return all
 		}
 	}
-	sample := distinct(p.rings(w, false), p.crossings(w))
+	sample := distinct(p.rings(w, false), p.crossings(w, 0))
 	// With a second peer for each host, a slow host can be told from a slow link.
-	second := slices.DeleteFunc(p.rings(w, true), inSet(sample))
+	second := slices.DeleteFunc(distinct(p.rings(w, true), p.secondCrossings(w)), inSet(sample))
 	return append(w.pack(sweeps(sample)), w.pack(stepsOf(p.missing(second, Stream), Stream, p.budget()))...)
 }
 
@@ -74,78 +72,6 @@ func (p *planner) sweepRounds(w wiring) []Round {
 func (p *planner) allPairsAreCheap(w wiring, hosts []int) bool {
 	usable := slices.DeleteFunc(distinct(p.rings(w, false), everyPair(hosts)), func(link pair) bool { return !p.usable(link) })
 	return p.cost(w.pack(stepsOf(usable, Sweep, p.budget()))).Time <= allPairsWithin
-}
-
-func inSet(pairs []pair) func(pair) bool {
-	set := make(map[pair]bool, len(pairs))
-	for _, link := range pairs {
-		set[link] = true
-	}
-	return func(link pair) bool { return set[link] }
-}
-
-// distinct joins two lists that each hold no pair twice.
-func distinct(first, second []pair) []pair {
-	return append(first, slices.DeleteFunc(second, inSet(first))...)
-}
-
-// rings has each host send to a neighbour and receive from one, in its own group if it has company there.
-func (p *planner) rings(w wiring, backwards bool) (pairs []pair) {
-	everyone, seen := slices.Concat(w.groups...), map[pair]bool{}
-	add := func(link pair, found bool) {
-		if backwards {
-			link = link.reversed()
-		}
-		if found && !seen[link] {
-			pairs, seen[link] = append(pairs, link), true
-		}
-	}
-	for _, group := range w.groups {
-		for i, host := range group {
-			others := func(step int) func(int) int {
-				return func(k int) int {
-					if k < len(group) {
-						return group[(i+step*k+len(group))%len(group)]
-					}
-					return everyone[(host+k)%len(everyone)]
-				}
-			}
-			add(p.firstUsable(len(group)+len(everyone), func(k int) pair { return pair{host, others(1)(k)} }))
-			add(p.firstUsable(len(group)+len(everyone), func(k int) pair { return pair{others(-1)(k), host} }))
-		}
-	}
-	return pairs
-}
-
-// firstUsable returns the first of so many candidates that joins two hosts and is not broken.
-func (p *planner) firstUsable(count int, candidate func(int) pair) (pair, bool) {
-	for k := range count {
-		if link := candidate(k); link.from != link.to && p.usable(link) {
-			return link, true
-		}
-	}
-	return pair{}, false
-}
-
-// crossings has one link for each pair of groups, spread over their hosts.
-func (p *planner) crossings(w wiring) (pairs []pair) {
-	count := len(w.groups)
-	// A search that was cut short leaves more fragments than could ever be paired.
-	farthest := min(count-1, max(bothWaysUpTo, 4*len(p.Hosts)/max(count, 1)))
-	if count > bothWaysUpTo {
-		farthest = min(farthest, count/2)
-	}
-	for distance := 1; distance <= farthest; distance++ {
-		for _, groups := range shifted(upTo(count), distance) {
-			from, to := w.groups[groups.from], w.groups[groups.to]
-			if link, found := p.firstUsable(len(from)*len(to), func(k int) pair {
-				return pair{from[(distance+k)%len(from)], to[(distance+1+k/len(from))%len(to)]}
-			}); found {
-				pairs = append(pairs, link)
-			}
-		}
-	}
-	return pairs
 }
 
 // checkAlone streams a few of the side-by-side links again, alone. If one is faster then, the paths

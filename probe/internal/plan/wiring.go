@@ -36,6 +36,15 @@ func (p *planner) wiring() wiring {
 	return w
 }
 
+func (w wiring) levelsApart(a, b int) (levels int) {
+	for _, groupOf := range w.levels {
+		if groupOf[a] != groupOf[b] {
+			levels++
+		}
+	}
+	return levels
+}
+
 // wire is a host's own link, at level -1, or a group's uplink. A step books it both ways,
 // since its replies and acknowledgements would queue behind a flow the other way.
 type wire struct{ level, number int }

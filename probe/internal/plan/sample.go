@@ -1,0 +1,93 @@
+package plan
+
+import "slices"
+
+// bothWaysUpTo is the number of groups above which each pair of groups is swept one way only.
+const bothWaysUpTo = 16
+
+func inSet(pairs []pair) func(pair) bool {
+	set := make(map[pair]bool, len(pairs))
+	for _, link := range pairs {
+		set[link] = true
+	}
+	return func(link pair) bool { return set[link] }
+}
+
+// distinct joins two lists that each hold no pair twice.
+func distinct(first, second []pair) []pair {
+	return append(first, slices.DeleteFunc(second, inSet(first))...)
+}
+
+// rings has each host send to a neighbour and receive from one, in its own group if it has company there.
+func (p *planner) rings(w wiring, backwards bool) (pairs []pair) {
+	everyone, seen := slices.Concat(w.groups...), map[pair]bool{}
+	add := func(link pair, found bool) {
+		if backwards {
+			link = link.reversed()
+		}
+		if found && !seen[link] {
+			pairs, seen[link] = append(pairs, link), true
+		}
+	}
+	for _, group := range w.groups {
+		for i, host := range group {
+			others := func(step int) func(int) int {
+				return func(k int) int {
+					if k < len(group) {
+						return group[(i+step*k+len(group))%len(group)]
+					}
+					return everyone[(host+k)%len(everyone)]
+				}
+			}
+			add(p.firstUsable(len(group)+len(everyone), func(k int) pair { return pair{host, others(1)(k)} }))
+			add(p.firstUsable(len(group)+len(everyone), func(k int) pair { return pair{others(-1)(k), host} }))
+		}
+	}
+	return pairs
+}
+
+// firstUsable returns the first of so many candidates that joins two hosts and is not broken.
+func (p *planner) firstUsable(count int, candidate func(int) pair) (pair, bool) {
+	for k := range count {
+		if link := candidate(k); link.from != link.to && p.usable(link) {
+			return link, true
+		}
+	}
+	return pair{}, false
+}
+
+// crossings has one link for each pair of groups, spread over their hosts. Each turn takes other hosts.
+func (p *planner) crossings(w wiring, turn int) (pairs []pair) {
+	count := len(w.groups)
+	// A search that was cut short leaves more fragments than could ever be paired.
+	farthest := min(count-1, max(bothWaysUpTo, 4*len(p.Hosts)/max(count, 1)))
+	if count > bothWaysUpTo {
+		farthest = min(farthest, count/2)
+	}
+	for distance := 1; distance <= farthest; distance++ {
+		for _, groups := range shifted(upTo(count), distance) {
+			from, to := w.groups[groups.from], w.groups[groups.to]
+			if link, found := p.firstUsable(len(from)*len(to), func(k int) pair {
+				return pair{from[(turn+distance+k)%len(from)], to[(turn+distance+1+k/len(from))%len(to)]}
+			}); found {
+				pairs = append(pairs, link)
+			}
+		}
+	}
+	return pairs
+}
+
+// secondCrossings doubles each crossing that is the only one of its length out of a group or into it.
+// With nothing to compare it to, one stall would set the estimates of all pairs between the two groups.
+func (p *planner) secondCrossings(w wiring) []pair {
+	type route struct{ group, levels int }
+	out, in := map[route]int{}, map[route]int{}
+	routeOf := func(host int, link pair) route { return route{w.levels[0][host], w.levelsApart(link.from, link.to)} }
+	for _, link := range p.crossings(w, 0) {
+		out[routeOf(link.from, link)]++
+		in[routeOf(link.to, link)]++
+	}
+	return slices.DeleteFunc(p.crossings(w, 1), func(link pair) bool {
+		return out[routeOf(link.from, link)] > 1 && in[routeOf(link.to, link)] > 1
+	})
+}
