@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"ape/internal/testcluster"
+	"ape/model"
 	"ape/profile"
 )
 
@@ -32,12 +33,15 @@ func TestResumeMeasuresOnlyWhatIsMissing(t *testing.T) {
 	after := s.load("out")
 	after.wantMeasured(s.Hosts()...)
 	link := pair{swept.From, swept.To}
-	if !after.model.Complete || len(after.model.Collectives) == 0 || len(after.timings(profile.Transit, link)) != len(before.timings(profile.Transit, link)) {
+	// Only a sweep times the large size. After a slow moment, a retest may time the small one again.
+	large := slices.DeleteFunc(after.timings(profile.Transit, link), func(t profile.Timing) bool { return t.Bytes == 8 })
+	if !after.model.Complete || len(after.model.Collectives) == 0 || len(large) != 1 {
 		t.Errorf("complete: %v; %v was swept again: %+v", after.model.Complete, link, after.timings(profile.Transit, link))
 	}
 
 	s.ape("run", "--resume", "-o", "out").exits(exitDone)
-	if again := s.load("out").run; len(again.Timings) != len(after.run.Timings) || len(again.Collectives) != len(after.run.Collectives) {
+	retestDue := slices.ContainsFunc(after.model.Findings, func(f model.Finding) bool { return f.Unconfirmed })
+	if again := s.load("out").run; len(again.Timings) != len(after.run.Timings) && !retestDue || len(again.Collectives) != len(after.run.Collectives) {
 		t.Errorf("a finished run was measured further: %+v", again.Timings[len(after.run.Timings):])
 	}
 	s.wantNothingLeft()
