@@ -34,14 +34,16 @@ func (d *diagnosis) enforce(r requirement) (missing []string) {
 		return []string{fmt.Sprintf("No %s was measured between hosts, so its limit cannot be judged.", r.figure)}
 	}
 	var unmeasured []string
+	own := make([][2]float64, len(d.Hosts))
 	for h, host := range d.Hosts {
 		out, in := r.ownSpeed(h, sending), r.ownSpeed(h, receiving)
+		own[h][sending], own[h][receiving] = out, in
 		if host.Status == StatusOK && min(out, in) == 0 {
 			unmeasured = append(unmeasured, host.Name)
 		}
 		d.addHostPastLimit(r, host.Name, out, in)
 	}
-	d.addLinksPastLimit(r)
+	d.addLinksPastLimit(r, own)
 	var disputed []string
 	for i := range r.trials {
 		if t := &r.trials[i]; r.disputes(t) {
@@ -94,11 +96,11 @@ func (d *diagnosis) addHostPastLimit(r requirement, name string, out, in float64
 	d.add(f, 1-speed/r.least)
 }
 
-func (d *diagnosis) addLinksPastLimit(r requirement) {
+func (d *diagnosis) addLinksPastLimit(r requirement, own [][2]float64) {
 	var links []slowLink
 	for i := range r.trials {
 		t := &r.trials[i]
-		if t.best < r.least && !r.disputes(t) && min(r.sides[t.ends[0]][sending].best, r.sides[t.ends[1]][receiving].best) >= r.least {
+		if t.best < r.least && !r.disputes(t) && min(own[t.ends[0]][sending], own[t.ends[1]][receiving]) >= r.least {
 			links = append(links, slowLink{t, r.least, Both})
 			if r.directed {
 				links[len(links)-1].direction = Out

@@ -373,6 +373,19 @@ func TestOneStallIsNoMissedLimit(t *testing.T) {
 	}
 }
 
+func TestADisputedPairHidesNoMissedLimit(t *testing.T) {
+	run := ringOf(6, slowFrom(""))
+	run.Add(streamed("c", "d", 1e9))
+	run.Add(streamed("b", "c", 1e9))
+	run.Add(streamed("a", "c", 0.97e9))
+	run.Add(streamed("a", "c", 0.97e9))
+	run.Add(streamed("a", "b", 0.975e9))
+	v := Check(run, Criteria{MinBytesPerSecond: 0.98e9})
+	if len(v.Findings) != 1 || v.Findings[0].Kind != LinkPastLimit || !slices.Equal(v.Findings[0].Hosts, []string{"a", "c"}) {
+		t.Errorf("want the link from a to c past the limit: %+v", v)
+	}
+}
+
 func BenchmarkDiagnosis(b *testing.B) {
 	for _, leaves := range []int{32, 128} {
 		config := fabric.InfiniBand(1, leaves, 32)
