@@ -1,7 +1,7 @@
 package model
 
-// isWhole allows for a few failed flows. In less of a survey, one flow may be all that two groups have met by.
-func (s *survey) isWhole() bool { return 10*len(s.flows) >= 9*s.hosts*(s.hosts-1) }
+// isWhole allows for a lost round or a few failed flows. In less of a survey, one flow may be all that two groups have met by.
+func (s *survey) isWhole() bool { return 10*len(s.flows) >= 8*s.hosts*(s.hosts-1) }
 
 // restsOnOneFlow reports whether w is no better than a simpler wiring once the flow that favours it most counts for neither.
 // One odd flow can pay for a group: say a flow to a slow sender, whose acknowledgements wait behind the flow the other way.

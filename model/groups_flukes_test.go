@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,8 +33,11 @@ func TestOneStarvedFlowMakesNoGroup(t *testing.T) {
 			timings = append(timings, flow)
 		}
 	}
-	if got, want := fmt.Sprint(levelsOf(modelOf(timings...), nil)), "[[[1 4 7 8] [2 3 5 6]]]"; got != want {
-		t.Errorf("got %s, want %s", got, want)
+	for lost := range 8 { // rounds count from 1, so the first try loses none
+		kept := slices.DeleteFunc(slices.Clone(timings), func(flow profile.Timing) bool { return flow.Round == lost })
+		if got, want := fmt.Sprint(levelsOf(modelOf(kept...), nil)), "[[[1 4 7 8] [2 3 5 6]]]"; got != want {
+			t.Errorf("without round %d: got %s, want %s", lost, got, want)
+		}
 	}
 }
 
