@@ -109,6 +109,7 @@ func (in *Install) RankEnv(network Network) []string {
 	interfaces := strings.Join(network.Interfaces, ",")
 	set("OMPI_MCA_btl_vader_backing_directory", network.SharedMemory)
 	set("OMPI_MCA_btl_sm_backing_directory", network.SharedMemory)
+	set("UCX_POSIX_DIR", network.SharedMemory)
 	if !in.siteChoosesInterfaces("btl_tcp") {
 		set("OMPI_MCA_btl_tcp_if_include", interfaces)
 	}

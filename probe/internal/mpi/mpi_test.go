@@ -111,6 +111,18 @@ func TestRDMAIsNeverForcedOntoTCP(t *testing.T) {
 	}
 }
 
+// A rank that is ended while UCX fills a new file has not mapped it yet, so the agent could not find it.
+func TestSharedMemoryFilesGoInTheAgentsFolder(t *testing.T) {
+	for _, rdma := range []bool{false, true} {
+		env := bareSite(t, hydra).RankEnv(Network{HasRDMA: rdma, SharedMemory: "/dev/shm/mine"})
+		for _, name := range []string{"UCX_POSIX_DIR", "OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_btl_sm_backing_directory"} {
+			if !slices.Contains(env, name+"=/dev/shm/mine") {
+				t.Errorf("%q lacks %s", env, name)
+			}
+		}
+	}
+}
+
 func TestSiteSettingsAreLeftAlone(t *testing.T) {
 	const exclude = "btl_tcp_if_exclude = lo\n oob_tcp_if_exclude=lo\n"
 	chooses := func(in *Install) (launcher, rank bool) {
