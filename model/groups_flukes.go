@@ -6,11 +6,14 @@ func (s *survey) isWhole() bool { return 10*len(s.flows) >= 8*s.hosts*(s.hosts-1
 // restsOnOneFlow reports whether w is no better than a simpler wiring once the flow that favours it most counts for neither.
 // One odd flow can pay for a group: say a flow to a slow sender, whose acknowledgements wait behind the flow the other way.
 func (s *survey) restsOnOneFlow(w, simpler wiring) bool {
+	if !s.isWhole() {
+		return false
+	}
 	var most float64
 	for i := range s.flows {
 		most = max(most, simpler.byFlow[i]-w.byFlow[i])
 	}
-	return s.isWhole() && simpler.cost-s.costOf(simpler.misfit)+s.costOf(simpler.misfit-most) <= w.cost
+	return simpler.cost-s.costOf(simpler.misfit)+s.costOf(simpler.misfit-most) <= w.cost
 }
 
 // withoutFlukes joins the groups that only one flow tells apart, the likeliest two first.

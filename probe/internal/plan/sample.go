@@ -79,11 +79,11 @@ func (p *planner) crossings(w wiring, turn int) (pairs []pair) {
 
 // secondCrossings doubles each crossing that is the only one of its length out of a group or into it.
 // With nothing to compare it to, one stall would set the estimates of all pairs between the two groups.
-func (p *planner) secondCrossings(w wiring) []pair {
+func (p *planner) secondCrossings(w wiring, first []pair) []pair {
 	type route struct{ group, levels int }
 	out, in := map[route]int{}, map[route]int{}
 	routeOf := func(host int, link pair) route { return route{w.levels[0][host], w.levelsApart(link.from, link.to)} }
-	for _, link := range p.crossings(w, 0) {
+	for _, link := range first {
 		out[routeOf(link.from, link)]++
 		in[routeOf(link.to, link)]++
 	}

@@ -62,9 +62,11 @@ func (p *planner) sweepRounds(w wiring) []Round {
 			return all
 		}
 	}
-	sample := distinct(p.rings(w, false), p.crossings(w, 0))
+	crossings := p.crossings(w, 0)
 	// With a second peer for each host, a slow host can be told from a slow link.
-	second := slices.DeleteFunc(distinct(p.rings(w, true), p.secondCrossings(w)), inSet(sample))
+	second := distinct(p.rings(w, true), p.secondCrossings(w, crossings))
+	sample := distinct(p.rings(w, false), crossings)
+	second = slices.DeleteFunc(second, inSet(sample))
 	return append(w.pack(sweeps(sample)), w.pack(stepsOf(p.missing(second, Stream), Stream, p.budget()))...)
 }
 
