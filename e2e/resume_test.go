@@ -34,15 +34,18 @@ func TestResumeMeasuresOnlyWhatIsMissing(t *testing.T) {
 	after.wantMeasured(s.Hosts()...)
 	link := pair{swept.From, swept.To}
 	// Only a sweep times the large size. After a slow moment, a retest may time the small one again.
-	large := slices.DeleteFunc(after.timings(profile.Transit, link), func(t profile.Timing) bool { return t.Bytes == 8 })
-	if !after.model.Complete || len(after.model.Collectives) == 0 || len(large) != 1 {
+	sweeps := func(o *output) int {
+		return len(slices.DeleteFunc(o.timings(profile.Transit, link), func(t profile.Timing) bool { return t.Bytes == 8 }))
+	}
+	if !after.model.Complete || len(after.model.Collectives) == 0 || sweeps(after) != 1 {
 		t.Errorf("complete: %v; %v was swept again: %+v", after.model.Complete, link, after.timings(profile.Transit, link))
 	}
 
 	s.ape("run", "--resume", "-o", "out").exits(exitDone)
+	again := s.load("out")
 	retestDue := slices.ContainsFunc(after.model.Findings, func(f model.Finding) bool { return f.Unconfirmed })
-	if again := s.load("out").run; len(again.Timings) != len(after.run.Timings) && !retestDue || len(again.Collectives) != len(after.run.Collectives) {
-		t.Errorf("a finished run was measured further: %+v", again.Timings[len(after.run.Timings):])
+	if len(again.run.Timings) != len(after.run.Timings) && !retestDue || sweeps(again) != 1 || len(again.run.Collectives) != len(after.run.Collectives) {
+		t.Errorf("a finished run was measured further: %+v", again.run.Timings[len(after.run.Timings):])
 	}
 	s.wantNothingLeft()
 }
