@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/need"
-	"ape/internal/testcluster"
+	"ape/internal/testing/need"
+	"ape/internal/testing/testcluster"
 	"ape/model"
 	"ape/profile"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 	"ape/model"
 	"ape/profile"
 )

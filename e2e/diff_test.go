@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"ape/internal/diff"
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 	"ape/model"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/fabric"
-	"ape/internal/need"
+	"ape/internal/testing/fabric"
+	"ape/internal/testing/need"
 	"ape/model"
 	"ape/profile"
 	"ape/report"

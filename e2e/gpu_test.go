@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/fakecuda"
 	"ape/internal/run"
+	"ape/internal/testing/fakecuda"
 	"ape/model"
 	"ape/profile"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 	"ape/profile"
 )
 

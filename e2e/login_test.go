@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 	"ape/model"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/fakecuda"
-	"ape/internal/testcluster"
+	"ape/internal/testing/fakecuda"
+	"ape/internal/testing/testcluster"
 )
 
 // quickConfig shortens the commands that measure. Their own flags win over it.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 	"ape/model"
 )
 

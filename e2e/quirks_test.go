@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/need"
-	"ape/internal/testcluster"
+	"ape/internal/testing/need"
+	"ape/internal/testing/testcluster"
 )
 
 func TestNewHostKeys(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 	"ape/model"
 	"ape/profile"
 )

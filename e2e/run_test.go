@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/need"
-	"ape/internal/testcluster"
+	"ape/internal/testing/need"
+	"ape/internal/testing/testcluster"
 	"ape/model"
 	"ape/profile"
 )

@@ -15,9 +15,9 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/crypto/bcrypt"
 
-	"ape/internal/fakecuda"
-	"ape/internal/need"
-	"ape/internal/testcluster"
+	"ape/internal/testing/fakecuda"
+	"ape/internal/testing/need"
+	"ape/internal/testing/testcluster"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 )
 
 // newSlurmSite has Slurm, and no sshd.

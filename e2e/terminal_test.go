@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/need"
-	"ape/internal/testcluster"
+	"ape/internal/testing/need"
+	"ape/internal/testing/testcluster"
 )
 
 var progressBar = regexp.MustCompile(`\[[=>-]+\] +\d+% +\w+s left`)

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 	"ape/profile"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 )
 
 func TestSecondRunUploadsNothing(t *testing.T) {

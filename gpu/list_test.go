@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/fakecuda"
+	"ape/internal/testing/fakecuda"
 	"ape/profile"
 )
 

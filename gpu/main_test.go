@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/fakecuda"
 	"ape/internal/payload"
+	"ape/internal/testing/fakecuda"
 	"ape/profile"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/fakecuda"
 	"ape/internal/matmul"
+	"ape/internal/testing/fakecuda"
 	"ape/profile"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"ape/internal/fabric"
+	"ape/internal/testing/fabric"
 	"ape/profile"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/fabric"
+	"ape/internal/testing/fabric"
 	"ape/profile"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/fabric"
-	"ape/internal/need"
+	"ape/internal/testing/fabric"
+	"ape/internal/testing/need"
 	"ape/profile"
 )
 

@@ -14,9 +14,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ape/internal/fabric"
-	"ape/internal/need"
-	"ape/internal/property"
+	"ape/internal/testing/fabric"
+	"ape/internal/testing/need"
+	"ape/internal/testing/property"
 	"ape/profile"
 )
 

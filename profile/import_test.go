@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
-	"ape/internal/property"
+	"ape/internal/testing/property"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 )
 
 const (

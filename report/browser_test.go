@@ -10,7 +10,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"ape/internal/testbrowser"
+	"ape/internal/testing/testbrowser"
 	"ape/model"
 	"ape/profile"
 )

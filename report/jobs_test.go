@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"ape/internal/testbrowser"
+	"ape/internal/testing/testbrowser"
 	"ape/model"
 	"ape/profile"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"unicode"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 	"ape/model"
 	"ape/profile"
 )

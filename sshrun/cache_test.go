@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 )
 
 func (s *site) wantCopies(want int, hosts ...string) (path string) {

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/need"
-	"ape/internal/testcluster"
+	"ape/internal/testing/need"
+	"ape/internal/testing/testcluster"
 )
 
 func TestUnreachableHosts(t *testing.T) {

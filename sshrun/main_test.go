@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/testcluster"
+	"ape/internal/testing/testcluster"
 )
 
 // The test binary plays three parts: the test, the controller on the login node, and the program on the hosts.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"ape/internal/fabric"
-	"ape/internal/testbrowser"
+	"ape/internal/testing/fabric"
+	"ape/internal/testing/testbrowser"
 	"ape/profile"
 )
 

@@ -18,7 +18,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"ape/internal/fabric"
+	"ape/internal/testing/fabric"
 	"ape/model"
 	"ape/profile"
 )

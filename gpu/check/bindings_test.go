@@ -15,8 +15,8 @@ import (
 	"testing"
 
 	"ape/gpu/internal/cuda"
-	"ape/internal/fakecuda"
-	"ape/internal/need"
+	"ape/internal/testing/fakecuda"
+	"ape/internal/testing/need"
 )
 
 const bindingsDir = "../internal/cuda"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/fabric"
+	"ape/internal/testing/fabric"
 	"ape/model"
 	"ape/profile"
 )

@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ape/internal/property"
+	"ape/internal/testing/property"
 	"ape/profile"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 	"ape/profile"
 )
 

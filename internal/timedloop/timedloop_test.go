@@ -15,7 +15,7 @@ import (
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 )
 
 type loopFunc func([]Call, int, []time.Duration) error

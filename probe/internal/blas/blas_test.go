@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"ape/internal/matmul"
-	"ape/internal/need"
+	"ape/internal/testing/need"
 	"ape/profile"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 	"ape/profile"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ape/internal/fabric"
+	"ape/internal/testing/fabric"
 	"ape/model"
 	"ape/profile"
 )

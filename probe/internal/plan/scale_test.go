@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"ape/internal/fabric"
+	"ape/internal/testing/fabric"
 	"ape/model"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/fabric"
+	"ape/internal/testing/fabric"
 	"ape/model"
 	"ape/profile"
 )

@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"ape/internal/fabric"
+	"ape/internal/testing/fabric"
 	"ape/model"
 	"ape/profile"
 )

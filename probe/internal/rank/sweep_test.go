@@ -13,8 +13,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ape/internal/property"
 	"ape/internal/sample"
+	"ape/internal/testing/property"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 )
 
 //go:embed c

@@ -16,7 +16,7 @@ import (
 	"sync"
 	"testing"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 )
 
 // browserTimeout only ends a hang. A busy machine can take many seconds to start Chromium.

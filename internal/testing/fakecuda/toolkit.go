@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"testing"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 )
 
 // ToolkitFile returns a file of NVIDIA's toolkit, such as "include/cuda.h", "lib/stubs/libcuda.so"

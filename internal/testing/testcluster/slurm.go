@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"ape/internal/need"
+	"ape/internal/testing/need"
 )
 
 const slurmConf = `ClusterName=test
