@@ -2,12 +2,10 @@
 package sample
 
 import (
-	"math"
 	"slices"
 	"time"
 
-	"gonum.org/v1/gonum/stat/distuv"
-
+	"ape/internal/stats"
 	"ape/profile"
 )
 
@@ -18,8 +16,6 @@ const (
 	minForTight = 20
 	// tightShare is the half-width, as a share of the median, below which more samples buy nothing.
 	tightShare = 0.01
-	// exactBelow is the count from which the normal approximation picks the same order statistics.
-	exactBelow = 200
 )
 
 // Summarize gives the time of one repetition, from samples of batch repetitions each.
@@ -27,30 +23,16 @@ func Summarize(samples []time.Duration, batch int) profile.Stats {
 	sorted := slices.Sorted(slices.Values(samples))
 	n := len(sorted)
 	at := func(i int) float64 { return sorted[i].Seconds() / float64(batch) }
-	outside := outsideInterval(n)
-	stats := profile.Stats{
+	outside := stats.OutsideInterval(n)
+	summary := profile.Stats{
 		Count: n, Batch: batch, Min: at(0),
 		Median: (at((n-1)/2) + at(n/2)) / 2,
 		Low:    at(outside), High: at(n - 1 - outside),
 	}
 	if n >= minForP99 {
-		stats.P99 = at((99*n+99)/100 - 1)
+		summary.P99 = at((99*n+99)/100 - 1)
 	}
-	return stats
-}
-
-// outsideInterval is how many of n sorted samples lie below the 95% interval of the median.
-// It assumes nothing about their distribution.
-func outsideInterval(n int) int {
-	if n >= exactBelow {
-		return int((float64(n)-1.96*math.Sqrt(float64(n)))/2 - 0.5)
-	}
-	below := distuv.Binomial{N: float64(n), P: 0.5}
-	k := 0
-	for below.CDF(float64(k+1)) <= 0.025 {
-		k++
-	}
-	return k
+	return summary
 }
 
 // Tight reports whether the median is known well enough to stop.

@@ -28,7 +28,7 @@ func TestSummarize(t *testing.T) {
 func TestIntervalCoversTheMedianOfSkewedTimes(t *testing.T) {
 	const trials = 2000
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, n := range []int{6, 20, exactBelow - 1, exactBelow, 500} {
+	for _, n := range []int{6, 20, 199, 200, 500} {
 		covered, samples := 0, make([]time.Duration, n)
 		for range trials {
 			for i := range samples {

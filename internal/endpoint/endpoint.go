@@ -1,0 +1,65 @@
+// Package endpoint parses the names of what bytes move between: "n01", "n01/gpu0" and "n01/mlx5_0".
+package endpoint
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Kind is the sort of thing that an Endpoint names.
+type Kind int
+
+// The kinds of Endpoint. Any device that is not a GPU is taken for a network port.
+const (
+	Host Kind = iota
+	GPU
+	Port
+)
+
+// Endpoint is a host, or a device in one. It is comparable.
+type Endpoint struct {
+	Kind Kind
+	// Device is the name within the host, and empty for the host itself.
+	Host, Device string
+	// Index is the number of a GPU.
+	Index int
+}
+
+// Parse splits a name at its last slash. With nothing on one side of that, the whole name is a host's. It allocates nothing.
+func Parse(name string) Endpoint {
+	slash := strings.LastIndexByte(name, '/')
+	if slash <= 0 || slash == len(name)-1 {
+		return Endpoint{Host: name}
+	}
+	return Of(name[:slash], name[slash+1:])
+}
+
+// Of returns a device of a host, or the host itself if device is empty.
+func Of(host, device string) Endpoint {
+	const maxDigits = 6
+	digits, isGPU := strings.CutPrefix(device, "gpu")
+	switch {
+	case device == "":
+		return Endpoint{Host: host}
+	case !isGPU, digits == "", len(digits) > maxDigits, strings.Trim(digits, "0123456789") != "", len(digits) > 1 && digits[0] == '0':
+		return Endpoint{Kind: Port, Host: host, Device: device}
+	}
+	index, _ := strconv.Atoi(digits) // it is a few digits
+	return Endpoint{GPU, host, device, index}
+}
+
+// OfGPU returns a host's GPU by its number.
+func OfGPU(host string, index int) Endpoint {
+	return Endpoint{GPU, host, "gpu" + strconv.Itoa(index), index}
+}
+
+// IsGPU reports whether the endpoint is a GPU.
+func (e Endpoint) IsGPU() bool { return e.Kind == GPU }
+
+// String is the name that Parse reads.
+func (e Endpoint) String() string {
+	if e.Kind == Host {
+		return e.Host
+	}
+	return e.Host + "/" + e.Device
+}
