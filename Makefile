@@ -15,7 +15,7 @@ APE_TEST_CUDA ?= /opt/ape-test/cuda
 CUDA_TARGET = $(firstword $(wildcard $(APE_TEST_CUDA)/targets/*) $(APE_TEST_CUDA))
 KIT ?= bin/gpu-kit
 
-.PHONY: build test test-arm64 test-tools lint vet dist dist-check bench gpu-kit gpu-check
+.PHONY: build test test-arm64 test-tools lint vet dist dist-check bench release-record gpu-kit gpu-check
 
 build:
 	go build -buildvcs=auto -o bin/ape ./cmd/ape
@@ -54,6 +54,14 @@ dist-check: dist test-tools
 # One package at a time, so that no benchmark disturbs another.
 bench:
 	go test -run '^$$' -bench '$(value BENCH)' -benchtime 1x -p 1 -timeout 0 ./...
+
+# Records what the commit or tag RELEASE offers, which the tests of internal/compat then hold every later build to.
+release-record:
+	@test -n "$(RELEASE)" || { echo "name the release: make release-record RELEASE=COMMIT" >&2; exit 1; }
+	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && \
+		git archive $(RELEASE) | tar -x -C "$$source" && go build -C "$$source" -o ape ./cmd/ape && \
+		APE_TEST_BINARY=$$source/ape go test -count=1 ./internal/compat -record "$$source"
+	git rev-parse $(RELEASE)^{commit} >internal/compat/testdata/commit.txt
 
 # Copy the folder to a machine with a GPU and run gpu-check in it. It needs neither Go nor a network.
 gpu-kit:
