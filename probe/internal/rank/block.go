@@ -23,7 +23,7 @@ type block struct {
 	Expect int64
 }
 
-func (b block) volume() int64 { return b.Bytes * b.Window * b.Batch * b.Samples }
+func (b block) volume() int64 { return b.windowBytes() * b.Batch * b.Samples }
 
 type wrongBytesError struct{ bytes, offset int64 }
 

@@ -111,6 +111,8 @@ func (r *rank) runFlood(order wire.Flood, reply *wire.Reply) error {
 }
 
 // arrivedBy counts the messages that had come by a time, with a part of the one that was on its way.
+// A receiver that stalls finds several messages at once. They are spread over the stall, or a window
+// that starts within it would be credited with bytes that came before it.
 func arrivedBy(arrivals []time.Duration, start, at time.Duration) float64 {
 	n := sort.Search(len(arrivals), func(i int) bool { return arrivals[i] > at })
 	if n == len(arrivals) {
@@ -119,5 +121,9 @@ func arrivedBy(arrivals []time.Duration, start, at time.Duration) float64 {
 	if n > 0 {
 		start = arrivals[n-1]
 	}
-	return float64(n) + float64(at-start)/float64(arrivals[n]-start)
+	var part float64
+	for i, arrived := range arrivals[n:min(n+wire.InFlight, len(arrivals))] {
+		part = max(part, float64(i+1)*float64(at-start)/float64(arrived-start))
+	}
+	return float64(n) + part
 }

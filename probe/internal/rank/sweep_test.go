@@ -47,7 +47,7 @@ func (p simulated) blocks() runBlock {
 		for i := range samples {
 			samples[i] = duration(exchange * float64(b.Batch) * (0.995 + 0.01*random.Float64()))
 			if i == 0 || i%50 == 49 {
-				samples[i] *= 2
+				samples[i] += min(samples[i], 10*time.Millisecond)
 			}
 			total += samples[i]
 		}

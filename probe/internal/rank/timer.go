@@ -3,6 +3,8 @@
 package rank
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"ape/internal/sample"
@@ -25,12 +27,6 @@ const (
 	pilotStep = 8
 	// flatUpTo is a size that fits in one packet, and so costs about what an empty message does.
 	flatUpTo = 1024
-
-	// A streamed message is 4 MiB with 64 in flight, as at the end of osu_bw,
-	// unless the link is so slow that a window would take longer than windowTime.
-	maxWindow, minWindow           = 64, 4
-	maxStreamBytes, minStreamBytes = 4 << 20, 16 << 10
-	windowTime                     = 30 * time.Millisecond
 )
 
 // runBlock times a block that is expected to take about the given time.
@@ -181,7 +177,20 @@ func (t *timer) transit(bytes int64) (profile.Stats, error) {
 		t.empty = all[1].stats
 	}
 	t.known[bytes] = all[0].each
-	return lessReply(all[0].stats, t.empty), nil
+	return lessReply(all[0].stats, t.credibleEmpty()), nil
+}
+
+// quickestTrip is the shortest round trip seen at any size. An empty one cannot truly take longer.
+func (t *timer) quickestTrip() time.Duration {
+	return min(slices.Min(slices.Collect(maps.Values(t.known))), duration(t.empty.Median))
+}
+
+// credibleEmpty is the empty round trip, unless a larger message has shown that it was timed during a stall.
+func (t *timer) credibleEmpty() profile.Stats {
+	if quickest := t.quickestTrip().Seconds(); t.empty.Median > outlierFactor*quickest {
+		return profile.Stats{Min: quickest, Low: quickest, Median: quickest, High: quickest}
+	}
+	return t.empty
 }
 
 // lessReply takes the way back off a round trip. The reply is empty, so it is never more than half of the trip.
@@ -191,38 +200,4 @@ func lessReply(trip, empty profile.Stats) profile.Stats {
 	trip.Low, trip.High = less(trip.Low, empty.High), less(trip.High, empty.Low)
 	trip.Median, trip.P99 = less(trip.Median, empty.Median), less(trip.P99, empty.Median)
 	return trip
-}
-
-// stream measures the time per message with many in flight. Each window ends with a wait for
-// its reply, which on a long path is no small part of it, so an empty round trip is taken off.
-func (t *timer) stream() (profile.Timing, error) {
-	emptyTrip := duration(t.empty.Median)
-	target := max(windowTime, 4*emptyTrip)
-	bytes, each, err := t.streamSize(target/minWindow, emptyTrip)
-	if err != nil {
-		return profile.Timing{}, err
-	}
-	window := min(max(int64(target/each), minWindow), maxWindow)
-	s := newSeries(bytes, window, each*time.Duration(window)+emptyTrip)
-	if err := t.settle(s); err != nil {
-		return profile.Timing{}, err
-	}
-	for i, took := range s.samples {
-		s.samples[i] -= min(emptyTrip*time.Duration(s.Batch), took/2)
-	}
-	return profile.Timing{Pattern: profile.Stream, Bytes: bytes, Stats: sample.Summarize(s.samples, int(s.Batch*window))}, nil
-}
-
-// streamSize is the largest power of two whose bytes take no longer than limit, and that time.
-func (t *timer) streamSize(limit, emptyTrip time.Duration) (bytes int64, each time.Duration, err error) {
-	for bytes = minStreamBytes; ; bytes *= 2 {
-		if _, timed := t.known[bytes]; !timed {
-			if err := t.pilot(bytes); err != nil {
-				return 0, 0, err
-			}
-		}
-		if each = max(t.known[bytes]-emptyTrip, 1); 2*each > limit || bytes == maxStreamBytes {
-			return bytes, each, nil
-		}
-	}
 }
