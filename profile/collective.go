@@ -53,6 +53,8 @@ const (
 
 func (c Collective) addTo(r *Run) { r.Collectives = append(r.Collectives, c) }
 
+func (c Collective) droppedOnResume() bool { return c.Cause == CauseStalled }
+
 func (c Collective) check() error {
 	switch {
 	case c.Operation == "" || c.Ranks < 0:

@@ -1,6 +1,10 @@
 package profile
 
-import "strconv"
+import (
+	"errors"
+
+	"ape/internal/endpoint"
+)
 
 // GPU describes one device. A field that is zero could not be read.
 type GPU struct {
@@ -27,10 +31,19 @@ type PCIeLink struct {
 }
 
 // Device is the GPU's name within its host, such as "gpu0".
-func (g GPU) Device() string { return "gpu" + strconv.Itoa(g.Index) }
+func (g GPU) Device() string { return endpoint.OfGPU(g.Host, g.Index).Device }
 
 // Endpoint is the GPU's name in timings and predictions, such as "n01/gpu0".
-func (g GPU) Endpoint() string { return g.Host + "/" + g.Device() }
+func (g GPU) Endpoint() string { return endpoint.OfGPU(g.Host, g.Index).String() }
+
+func (g GPU) addTo(r *Run) { r.GPUs = append(r.GPUs, g) }
+
+func (g GPU) check() error {
+	if g.Host == "" || g.Index < 0 || g.MemoryBytes < 0 {
+		return errors.New("the GPU names no host, or has a negative index or size")
+	}
+	return nil
+}
 
 // The names in Failure.Device for what is not one GPU.
 const (

@@ -1,5 +1,10 @@
 package profile
 
+import (
+	"errors"
+	"fmt"
+)
+
 // Inventory describes one host. A field that is zero could not be read.
 type Inventory struct {
 	// Host is the name in the host list, and Hostname what the host calls itself.
@@ -65,4 +70,26 @@ type MPILibrary struct {
 	Version  string `json:"version"`
 	Path     string `json:"path"`
 	Launcher string `json:"launcher,omitempty"`
+}
+
+func (i Inventory) addTo(r *Run) { r.Inventories = append(r.Inventories, i) }
+
+func (i Inventory) check() error {
+	least := min(i.MemoryBytes, int64(min(i.CPU.Sockets, i.CPU.Cores, i.CPU.Threads)))
+	for _, node := range i.NUMA {
+		least = min(least, node.MemoryBytes)
+	}
+	for _, port := range i.Interfaces {
+		least = min(least, port.BitsPerSecond)
+	}
+	for _, port := range i.RDMA {
+		least = min(least, port.BitsPerSecond)
+	}
+	switch {
+	case i.Host == "":
+		return errors.New("the inventory names no host")
+	case least < 0:
+		return fmt.Errorf("the inventory has a negative size, count or speed: %d", least)
+	}
+	return nil
 }

@@ -110,9 +110,7 @@ func (d *decoder) decode(line []byte) error {
 	var timing timingLine
 	err := json.Unmarshal(line, &timing)
 	if err != nil && timing.Kind != kindTiming {
-		var tag struct {
-			Kind string `json:"kind"`
-		}
+		var tag kindTag
 		if err := json.Unmarshal(line, &tag); err != nil {
 			return badInput(damageHint, "not a JSON record: %w", err)
 		}
@@ -123,32 +121,12 @@ func (d *decoder) decode(line []byte) error {
 		if err == nil {
 			err = d.addTiming(&timing)
 		}
-	case kindInventory:
-		err = addRecord[Inventory](d.run, line)
-	case kindCollective:
-		err = addRecord[Collective](d.run, line)
-	case kindLayout:
-		err = addRecord[Layout](d.run, line)
-	case kindIteration:
-		err = addRecord[Iteration](d.run, line)
-	case kindFailure:
-		err = addRecord[Failure](d.run, line)
-	case kindGPU:
-		err = addRecord[GPU](d.run, line)
-	case kindNotice:
-		err = addRecord[Notice](d.run, line)
-	case kindFinished:
-		err = addRecord[Finished](d.run, line)
-	case kindResumed:
-		err = addRecord[Resumed](d.run, line)
-	case kindEnd:
-		err = addRecord[End](d.run, line)
 	case kindHeader:
 		return badInput("keep each run in a folder of its own", "a second run starts here")
 	case "":
 		return badInput(damageHint, `the record has no "kind"`)
 	default:
-		return nil
+		err = d.addRecord(timing.Kind, line)
 	}
 	if err != nil {
 		return badInput(damageHint, "%w", err)
@@ -212,14 +190,17 @@ func (d *decoder) parseConditions(text []byte) (*Conditions, error) {
 	return conditions, nil
 }
 
-func addRecord[R Record](run *Run, line []byte) error {
-	var record R
-	if err := json.Unmarshal(line, &record); err != nil {
-		return err
+func (d *decoder) addRecord(kind string, line []byte) error {
+	k, known := kindNamed(kind)
+	if !known {
+		return nil
 	}
-	if err := check(record); err != nil {
-		return err
+	record, err := k.decode(line)
+	if err == nil {
+		err = check(record)
 	}
-	run.Add(record)
-	return nil
+	if err == nil {
+		d.run.Add(record)
+	}
+	return err
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 )
@@ -28,9 +27,9 @@ func (f Finished) addTo(r *Run) { r.Finished = append(r.Finished, f) }
 
 func (s Resumed) addTo(r *Run) {
 	r.Resumes, r.End = append(r.Resumes, s), nil
-	r.Failures = slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Cause != CauseWrongBytes })
-	r.Collectives = slices.DeleteFunc(slices.Clone(r.Collectives), func(c Collective) bool { return c.Cause == CauseStalled })
-	r.Notices = slices.DeleteFunc(slices.Clone(r.Notices), func(n Notice) bool { return n.Host == "" || n.Transient })
+	for _, k := range kinds {
+		k.resume(r)
+	}
 }
 
 // Reopen returns the run in dir and a Writer that appends to it. It cuts off a torn last line.

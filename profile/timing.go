@@ -1,6 +1,11 @@
 package profile
 
-import "time"
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+)
 
 // Timing is one measured time with the conditions it was measured under.
 // The same thing may be measured many times.
@@ -93,3 +98,45 @@ const (
 	Peer   Memory = "peer"
 	Staged Memory = "staged"
 )
+
+func (t Timing) addTo(r *Run) { r.Timings = append(r.Timings, t) }
+
+func (t Timing) check() error {
+	switch {
+	case t.Pattern == "":
+		return errors.New("the timing has no pattern")
+	case (t.Pattern == Transit || t.Pattern == Stream || t.Pattern == UnderLoad) && (t.From == "" || t.To == ""):
+		return errors.New("the timing lacks a sender or a receiver")
+	case (t.Pattern == Matmul || t.Pattern == MatmulCopied) && (t.From == "" || t.N < 1):
+		return errors.New("the matmul lacks an endpoint or an order")
+	case t.Bytes < 0:
+		return fmt.Errorf("the size is negative: %d", t.Bytes)
+	case min(t.Count, t.Batch, t.Round) < 0:
+		return errors.New("count, batch or round is negative")
+	}
+	return t.Stats.check()
+}
+
+// maxSeconds is a year. No timing is longer, and arithmetic on times below it cannot overflow.
+const maxSeconds = 365 * 24 * 3600
+
+func (s Stats) check() error {
+	for _, seconds := range [...]float64{s.Median, s.Min, s.Low, s.High, s.P99} {
+		if math.IsNaN(seconds) || seconds < 0 || seconds > maxSeconds {
+			return fmt.Errorf("a time of %g seconds is impossible", seconds)
+		}
+	}
+	switch {
+	case s.Median == 0:
+		return errors.New("the median time is zero or missing")
+	case s.Min > s.Median:
+		return fmt.Errorf("min %g is above the median time %g", s.Min, s.Median)
+	case s.Low > s.Median:
+		return fmt.Errorf("low %g is above the median time %g", s.Low, s.Median)
+	case s.High != 0 && s.High < s.Median:
+		return fmt.Errorf("high %g is below the median time %g", s.High, s.Median)
+	case s.P99 != 0 && s.P99 < s.Median:
+		return fmt.Errorf("p99 %g is below the median time %g", s.P99, s.Median)
+	}
+	return nil
+}

@@ -15,22 +15,6 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// The values of each line's "kind" key.
-const (
-	kindHeader     = "header"
-	kindInventory  = "inventory"
-	kindTiming     = "timing"
-	kindCollective = "collective"
-	kindLayout     = "layout"
-	kindIteration  = "iteration"
-	kindFailure    = "failure"
-	kindGPU        = "gpu"
-	kindNotice     = "notice"
-	kindFinished   = "finished"
-	kindResumed    = "resumed"
-	kindEnd        = "end"
-)
-
 // Writer appends to a run as results arrive. It is safe for concurrent use.
 type Writer struct {
 	mu   sync.Mutex
@@ -59,7 +43,11 @@ func Create(dir string, header Header) (*Writer, error) {
 // Write appends one line. Once it returns, the record outlives the process, however that ends.
 // It refuses a record that Read would refuse.
 func (w *Writer) Write(record Record) error {
-	line, err := encodeRecord(record)
+	name, err := kindName(record)
+	if err != nil {
+		return err
+	}
+	line, err := encodeChecked(name, record)
 	if err != nil {
 		return err
 	}
@@ -146,25 +134,11 @@ func folderError(dir string, err error) error {
 
 func writeRun(w io.Writer, run *Run) error {
 	buffer := bufio.NewWriterSize(w, 1<<16)
-	var ends []End
-	if run.End != nil {
-		ends = append(ends, *run.End)
+	if err := writeHeader(buffer, run.Header); err != nil {
+		return err
 	}
-	for _, write := range []func() error{
-		func() error { return writeHeader(buffer, run.Header) },
-		func() error { return writeRecords(buffer, run.Resumes) }, // first, where they cancel nothing
-		func() error { return writeRecords(buffer, run.Inventories) },
-		func() error { return writeRecords(buffer, run.GPUs) },
-		func() error { return writeTimings(buffer, run.Timings) },
-		func() error { return writeRecords(buffer, run.Collectives) },
-		func() error { return writeRecords(buffer, run.Layouts) },
-		func() error { return writeRecords(buffer, run.Iterations) },
-		func() error { return writeRecords(buffer, run.Failures) },
-		func() error { return writeRecords(buffer, run.Notices) },
-		func() error { return writeRecords(buffer, run.Finished) },
-		func() error { return writeRecords(buffer, ends) },
-	} {
-		if err := write(); err != nil {
+	for _, k := range kinds {
+		if err := k.writeAll(buffer, run); err != nil {
 			return err
 		}
 	}
@@ -186,9 +160,12 @@ func writeHeader(w io.Writer, header Header) error {
 	return err
 }
 
-func writeRecords[R Record](w io.Writer, records []R) error {
+func writeRecords[R Record](w io.Writer, kind string, records []R) error {
+	if timings, ok := any(records).([]Timing); ok {
+		return writeTimings(w, timings)
+	}
 	for _, record := range records {
-		line, err := encodeRecord(record)
+		line, err := encodeChecked(kind, record)
 		if err != nil {
 			return err
 		}
@@ -202,9 +179,9 @@ func writeRecords[R Record](w io.Writer, records []R) error {
 // writeTimings gives the lines that writeRecords would, but makes no garbage for each of millions.
 func writeTimings(w io.Writer, timings []Timing) error {
 	line := struct {
-		Kind string `json:"kind"`
+		kindTag
 		*Timing
-	}{Kind: kindTiming}
+	}{kindTag: kindTag{kindTiming}}
 	encoder := json.NewEncoder(w)
 	for i := range timings {
 		line.Timing = &timings[i]
@@ -218,34 +195,7 @@ func writeTimings(w io.Writer, timings []Timing) error {
 	return nil
 }
 
-func encodeRecord(record Record) ([]byte, error) {
-	var kind string
-	switch record.(type) {
-	case Inventory:
-		kind = kindInventory
-	case Timing:
-		kind = kindTiming
-	case Collective:
-		kind = kindCollective
-	case Layout:
-		kind = kindLayout
-	case Iteration:
-		kind = kindIteration
-	case Failure:
-		kind = kindFailure
-	case GPU:
-		kind = kindGPU
-	case Notice:
-		kind = kindNotice
-	case Finished:
-		kind = kindFinished
-	case Resumed:
-		kind = kindResumed
-	case End:
-		kind = kindEnd
-	default:
-		return nil, fmt.Errorf("store record: %T is not a record value", record)
-	}
+func encodeChecked(kind string, record Record) ([]byte, error) {
 	if err := check(record); err != nil {
 		return nil, fmt.Errorf("store %s: %w", kind, err)
 	}

@@ -1,0 +1,29 @@
+package profile
+
+// Notice says why a part of the run was skipped or done another way.
+type Notice struct {
+	Section Section `json:"section"`
+	// Host is empty if the notice is about the whole run.
+	Host    string `json:"host,omitempty"`
+	Message string `json:"message"`
+	// Quiet is set if the notice belongs with its section's figures, and is no news to a user who waits for the run.
+	Quiet bool `json:"quiet,omitempty"`
+	// Transient is set if it tells of a host's state, which a resumed run looks at anew.
+	Transient bool `json:"transient,omitempty"`
+}
+
+// Section is a family of probes.
+type Section string
+
+// The sections of a run.
+const (
+	SectionNetwork     Section = "network"
+	SectionCollectives Section = "collectives"
+	SectionGPU         Section = "gpu"
+	SectionCompute     Section = "compute"
+	SectionTraining    Section = "training"
+)
+
+func (n Notice) addTo(r *Run) { r.Notices = append(r.Notices, n) }
+
+func (n Notice) droppedOnResume() bool { return n.Host == "" || n.Transient }
