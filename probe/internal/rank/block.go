@@ -12,7 +12,7 @@ import (
 	"ape/profile"
 )
 
-// block is a run of like exchanges. The leader decides on each and tells its follower over the path itself.
+// block is a run of identical exchanges. The leader decides on each and tells its follower over the path itself.
 // A block with no samples ends the task.
 type block struct {
 	// An exchange is Window messages of Bytes, and one empty reply.
@@ -34,6 +34,7 @@ func (e *wrongBytesError) Error() string {
 // replyEvery bounds the work that an interruption loses. Replies are not free: they wake other processes.
 const replyEvery = 500 * time.Millisecond
 
+// leader is the end of a path that sends the messages and holds the clock.
 type leader struct {
 	path      path
 	memory    *memory
@@ -72,11 +73,11 @@ func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
 		return nil, err
 	}
 	l.moved += b.volume()
-	verdict := l.memory.control[:8]
-	if err := l.path.receive(verdict); err != nil {
+	firstWrong := l.memory.control[:8]
+	if err := l.path.receive(firstWrong); err != nil {
 		return nil, err
 	}
-	if offset := int64(binary.LittleEndian.Uint64(verdict)); offset >= 0 {
+	if offset := int64(binary.LittleEndian.Uint64(firstWrong)); offset >= 0 {
 		return nil, &wrongBytesError{b.Bytes, offset}
 	}
 	return samples, nil
@@ -90,9 +91,9 @@ func (l *leader) announce(b block) error {
 	return l.path.send(l.memory.control[:n])
 }
 
-func (l *leader) dismiss() error { return l.announce(block{}) }
+func (l *leader) endTask() error { return l.announce(block{}) }
 
-// followBlocks does as the leader says until it is dismissed, and returns the bytes that it received.
+// followBlocks does as the leader says until the task ends, and returns the bytes that it received.
 func followBlocks(p path, m *memory) (moved int64, err error) {
 	for {
 		var b block
@@ -124,7 +125,7 @@ func followBlock(p path, m *memory, b block) error {
 	if err := p.follow(buffer, b); err != nil {
 		return err
 	}
-	verdict := m.control[:8]
-	binary.LittleEndian.PutUint64(verdict, uint64(int64(payload.FirstWrong(buffer))))
-	return p.send(verdict)
+	firstWrong := m.control[:8]
+	binary.LittleEndian.PutUint64(firstWrong, uint64(int64(payload.FirstWrong(buffer))))
+	return p.send(firstWrong)
 }

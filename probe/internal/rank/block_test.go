@@ -12,13 +12,13 @@ import (
 	"ape/probe/internal/wire"
 )
 
-// damaging flips a bit of what arrives at one size.
-type damaging struct {
+// corruptingPath flips a bit of what arrives at one size.
+type corruptingPath struct {
 	path
 	size, offset int
 }
 
-func (d damaging) follow(buffer []byte, b block) error {
+func (d corruptingPath) follow(buffer []byte, b block) error {
 	err := d.path.follow(buffer, b)
 	if len(buffer) == d.size {
 		buffer[d.offset] ^= 0x10
@@ -37,7 +37,7 @@ func TestFollowerChecksWhatArrives(t *testing.T) {
 	defer l.path.close()
 	ended := make(chan error, 1)
 	go func() {
-		p := damaging{&tcpPath{fd: fds[1]}, 1001, 1000}
+		p := corruptingPath{&tcpPath{fd: fds[1]}, 1001, 1000}
 		defer p.close()
 		_, err := followBlocks(p, far)
 		ended <- err
@@ -51,7 +51,7 @@ func TestFollowerChecksWhatArrives(t *testing.T) {
 	if wrong, ok := errors.AsType[*wrongBytesError](err); !ok || *wrong != (wrongBytesError{1001, 1000}) {
 		t.Errorf("a changed byte gave %v", err)
 	}
-	if err := errors.Join(l.dismiss(), <-ended); err != nil {
+	if err := errors.Join(l.endTask(), <-ended); err != nil {
 		t.Error(err)
 	}
 }

@@ -58,7 +58,7 @@ func (r *rank) runCollective(order wire.Collective, reply *wire.Reply) error {
 	c.call = c.callOn(r.comm)
 	samples, err := c.block(1)
 	if err == nil && order.Budget > 0 {
-		if samples, err = c.settle(samples[0], order.Budget); err == nil && r.comm.Rank == 0 {
+		if samples, err = c.sampleUntilTight(samples[0], order.Budget); err == nil && r.comm.Rank == 0 {
 			reply.Timings = []profile.Timing{{Stats: sample.Summarize(samples, 1)}}
 		}
 	}
@@ -68,7 +68,7 @@ func (r *rank) runCollective(order wire.Collective, reply *wire.Reply) error {
 	return err
 }
 
-func (c *collective) settle(each, budget time.Duration) (samples []time.Duration, err error) {
+func (c *collective) sampleUntilTight(each, budget time.Duration) (samples []time.Duration, err error) {
 	for spent := time.Duration(0); ; {
 		wanted := min(int(budget/blocksPerBudget/max(each, 1)), max(firstBlock, blockGrowth*len(samples)), maxRepetitions/2)
 		wanted = max(wanted, fewestSamples-len(samples), 1)
@@ -82,7 +82,8 @@ func (c *collective) settle(each, budget time.Duration) (samples []time.Duration
 		}
 		samples = append(samples, block[warm:]...)
 		stats := sample.Summarize(samples, 1)
-		if each = duration(stats.Median); spent >= budget || sample.Tight(stats) && spent >= budget/blocksPerBudget {
+		each = duration(stats.Median)
+		if spent >= budget || sample.Tight(stats) && spent >= budget/blocksPerBudget {
 			return samples, nil
 		}
 	}
@@ -92,9 +93,9 @@ func (c *collective) settle(each, budget time.Duration) (samples []time.Duration
 func (c *collective) block(repetitions int) ([]time.Duration, error) {
 	size := repetitions * int(unsafe.Sizeof(time.Duration(0)))
 	mine, slowest := c.times[:size], c.times[size:2*size]
-	// Ranks leave the first barrier far apart, since they reach it so.
+	// Ranks that reach a barrier far apart also leave it far apart, so a second one follows.
 	barrier, operation, own := []timedloop.Call{c.comm.Barrier(), c.comm.Barrier()}, []timedloop.Call{c.call}, viewAs[time.Duration](mine)
-	c.spoil()
+	c.clearResult()
 	for i := range own {
 		if err := errors.Join(c.run(barrier, 1, own[i:i+1]), c.run(operation, 1, own[i:i+1])); err != nil {
 			return nil, err

@@ -18,8 +18,8 @@ var epoch = time.Now()
 
 func clock() time.Duration { return time.Since(epoch) }
 
-// doze gives the core away without telling Go's scheduler, which would wake another thread.
-func doze(pause time.Duration) {
+// nanosleep gives the core away without telling Go's scheduler, which would wake another thread.
+func nanosleep(pause time.Duration) {
 	if pause > 0 {
 		spec := unix.NsecToTimespec(int64(pause))
 		_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&spec)), 0, 0)

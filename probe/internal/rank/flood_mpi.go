@@ -8,20 +8,21 @@ import (
 	"ape/probe/internal/wire"
 )
 
-// lane is one direction of a flood: a ring of transfers in flight, which end in order.
-type lane struct {
+// floodDirection is the sending or the receiving half of a flood: a ring of transfers in flight, which end in order.
+type floodDirection struct {
 	// start begins the transfer in a slot. finish, once it is done, says whether the slot goes on.
 	start  func(slot int) error
 	finish func(slot int) (again bool)
 	// waiting holds the slots in flight, oldest first.
 	waiting []int
-	first   int
+	// first is the index of the request that slot 0 uses.
+	first int
 }
 
 func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
-	var lanes []*lane
+	var directions []*floodDirection
 	if f.in != nil {
-		lanes = append(lanes, &lane{
+		directions = append(directions, &floodDirection{
 			start: func(slot int) error {
 				f.slots[slot][0] = 0
 				return t.lib.StartRecv(f.slots[slot], f.in.(mpiPath).peer, t.request(slot))
@@ -36,11 +37,12 @@ func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
 	}
 	if f.out != nil {
 		var ended [wire.InFlight]bool
-		lanes = append(lanes, &lane{
+		directions = append(directions, &floodDirection{
 			first: wire.InFlight,
 			start: func(slot int) error {
 				message := f.message
-				if ended[slot] = clock() >= f.until; ended[slot] {
+				ended[slot] = clock() >= f.until
+				if ended[slot] {
 					message = message[:0]
 				}
 				return t.lib.StartMatchedSend(message, f.out.(mpiPath).peer, t.request(wire.InFlight+slot))
@@ -48,47 +50,48 @@ func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
 			finish: func(slot int) bool { return !ended[slot] },
 		})
 	}
-	err = t.drive(lanes, f.pause)
+	err = t.drive(directions, f.pause)
 	return arrivals, err
 }
 
-func (t *mpiTransport) drive(lanes []*lane, pause time.Duration) error {
-	for _, l := range lanes {
+func (t *mpiTransport) drive(directions []*floodDirection, pause time.Duration) error {
+	for _, d := range directions {
 		for slot := range wire.InFlight {
-			if err := l.start(slot); err != nil {
+			if err := d.start(slot); err != nil {
 				return err
 			}
-			l.waiting = append(l.waiting, slot)
+			d.waiting = append(d.waiting, slot)
 		}
 	}
 	for busy := true; busy; {
 		busy = false
 		moved := false
-		for _, l := range lanes {
-			advanced, err := t.advance(l)
+		for _, d := range directions {
+			advanced, err := t.advance(d)
 			if err != nil {
 				return err
 			}
-			moved, busy = moved || advanced, busy || len(l.waiting) > 0
+			moved, busy = moved || advanced, busy || len(d.waiting) > 0
 		}
 		if !moved {
-			doze(pause)
+			nanosleep(pause)
 		}
 	}
 	return nil
 }
 
-func (t *mpiTransport) advance(l *lane) (moved bool, err error) {
-	if len(l.waiting) == 0 {
+func (t *mpiTransport) advance(d *floodDirection) (moved bool, err error) {
+	if len(d.waiting) == 0 {
 		return false, nil
 	}
-	slot := l.waiting[0]
-	if done, err := t.lib.Done(t.request(l.first + slot)); !done || err != nil {
+	slot := d.waiting[0]
+	if done, err := t.lib.Done(t.request(d.first + slot)); !done || err != nil {
 		return false, err
 	}
-	if l.waiting = l.waiting[1:]; !l.finish(slot) {
+	d.waiting = d.waiting[1:]
+	if !d.finish(slot) {
 		return true, nil
 	}
-	l.waiting = append(l.waiting, slot)
-	return true, l.start(slot)
+	d.waiting = append(d.waiting, slot)
+	return true, d.start(slot)
 }

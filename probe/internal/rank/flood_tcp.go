@@ -32,7 +32,8 @@ func floodOut(f *flood) error {
 		if err := f.out.send(f.message); err != nil {
 			return err
 		}
-		if unacknowledged++; unacknowledged == wire.InFlight {
+		unacknowledged++
+		if unacknowledged == wire.InFlight {
 			if err := f.out.receive(ack); err != nil {
 				return err
 			}

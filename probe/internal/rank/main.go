@@ -21,9 +21,9 @@ import (
 	"ape/profile"
 )
 
-// lingerPauses are the waits after a task at which an idle rank still lets its library work,
+// progressPauses are the waits after a task at which an idle rank still lets its library work,
 // in case a last message or acknowledgement is queued there.
-var lingerPauses = []time.Duration{time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond, 2 * time.Second}
+var progressPauses = []time.Duration{time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond, 2 * time.Second}
 
 type rank struct {
 	agent     *wire.Servant
@@ -31,7 +31,7 @@ type rank struct {
 	memory    *memory
 	flows     flows
 	comm      *mpi.Comm
-	trainee   *trainee
+	training  *training
 }
 
 // Main runs a rank whose agent listens at socket.
@@ -129,11 +129,12 @@ func (r *rank) work(orders <-chan wire.Order) error {
 		case task.Collective != nil:
 			err = r.runCollective(*task.Collective, &reply)
 		case task.Enlist != nil:
-			err = r.enlist(*task.Enlist, &reply)
+			err = r.startTraining(*task.Enlist, &reply)
 		case task.Batches != nil:
-			err = r.trainee.run(*task.Batches, &reply)
+			err = r.training.run(*task.Batches, &reply)
 		}
-		if reply.Done = true; err != nil {
+		reply.Done = true
+		if err != nil {
 			reply.Error = err.Error()
 		}
 		if err := r.agent.Send(reply); err != nil {
@@ -143,7 +144,7 @@ func (r *rank) work(orders <-chan wire.Order) error {
 }
 
 func (r *rank) next(orders <-chan wire.Order) wire.Order {
-	for _, pause := range lingerPauses {
+	for _, pause := range progressPauses {
 		select {
 		case order := <-orders:
 			return order
@@ -170,7 +171,7 @@ func (r *rank) lead(sweep wire.Sweep, reply *wire.Reply) error {
 		return err
 	}
 	reply.Port = inventory.ReadTraffic("/").Carrier(before, l.moved)
-	return l.dismiss()
+	return l.endTask()
 }
 
 func (r *rank) follow(peer wire.Peer, reply *wire.Reply) error {

@@ -49,8 +49,8 @@ func (o operands) result() []byte {
 	return o.receive
 }
 
-// spoil makes sure that a result that never arrives is seen to be wrong.
-func (o operands) spoil() { fillWith(viewAs[uint32](o.receive), ^uint32(0)) }
+// clearResult makes sure that a result that never arrives is seen to be wrong.
+func (o operands) clearResult() { fillWith(viewAs[uint32](o.receive), ^uint32(0)) }
 
 // check compares the result, which is one or more runs of evenly rising numbers, with what it should be.
 func (o operands) check() error {

@@ -66,12 +66,12 @@ func (t *timer) stream() (profile.Timing, error) {
 func (t *timer) pilotRate() (float64, error) {
 	const enough = windowTime / minWindow / 2
 	for bytes := int64(minStreamBytes); ; bytes *= 2 {
-		if _, timed := t.known[bytes]; !timed {
+		if _, timed := t.roundTrips[bytes]; !timed {
 			if err := t.pilot(bytes); err != nil {
 				return 0, err
 			}
 		}
-		took, emptyTrip := t.known[bytes], t.quickestTrip()
+		took, emptyTrip := t.roundTrips[bytes], t.quickestTrip()
 		if took >= 2*emptyTrip && (took >= enough || bytes >= usualStreamBytes) || bytes == maxSweepBytes {
 			return float64(bytes) / max(took-emptyTrip, took/2).Seconds(), nil
 		}

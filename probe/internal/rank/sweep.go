@@ -18,10 +18,10 @@ const (
 	// at verySlowSeconds. By then start-up costs are a small part of the time, and larger sizes add nothing.
 	slowSeconds, verySlowSeconds = 0.010, 0.250
 	straightWithin               = 0.05
-	// pastLatency is how many times its latency a very slow message must take, on a path that is long.
-	pastLatency = 8
-	// leastLastBytes is well past the burst that a slow, shaped link lets through.
-	leastLastBytes = 256 << 10
+	// verySlowLatencies is how many times its latency a very slow message must take, on a path that is long.
+	verySlowLatencies = 8
+	// minFinalBytes is well past the burst that a slow, shaped link lets through.
+	minFinalBytes = 256 << 10
 
 	outlierFactor = 1.5
 	// quickBelow is the time below which a message is too short to be timed on a core that is shared.
@@ -91,11 +91,11 @@ func runSweep(t *timer, order wire.Sweep, keep func(profile.Timing)) (*wire.Rest
 // extendCurve measures the sizes that the curve lacks. Sizes of its own choice double until
 // the curve has nothing more to tell, and then it looks into the outliers and jumps among them.
 func extendCurve(curve []point, order wire.Sweep, t *timer, measure measureSize) ([]point, error) {
-	sizes, known := order.Sizes, len(curve)
+	sizes, measured := order.Sizes, len(curve)
 	for bytes := int64(1); len(order.Sizes) == 0 && bytes <= maxSweepBytes; bytes *= 2 {
 		sizes = append(sizes, bytes)
 	}
-	for _, bytes := range sizes[known:] {
+	for _, bytes := range sizes[measured:] {
 		if len(order.Sizes) == 0 && straightAndSlow(curve) {
 			break
 		}
@@ -115,10 +115,10 @@ func extendCurve(curve []point, order wire.Sweep, t *timer, measure measureSize)
 	if len(order.Sizes) > 0 {
 		return curve, nil
 	}
-	if err := revisitOutliers(curve[known:], measure); err != nil {
+	if err := revisitOutliers(curve[measured:], measure); err != nil {
 		return nil, err
 	}
-	for _, j := range findJumps(curve[known:]) {
+	for _, j := range findJumps(curve[measured:]) {
 		if err := j.bisect(measure); err != nil {
 			return nil, err
 		}
@@ -151,10 +151,10 @@ func slope(a, b point) float64 { return (b.Median - a.Median) / float64(b.bytes-
 
 func straightAndSlow(curve []point) bool {
 	n := len(curve)
-	if n < 3 || curve[n-1].Median < slowSeconds || curve[n-1].bytes < leastLastBytes {
+	if n < 3 || curve[n-1].Median < slowSeconds || curve[n-1].bytes < minFinalBytes {
 		return false
 	}
-	if curve[n-1].Median >= max(verySlowSeconds, pastLatency*curve[0].Median) {
+	if curve[n-1].Median >= max(verySlowSeconds, verySlowLatencies*curve[0].Median) {
 		return true // other traffic may keep it from ever being straight
 	}
 	last, before := slope(curve[n-2], curve[n-1]), slope(curve[n-3], curve[n-2])
@@ -163,7 +163,7 @@ func straightAndSlow(curve []point) bool {
 	return bandwidthBound && math.Abs(last-before) <= straightWithin*last
 }
 
-// jump lies between two points. The slopes are those of the curve on either side.
+// jump is a step in the curve between two points. The slopes are those of the curve on either side.
 type jump struct {
 	left, right           point
 	leftSlope, rightSlope float64
@@ -178,7 +178,8 @@ func findJumps(curve []point) []jump {
 		// The next point has to agree, or this is one noisy size and no jump.
 		rise := min(b.Low, curve[i+2].Low) - a.High - max(j.leftSlope, j.rightSlope)*float64(b.bytes-a.bytes)
 		fall := min(a.Low, 2*curve[i-1].Low) - b.High
-		if j.share = max(rise, fall) / a.Median; j.share > jumpShare && b.Median < bisectBelowSeconds {
+		j.share = max(rise, fall) / a.Median
+		if j.share > jumpShare && b.Median < bisectBelowSeconds {
 			jumps = append(jumps, j)
 		}
 	}

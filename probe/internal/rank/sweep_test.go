@@ -19,7 +19,7 @@ import (
 	"ape/profile"
 )
 
-// simulated is a path whose true cost is known.
+// simulated is a path whose true cost is roundTrips.
 type simulated struct {
 	latency, bytesPerSecond float64
 	// Messages above eagerLimit, if it is set, take handshake seconds more.
@@ -101,7 +101,7 @@ func TestJumpOnInfiniBandIsBisected(t *testing.T) {
 	}
 	above, _ := slices.BinarySearch(s.sizes, infiniBand.eagerLimit+1)
 	if gap := s.sizes[above] - s.sizes[above-1]; gap > infiniBand.eagerLimit/64 {
-		t.Errorf("the jump is only known to lie between %d and %d", s.sizes[above-1], s.sizes[above])
+		t.Errorf("the jump is only roundTrips to lie between %d and %d", s.sizes[above-1], s.sizes[above])
 	}
 }
 
@@ -157,7 +157,7 @@ func TestFailureKeepsTheSizesBeforeIt(t *testing.T) {
 }
 
 // The writer refuses impossible figures, which would end the run. Noise can make the empty trip the slower one.
-func TestLessReplyIsAlwaysStorable(t *testing.T) {
+func TestTransitIsAlwaysStorable(t *testing.T) {
 	writer, err := profile.Create(t.TempDir(), profile.Header{Started: time.Now()})
 	if err != nil {
 		t.Fatal(err)
@@ -172,7 +172,7 @@ func TestLessReplyIsAlwaysStorable(t *testing.T) {
 	})
 	property.Check(t, func(t *rapid.T) {
 		trip := stats.Draw(t, "trip")
-		got := lessReply(trip, stats.Draw(t, "empty"))
+		got := withoutReply(trip, stats.Draw(t, "empty"))
 		if err := writer.Write(profile.Timing{Pattern: profile.Transit, From: "a", To: "b", Stats: got}); err != nil {
 			t.Fatal(err)
 		}

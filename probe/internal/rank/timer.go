@@ -15,18 +15,19 @@ import (
 const (
 	// shortestSample keeps the clock's own cost, some 25 ns, under half a percent of a sample.
 	shortestSample = 5 * time.Microsecond
-	// blocksPerBudget is how often within a size's budget the interval is looked at.
-	blocksPerBudget         = 4
+	// blocksPerBudget is how often within a size's budget the median's interval is checked.
+	blocksPerBudget = 4
+	// The first block has at most firstBlock samples, and a later one blockGrowth times as many as all before it.
 	firstBlock, blockGrowth = 24, 4
 	// fewestSamples gives a median that one disturbed sample cannot move.
 	fewestSamples = 3
-	// emptyMattersBelow is the multiple of the empty round trip up to which that is measured
+	// retimeEmptyBelow is the multiple of the empty round trip up to which that is measured
 	// afresh beside a size, because a change in it would show in the result.
-	emptyMattersBelow = 8
+	retimeEmptyBelow = 8
 	// pilotStep is the largest leap in size whose duration can be guessed.
 	pilotStep = 8
-	// flatUpTo is a size that fits in one packet, and so costs about what an empty message does.
-	flatUpTo = 1024
+	// onePacketBytes is a size that fits in one packet, and so costs about what an empty message does.
+	onePacketBytes = 1024
 )
 
 // runBlock times a block that is expected to take about the given time.
@@ -38,12 +39,12 @@ type timer struct {
 	budget  time.Duration
 	empty   profile.Stats
 	resumed bool
-	// known holds the round trips seen so far by size, from which the next is guessed.
-	known map[int64]time.Duration
+	// roundTrips holds the round trips seen so far by size, from which the next is guessed.
+	roundTrips map[int64]time.Duration
 }
 
 func newTimer(run runBlock, budget time.Duration) *timer {
-	return &timer{run: run, budget: budget, known: map[int64]time.Duration{}}
+	return &timer{run: run, budget: budget, roundTrips: map[int64]time.Duration{}}
 }
 
 func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
@@ -56,7 +57,7 @@ func (t *timer) warmUp() error {
 		return err
 	}
 	t.empty = sample.Summarize(samples[len(samples)/2:], 1)
-	t.known[0] = duration(t.empty.Median)
+	t.roundTrips[0] = duration(t.empty.Median)
 	return nil
 }
 
@@ -64,16 +65,16 @@ func (t *timer) warmUp() error {
 // since others may now be using the same cores.
 func (t *timer) resume(rest wire.Rest) {
 	t.empty, t.resumed = rest.Empty, true
-	t.known[0] = duration(t.empty.Median)
+	t.roundTrips[0] = duration(t.empty.Median)
 	for _, timing := range rest.Done {
-		t.known[timing.Bytes] = duration(timing.Median + t.empty.Median/2)
+		t.roundTrips[timing.Bytes] = duration(timing.Median + t.empty.Median/2)
 	}
 }
 
 // nearestBelow is the largest size up to bytes that has been timed.
 func (t *timer) nearestBelow(bytes int64) int64 {
 	var nearest int64
-	for size := range t.known {
+	for size := range t.roundTrips {
 		if size <= bytes {
 			nearest = max(nearest, size)
 		}
@@ -81,29 +82,29 @@ func (t *timer) nearestBelow(bytes int64) int64 {
 	return nearest
 }
 
-// scaled estimates a round trip from the nearest smaller size, erring on the long side.
-func (t *timer) scaled(bytes int64) time.Duration {
+// estimate scales a round trip up from the nearest smaller size, erring on the long side.
+func (t *timer) estimate(bytes int64) time.Duration {
 	from := t.nearestBelow(bytes)
-	return max(time.Duration(float64(t.known[from])*max(1, float64(bytes)/float64(max(from, flatUpTo)))), 1)
+	return max(time.Duration(float64(t.roundTrips[from])*max(1, float64(bytes)/float64(max(from, onePacketBytes)))), 1)
 }
 
 // pilot times a size roughly, and records nothing.
 func (t *timer) pilot(bytes int64) error {
-	samples, err := t.run(block{Bytes: bytes, Window: 1, Batch: 1, Samples: 2}, 2*t.scaled(bytes))
+	samples, err := t.run(block{Bytes: bytes, Window: 1, Batch: 1, Samples: 2}, 2*t.estimate(bytes))
 	if err == nil {
-		t.known[bytes] = min(samples[0], samples[1])
+		t.roundTrips[bytes] = min(samples[0], samples[1])
 	}
 	return err
 }
 
-// guess estimates a round trip. Across a gap in the sizes it sends pilots first.
+// guess estimates a round trip. If no size near it has been timed, it first times a few on the way there.
 func (t *timer) guess(bytes int64) (time.Duration, error) {
-	for size := max(t.nearestBelow(bytes), flatUpTo) * pilotStep; size < bytes; size *= pilotStep {
+	for size := max(t.nearestBelow(bytes), onePacketBytes) * pilotStep; size < bytes; size *= pilotStep {
 		if err := t.pilot(size); err != nil {
 			return 0, err
 		}
 	}
-	return t.scaled(bytes), nil
+	return t.estimate(bytes), nil
 }
 
 // series is the samples of one kind of exchange.
@@ -143,9 +144,9 @@ func (t *timer) extend(s *series) error {
 	return nil
 }
 
-// settle extends the series by turns, until all of their intervals are tight or the budget ends.
-// Samples close in time are alike, so a tight interval counts only after a part of the budget.
-func (t *timer) settle(all ...*series) error {
+// sampleUntilTight extends the series by turns, until all of their intervals are tight or the budget ends.
+// Samples close in time are correlated, so a tight interval counts only after a part of the budget.
+func (t *timer) sampleUntilTight(all ...*series) error {
 	for start := time.Now(); ; {
 		tight := true
 		for _, s := range all {
@@ -167,22 +168,22 @@ func (t *timer) transit(bytes int64) (profile.Stats, error) {
 		return profile.Stats{}, err
 	}
 	all := []*series{newSeries(bytes, 1, each)}
-	if emptyTrip := max(duration(t.empty.Median), 1); !t.resumed && each < emptyMattersBelow*emptyTrip {
+	if emptyTrip := max(duration(t.empty.Median), 1); !t.resumed && each < retimeEmptyBelow*emptyTrip {
 		all = append(all, newSeries(0, 1, emptyTrip))
 	}
-	if err := t.settle(all...); err != nil {
+	if err := t.sampleUntilTight(all...); err != nil {
 		return profile.Stats{}, err
 	}
 	if len(all) > 1 {
 		t.empty = all[1].stats
 	}
-	t.known[bytes] = all[0].each
-	return lessReply(all[0].stats, t.credibleEmpty()), nil
+	t.roundTrips[bytes] = all[0].each
+	return withoutReply(all[0].stats, t.credibleEmpty()), nil
 }
 
 // quickestTrip is the shortest round trip seen at any size. An empty one cannot truly take longer.
 func (t *timer) quickestTrip() time.Duration {
-	return min(slices.Min(slices.Collect(maps.Values(t.known))), duration(t.empty.Median))
+	return min(slices.Min(slices.Collect(maps.Values(t.roundTrips))), duration(t.empty.Median))
 }
 
 // credibleEmpty is the empty round trip, unless a larger message has shown that it was timed during a stall.
@@ -193,8 +194,8 @@ func (t *timer) credibleEmpty() profile.Stats {
 	return t.empty
 }
 
-// lessReply takes the way back off a round trip. The reply is empty, so it is never more than half of the trip.
-func lessReply(trip, empty profile.Stats) profile.Stats {
+// withoutReply takes the way back off a round trip. The reply is empty, so it is never more than half of the trip.
+func withoutReply(trip, empty profile.Stats) profile.Stats {
 	less := func(whole, emptyTrip float64) float64 { return whole - min(whole, emptyTrip)/2 }
 	trip.Min = min(less(trip.Min, empty.Min), less(trip.Low, empty.High))
 	trip.Low, trip.High = less(trip.Low, empty.High), less(trip.High, empty.Low)

@@ -20,27 +20,27 @@ import (
 	"ape/profile"
 )
 
-// trainee is one rank's part in the training benchmark.
-type trainee struct {
+// training is one rank's part in the training benchmark.
+type training struct {
 	*mpiTransport
 	device train.Device
 	work   train.Work
-	// alike holds the ranks with the same part of the model, and halves those with the same copy of it.
-	alike, halves *mpi.Comm
-	computed      time.Duration
+	// samePart is the ranks that hold the same part of the model, and sameCopy those that hold one copy between them.
+	samePart, sameCopy *mpi.Comm
+	computed           time.Duration
 }
 
-// enlist splits the world twice, as ChainerMN does, and readies the device.
-func (r *rank) enlist(order wire.Enlist, reply *wire.Reply) (err error) {
+// startTraining splits the world twice, as ChainerMN does, and readies the device.
+func (r *rank) startTraining(order wire.Enlist, reply *wire.Reply) (err error) {
 	transport, ok := r.transport.(*mpiTransport)
 	if !ok {
 		return errNeedsMPI
 	}
-	t := &trainee{mpiTransport: transport, work: order.Work}
-	if t.alike, err = t.lib.Split(order.Rank%order.Parts, order.Rank); err != nil {
+	t := &training{mpiTransport: transport, work: order.Work}
+	if t.samePart, err = t.lib.Split(order.Rank%order.Parts, order.Rank); err != nil {
 		return err
 	}
-	if t.halves, err = t.lib.Split(order.Rank/order.Parts, order.Rank); err != nil {
+	if t.sameCopy, err = t.lib.Split(order.Rank/order.Parts, order.Rank); err != nil {
 		return err
 	}
 	if order.GPU != nil {
@@ -49,12 +49,12 @@ func (r *rank) enlist(order wire.Enlist, reply *wire.Reply) (err error) {
 		t.device, err = t.openCPU(r.memory, order.RanksOnKernel)
 	}
 	if err == nil {
-		r.trainee, reply.Output = t, t.device.Library()
+		r.training, reply.Output = t, t.device.Library()
 	}
 	return err
 }
 
-func (t *trainee) openCPU(m *memory, ranksOnKernel int) (train.Device, error) {
+func (t *training) openCPU(m *memory, ranksOnKernel int) (train.Device, error) {
 	threads := max(1, len(inventory.AllowedCPUs())/ranksOnKernel)
 	runtime.GOMAXPROCS(threads + 1) // one more answers the agent
 	if _, chosen := os.LookupEnv("OMP_NUM_THREADS"); !chosen {
@@ -86,7 +86,7 @@ func (s replySink) Record(record profile.Record) {
 }
 
 // fill makes every gradient one. MPI has no 16-bit float, so integers of that size stand in.
-func (t *trainee) fill(gradients []byte) {
+func (t *training) fill(gradients []byte) {
 	if t.work.FP16 {
 		fillWith(viewAs[uint16](gradients), 1)
 	} else {
@@ -101,11 +101,11 @@ func fillWith[T number](values []T, value T) {
 }
 
 // run times some batches, from a barrier. Alone, the rank computes the whole model and sends nothing.
-func (t *trainee) run(order wire.Batches, reply *wire.Reply) error {
+func (t *training) run(order wire.Batches, reply *wire.Reply) error {
 	work, batch := t.work.Part(order.Share), t.batch
 	if order.Alone {
 		batch = func(work train.Work) error { return t.compute(work, train.Sixths) }
-	} else if err := t.once(t.alike.Barrier(), t.halves.Barrier()); err != nil {
+	} else if err := t.once(t.samePart.Barrier(), t.sameCopy.Barrier()); err != nil {
 		return err
 	}
 	t.computed = 0
@@ -122,21 +122,21 @@ func (t *trainee) run(order wire.Batches, reply *wire.Reply) error {
 	return t.checkSums(work)
 }
 
-func (t *trainee) batch(work train.Work) error {
+func (t *training) batch(work train.Work) error {
 	const forward, backward = 1, 2
 	var steps []func() error
 	compute := func(sixths int) func() error { return func() error { return t.compute(work, sixths) } }
 	send := func() error {
-		return t.move(work.ActivationBytes, true, false, func(out, _ []byte) timedloop.Call { return t.halves.Send(out, 1-t.halves.Rank) })
+		return t.move(work.ActivationBytes, true, false, func(out, _ []byte) timedloop.Call { return t.sameCopy.Send(out, 1-t.sameCopy.Rank) })
 	}
 	receive := func() error {
-		return t.move(work.ActivationBytes, false, true, func(_, in []byte) timedloop.Call { return t.halves.Recv(in, 1-t.halves.Rank) })
+		return t.move(work.ActivationBytes, false, true, func(_, in []byte) timedloop.Call { return t.sameCopy.Recv(in, 1-t.sameCopy.Rank) })
 	}
 	reduce := func() error { return t.move(t.bytesToReduce(work), true, true, t.sum) }
 	switch {
-	case t.halves.Size == 1:
+	case t.sameCopy.Size == 1:
 		steps = append(steps, compute(train.Sixths), reduce)
-	case t.halves.Rank == 0:
+	case t.sameCopy.Rank == 0:
 		steps = append(steps, compute(forward), send, receive, compute(backward), reduce)
 	default:
 		steps = append(steps, receive, compute(forward+backward), send, reduce)
@@ -150,14 +150,14 @@ func (t *trainee) batch(work train.Work) error {
 }
 
 // bytesToReduce is zero for the only copy of a model, where MPI would just copy memory and pass that off as traffic.
-func (t *trainee) bytesToReduce(work train.Work) int64 {
-	if t.alike.Size == 1 {
+func (t *training) bytesToReduce(work train.Work) int64 {
+	if t.samePart.Size == 1 {
 		return 0
 	}
 	return work.GradientBytes
 }
 
-func (t *trainee) compute(work train.Work, sixths int) error {
+func (t *training) compute(work train.Work, sixths int) error {
 	defer func(began time.Duration) { t.computed += clock() - began }(clock())
 	if work.Products == 0 {
 		time.Sleep(time.Duration(sixths) * work.Wait)
@@ -166,15 +166,15 @@ func (t *trainee) compute(work train.Work, sixths int) error {
 	return t.device.Multiply(sixths * work.Products)
 }
 
-func (t *trainee) sum(out, in []byte) timedloop.Call {
+func (t *training) sum(out, in []byte) timedloop.Call {
 	if t.work.FP16 {
-		return t.alike.Sum(out, in, mpi.Uint16)
+		return t.samePart.Sum(out, in, mpi.Uint16)
 	}
-	return t.alike.Sum(out, in, mpi.Float32)
+	return t.samePart.Sum(out, in, mpi.Float32)
 }
 
 // move passes bytes through MPI one fusion buffer at a time, from the device if it sends and to it if it receives.
-func (t *trainee) move(bytes int64, sends, receives bool, call func(out, in []byte) timedloop.Call) (err error) {
+func (t *training) move(bytes int64, sends, receives bool, call func(out, in []byte) timedloop.Call) (err error) {
 	out, in := t.device.Buffers()
 	for _, buffers := range train.Fuse(bytes) {
 		for i := int64(0); i < buffers.Count && err == nil; i++ {
@@ -193,14 +193,14 @@ func (t *trainee) move(bytes int64, sends, receives bool, call func(out, in []by
 }
 
 // checkSums looks at the last allreduce, and clears its result for the next look.
-func (t *trainee) checkSums(work train.Work) error {
+func (t *training) checkSums(work train.Work) error {
 	_, in := t.device.Buffers()
 	in = in[:min(t.bytesToReduce(work), train.FusionBytes)]
 	defer clear(in)
 	if work.FP16 {
-		return wantAll(viewAs[uint16](in), uint16(t.alike.Size))
+		return wantAll(viewAs[uint16](in), uint16(t.samePart.Size))
 	}
-	return wantAll(viewAs[float32](in), float32(t.alike.Size))
+	return wantAll(viewAs[float32](in), float32(t.samePart.Size))
 }
 
 func wantAll[T number](sums []T, want T) error {

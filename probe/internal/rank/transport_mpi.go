@@ -28,7 +28,7 @@ func startMPI(library string, m *memory) (transport, wire.Ready, error) {
 func (t *mpiTransport) connect(peer wire.Peer, _ bool) (path, error) {
 	p := mpiPath{mpiTransport: t, peer: peer.Rank}
 	if peer.Polite {
-		return politePath{p}, nil
+		return sleepingPath{p}, nil
 	}
 	return p, nil
 }

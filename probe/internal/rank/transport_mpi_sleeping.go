@@ -17,13 +17,13 @@ const (
 	controlPause = 50 * time.Microsecond
 )
 
-// politePath sleeps between looks at its transfers, where MPI's own waits would spin.
+// sleepingPath sleeps between looks at its transfers, where MPI's own waits would spin.
 // It lets more ranks than cores time slow links side by side.
-type politePath struct{ mpiPath }
+type sleepingPath struct{ mpiPath }
 
 type startTransfer func(buffer []byte, peer int, r mpi.Request) error
 
-func (p politePath) transfer(start startTransfer, buffer []byte, count int64, pause time.Duration) error {
+func (p sleepingPath) transfer(start startTransfer, buffer []byte, count int64, pause time.Duration) error {
 	for i := range int(count) {
 		if err := start(buffer, p.peer, p.request(i)); err != nil {
 			return err
@@ -36,21 +36,21 @@ func (p politePath) transfer(start startTransfer, buffer []byte, count int64, pa
 		case done:
 			i++
 		default:
-			doze(pause)
+			nanosleep(pause)
 		}
 	}
 	return nil
 }
 
-func (p politePath) send(buffer []byte) error {
+func (p sleepingPath) send(buffer []byte) error {
 	return p.transfer(p.lib.StartSend, buffer, 1, controlPause)
 }
 
-func (p politePath) receive(buffer []byte) error {
+func (p sleepingPath) receive(buffer []byte) error {
 	return p.transfer(p.lib.StartRecv, buffer, 1, controlPause)
 }
 
-func (p politePath) exchanger(payload, reply startTransfer, buffer []byte, b block) func() error {
+func (p sleepingPath) exchanger(payload, reply startTransfer, buffer []byte, b block) func() error {
 	pause := max(time.Duration(b.Expect/(b.Samples*b.Batch*pausesPerExchange)), shortestPause)
 	return func() error {
 		if err := p.transfer(payload, buffer, b.Window, pause); err != nil {
@@ -60,10 +60,10 @@ func (p politePath) exchanger(payload, reply startTransfer, buffer []byte, b blo
 	}
 }
 
-func (p politePath) lead(buffer []byte, b block, samples []time.Duration) error {
+func (p sleepingPath) lead(buffer []byte, b block, samples []time.Duration) error {
 	return timeInGo(p.exchanger(p.lib.StartSend, p.lib.StartRecv, buffer, b), b.Batch, samples)
 }
 
-func (p politePath) follow(buffer []byte, b block) error {
+func (p sleepingPath) follow(buffer []byte, b block) error {
 	return timeInGo(p.exchanger(p.lib.StartRecv, p.lib.StartSend, buffer, b), b.Batch*b.Samples, make([]time.Duration, 1))
 }
