@@ -38,6 +38,7 @@ func Build(run *profile.Run) *Model {
 	m.addCollectives(run.Collectives)
 	m.addAllreduce()
 	m.addTrained(run)
+	m.Missing = m.missingCoverage(run.Header.Options)
 	return m
 }
 
@@ -46,7 +47,8 @@ func mainTransport(timings []profile.Timing) (transport profile.Transport, libra
 	counts := map[profile.Transport]int{}
 	for i := range timings {
 		if t := transportOf(&timings[i]); t != "" {
-			if counts[t]++; counts[t] > counts[transport] {
+			counts[t]++
+			if own, ownSoFar := isOwn(t), isOwn(transport); own && !ownSoFar || own == ownSoFar && counts[t] > counts[transport] {
 				transport = t
 			}
 		}
@@ -58,6 +60,9 @@ func mainTransport(timings []profile.Timing) (transport profile.Transport, libra
 	}
 	return transport, ""
 }
+
+// isOwn reports whether ape's network probe can use a transport. No number of other timings displaces those.
+func isOwn(t profile.Transport) bool { return t == profile.MPI || t == profile.TCP }
 
 // jobTransport is that of the collectives or the training, for a run that timed no link.
 func jobTransport(run *profile.Run) (transport profile.Transport, library string) {

@@ -13,7 +13,7 @@ import (
 func (m *Model) addCompute(timings []profile.Timing) {
 	var samples []sample
 	for i := range timings {
-		if t := &timings[i]; (t.Pattern == profile.Matmul || t.Pattern == profile.MatmulCopied) && t.From != "" && t.N > 0 && plausible(t) {
+		if t := &timings[i]; (t.Pattern == profile.Matmul || t.Pattern == profile.MatmulCopied) && t.From != "" && t.N > 0 && plausible(t) && isFloat32(t) {
 			samples = append(samples, sample{from: m.rankOf(t.From), Timing: t})
 		}
 	}
@@ -29,6 +29,10 @@ func (m *Model) addCompute(timings []profile.Timing) {
 		c.Copied = fitMatmul(matmulPoints(own, profile.MatmulCopied, c.Library))
 		m.Compute = append(m.Compute, c)
 	})
+}
+
+func isFloat32(t *profile.Timing) bool {
+	return t.Conditions == nil || t.Conditions.DataType == "" || t.Conditions.DataType == "float32"
 }
 
 func libraryOf(s sample) string {

@@ -31,8 +31,8 @@ func (m *Model) addEstimates(run *profile.Run, links []hostLink) {
 	e.addLikes(len(m.Groups))
 	e.addSelfLikes(m, run.Inventories)
 	for _, f := range run.Failures {
-		if t := &e.terms[m.rank[f.Host]]; f.Peer != "" && !slices.Contains(t.FailedTo, f.Peer) {
-			t.FailedTo = append(t.FailedTo, f.Peer)
+		if h := m.rank[f.Host]; f.Peer != "" && !isGPU(f.Host) && !isGPU(f.Peer) && h < len(e.terms) && !slices.Contains(e.terms[h].FailedTo, f.Peer) {
+			e.terms[h].FailedTo = append(e.terms[h].FailedTo, f.Peer)
 		}
 	}
 	for i, h := range m.Hosts {

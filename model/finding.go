@@ -6,8 +6,10 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Hosts    []string `json:"hosts"`
 	// Device is the part of the host that is to blame: "gpu0", "gpu" for the driver, or "cpu".
-	Device    string    `json:"device,omitempty"`
-	Direction Direction `json:"direction,omitempty"`
+	Device string `json:"device,omitempty"`
+	// PeerDevice is the receiver of a link from Device.
+	PeerDevice string    `json:"peer_device,omitempty"`
+	Direction  Direction `json:"direction,omitempty"`
 	// Unconfirmed marks a suspect that no retest has agreed or disagreed with. It is a Note.
 	Unconfirmed bool   `json:"unconfirmed,omitempty"`
 	Message     string `json:"message"`

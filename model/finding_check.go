@@ -26,56 +26,79 @@ type Verdict struct {
 	Missing []string `json:"missing"`
 	// BadHosts are the hosts to drain, in the order of the host list.
 	BadHosts []string `json:"bad_hosts"`
+	Outcome  Outcome  `json:"verdict"`
+}
+
+// Outcome is a Verdict in one word.
+type Outcome string
+
+// The outcomes of a Verdict.
+const (
+	Pass Outcome = "pass"
+	// Fail means that a finding is a Problem.
+	Fail Outcome = "fail"
+	// Inconclusive means that none is, but that something is Missing.
+	Inconclusive Outcome = "inconclusive"
+)
+
+// Verdict is what every output says of the run: that of Check with no criteria.
+func (m *Model) Verdict() Verdict {
+	v := Verdict{Outcome: Pass, Findings: m.Findings, Missing: m.Missing, BadHosts: m.hostsToDrain(m.Findings)}
+	if slices.ContainsFunc(m.Findings, func(f Finding) bool { return f.Severity == Problem }) {
+		v.Outcome = Fail
+	} else if len(m.Missing) > 0 {
+		v.Outcome = Inconclusive
+	}
+	v.Pass = v.Outcome == Pass
+	return v
 }
 
 // Check judges a run for an acceptance test. What was not measured does not pass.
 func Check(run *profile.Run, criteria Criteria) Verdict {
-	d := Build(run).diagnose(run, criteria.Tolerance)
-	missing := d.missingCoverage()
+	m := Build(run)
+	d := m.diagnose(run, criteria.Tolerance)
+	var missing []string
 	if criteria.MinBytesPerSecond > 0 {
 		missing = append(missing, d.enforce(d.bandwidthLimit(criteria.MinBytesPerSecond))...)
 	}
 	if criteria.MaxLatencySeconds > 0 {
 		missing = append(missing, d.enforce(d.latencyLimit(criteria.MaxLatencySeconds))...)
 	}
-	v := Verdict{Findings: d.findings(), Missing: missing}
-	v.Pass = len(missing) == 0 && !slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Severity == Problem })
-	v.BadHosts = d.hostsToDrain(v.Findings)
-	return v
+	m.Findings = d.findings()
+	m.Missing = append(m.missingCoverage(run.Header.Options), missing...)
+	return m.Verdict()
 }
 
-func (d *diagnosis) missingCoverage() []string {
+func (m *Model) missingCoverage(options profile.Options) []string {
 	missing := []string{}
 	list := func(form string, names []string) {
 		if len(names) > 0 {
 			missing = append(missing, fmt.Sprintf(form, someOf(names)))
 		}
 	}
-	if !d.Complete {
-		missing = append(missing, "The run did not finish.")
+	if !m.Complete {
+		missing = append(missing, "The run stopped early.")
 	}
-	if len(d.Links)+len(d.Compute)+len(d.Collectives)+len(d.Trained) == 0 {
+	if len(m.Links)+len(m.Compute)+len(m.Collectives)+len(m.Trained) == 0 {
 		missing = append(missing, "The run measured nothing.")
 	}
 	var unreached, idle, suspects []string
-	for _, h := range d.Hosts {
+	for _, h := range m.Hosts {
 		if h.Status != StatusOK {
 			unreached = append(unreached, h.Name)
 		}
 	}
 	list("Failed or never reached: %s.", unreached)
-	options := d.run.Header.Options
-	list("Not swept both as a sender and as a receiver: %s.", slices.DeleteFunc(slices.Clone(d.Coverage.UnsweptHosts), func(name string) bool {
-		_, lives := d.liveHost(name)
-		return !lives || !options.Wants(profile.SectionNetwork)
+	list("Not swept both as a sender and as a receiver: %s.", slices.DeleteFunc(slices.Clone(m.Coverage.UnsweptHosts), func(name string) bool {
+		return m.Hosts[m.rank[name]].Status != StatusOK || !options.Wants(profile.SectionNetwork)
 	}))
-	for _, g := range d.GPUs {
+	for _, g := range m.GPUs {
 		if g.Status == StatusUnmeasured && options.Wants(profile.SectionGPU) {
 			idle = append(idle, g.Endpoint())
 		}
 	}
 	list("GPUs not measured: %s.", idle)
-	for _, f := range d.found {
+	for _, f := range m.Findings {
 		if f.Unconfirmed {
 			suspects = append(suspects, f.Hosts...)
 		}

@@ -126,7 +126,7 @@ func (d *diagnosis) unfitDevices() map[string]bool {
 func (d *diagnosis) taskOf(t *profile.Timing) (work task, endpoint string, ok bool) {
 	endpoint = t.From
 	switch copied := t.Pattern == profile.Stream && t.Bytes >= bulkBytes && memoryOf(sample{Timing: t}) == profile.Pinned; {
-	case t.Pattern == profile.Matmul && t.N >= leastJudgedOrder:
+	case t.Pattern == profile.Matmul && t.N >= leastJudgedOrder && isFloat32(t):
 		work = task{verb: multiplies, library: libraryOf(sample{Timing: t})}
 	case copied && isGPU(t.To) && !isGPU(t.From):
 		work, endpoint = task{verb: copiesIn}, t.To

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/endpoint"
 	"ape/profile"
 )
 
@@ -63,10 +64,12 @@ func findingOf(f profile.Failure) Finding {
 	subject := f.Host
 	if f.Peer != "" {
 		subject = fmt.Sprintf("The link from %s to %s", f.Host, f.Peer)
-		finding.Direction = Out
-		if f.Peer != f.Host {
-			finding.Hosts = append(finding.Hosts, f.Peer)
+		from, to := endpoint.Parse(f.Host), endpoint.Parse(f.Peer)
+		finding.Direction, finding.Hosts = Out, []string{f.Host, f.Peer}
+		if from.IsGPU() || to.IsGPU() {
+			finding.Hosts, finding.Device, finding.PeerDevice = []string{from.Host, to.Host}, from.Device, to.Device
 		}
+		finding.Hosts = slices.Compact(finding.Hosts)
 	}
 	verb := "failed"
 	if finding.Kind == WrongBytes {

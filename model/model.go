@@ -27,7 +27,9 @@ type Model struct {
 	// GroupedBy is what told the groups apart.
 	GroupedBy Evidence  `json:"grouped_by"`
 	Findings  []Finding `json:"findings"`
-	Coverage  Coverage  `json:"coverage"`
+	// Missing says in sentences what the run leaves open. A run with any does not pass.
+	Missing  []string `json:"missing"`
+	Coverage Coverage `json:"coverage"`
 	// Links has at most one link per directed pair. Between a host and its GPU that is from pinned memory.
 	Links []Link `json:"links"`
 	// PageableLinks are the links from pageable memory that Links does not hold.

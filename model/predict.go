@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/endpoint"
 	"ape/profile"
 )
 
@@ -34,7 +35,7 @@ func (m *Model) predict(from, to string, bytes int64, pageable bool) (Prediction
 	if bytes < 0 {
 		return Prediction{}, fmt.Errorf("negative size %d\nhint: give a size of 0 bytes or more", bytes)
 	}
-	if _, direct := m.linkFor(from, to, pageable); !direct && needsStaging(from, to) {
+	if _, direct := m.linkFor(from, to, pageable); !direct && needsStaging(from, to) && !m.linkFailed(from, to) {
 		return m.predictStaged(from, to, bytes, pageable)
 	}
 	return m.predictLink(from, to, bytes, pageable)
@@ -151,7 +152,11 @@ func (m *Model) explainMissing(from, to string) error {
 }
 
 func failedLink(f Finding, from, to string) bool {
-	return (f.Kind == FailedLink || f.Kind == WrongBytes) && f.Direction == Out && slices.Equal(f.Hosts, slices.Compact([]string{from, to}))
+	if f.Kind != FailedLink && f.Kind != WrongBytes || f.Direction == "" {
+		return false
+	}
+	sender, receiver := endpoint.Of(f.Hosts[0], f.Device).String(), endpoint.Of(f.Hosts[len(f.Hosts)-1], f.PeerDevice).String()
+	return sender == from && receiver == to || f.Direction == Both && sender == to && receiver == from
 }
 
 func (m *Model) linkFailed(from, to string) bool {

@@ -9,23 +9,9 @@ import (
 	"ape/profile"
 )
 
-// caveatsOf says, a sentence each, what a verdict leaves open.
-func caveatsOf(run *profile.Run, m *model.Model) []string {
+// scopeCaveats says, a sentence each, what even a pass does not cover.
+func scopeCaveats(run *profile.Run, m *model.Model) []string {
 	var sentences []string
-	list := func(label string, items []string) {
-		if len(items) > 0 {
-			sentences = append(sentences, label+": "+someNames(items, namesShown)+".")
-		}
-	}
-	list("Suspected, but not confirmed", unconfirmed(m))
-	list("Not swept in both directions", unswept(run, m))
-	var skipped []string
-	for _, gpu := range m.GPUs {
-		if gpu.Status == model.StatusUnmeasured {
-			skipped = append(skipped, gpu.Endpoint())
-		}
-	}
-	list("Not measured", skipped)
 	if m.Coverage.Swept > 0 && len(m.Hosts) < fewestToCompare {
 		sentences = append(sentences, "Two hosts are too few to tell a slow one from its like.")
 	}
@@ -33,29 +19,6 @@ func caveatsOf(run *profile.Run, m *model.Model) []string {
 		sentences = append(sentences, notExercised(run))
 	}
 	return sentences
-}
-
-func unconfirmed(m *model.Model) []string {
-	var gists []string
-	for _, f := range m.Findings {
-		if f.Unconfirmed {
-			gists = append(gists, gistOf(f))
-		}
-	}
-	return gists
-}
-
-// unswept lists the hosts that answered and lack a sweep, in a run that was about the network.
-func unswept(run *profile.Run, m *model.Model) []string {
-	if !wasAskedFor(run, profile.SectionNetwork) || isImported(run) && m.Coverage.Swept == 0 {
-		return nil
-	}
-	answered := hostsWith(m, model.StatusOK)
-	slices.Sort(answered)
-	return slices.DeleteFunc(slices.Clone(m.Coverage.UnsweptHosts), func(host string) bool {
-		_, found := slices.BinarySearch(answered, host)
-		return !found
-	})
 }
 
 func notExercised(run *profile.Run) string {

@@ -138,7 +138,7 @@ func TestGPUsLeaveTheNetworkAlone(t *testing.T) {
 }
 
 func TestSummaryOfDevices(t *testing.T) {
-	contains(t, summaryOf(t, gpuRun()), "n02/gpu4 failed", "Not measured: n01/gpu4.", "2 of 2 swept", "8 of 10 measured · NVIDIA A100",
+	contains(t, summaryOf(t, gpuRun()), "n02/gpu4 failed", "GPUs not measured: n01/gpu4.", "2 of 2 swept", "8 of 10 measured · NVIDIA A100",
 		"Host to GPU, pinned    8.00 µs   25.0 GB/s at 64 MiB", "GPU to GPU, staged     8.00 µs   9.00 GB/s", "at once: n01/gpu0, n01/gpu1, n02/gpu0 and 1 other",
 		"250 ms   at N = 5000", "(cuBLAS 12.4)", "; with its copies from N = ")
 	only := summaryOf(t, gpusOnly(numbered(2), 2))

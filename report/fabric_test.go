@@ -92,11 +92,10 @@ func TestSeriesGrowWithHostsAboveThePairLimit(t *testing.T) {
 func TestVerdictIsNotHealthyOnThinEvidence(t *testing.T) {
 	run := racks(2, 4, false)
 	m := model.Build(run)
-	m.Findings = []model.Finding{{Kind: model.SlowHost, Severity: model.Note, Unconfirmed: true, Hosts: []string{"n0002"}, Direction: model.In}}
-	v := verdictOf(run, m)
-	contains(t, fmt.Sprint(v), "neutral", "no problem was confirmed", "Suspected, but not confirmed: n0002 receives slowly.")
-	m.Findings, m.Coverage.UnsweptHosts = nil, []string{"n0005"}
-	contains(t, fmt.Sprint(verdictOf(run, m)), "partial", "1 of 8 hosts", "Not swept in both directions: n0005.")
+	m.Findings = []model.Finding{{Kind: model.SlowHost, Severity: model.Note, Hosts: []string{"n0002"}, Direction: model.In}}
+	contains(t, fmt.Sprint(verdictOf(run, m)), "neutral", "no problem was confirmed")
+	m.Findings, m.Missing = nil, []string{"Not swept: n0005."}
+	contains(t, fmt.Sprint(verdictOf(run, m)), "partial", "Inconclusive", "Not swept: n0005.")
 }
 
 func TestVerdictNamesIdlePorts(t *testing.T) {

@@ -53,7 +53,7 @@ type collector struct{ series []prometheus.Metric }
 func newCollector(run *profile.Run, m *model.Model, links []linkFigures, o Options) *collector {
 	c := &collector{}
 	c.addRun(run, m)
-	c.addVerdict(run, m)
+	c.addVerdict(m)
 	c.addCoverage(run, m)
 	c.addGroups(m)
 	c.addHosts(m)

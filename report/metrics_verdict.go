@@ -24,11 +24,11 @@ var (
 	groupRatio  = describe("group_oversubscription_ratio", "What the hosts' links can carry over what the uplink can; an upper bound unless it was filled.", "level", "group", "filled")
 )
 
-func (c *collector) addVerdict(run *profile.Run, m *model.Model) {
-	t := verdictOf(run, m).Tone
-	c.gauge(runVerdict, oneIf(t == toneGood || t == toneNeutral), "ok")
-	c.gauge(runVerdict, oneIf(t == tonePartial), "incomplete")
-	c.gauge(runVerdict, oneIf(t == toneBad), "problem")
+func (c *collector) addVerdict(m *model.Model) {
+	outcome := m.Verdict().Outcome
+	c.gauge(runVerdict, oneIf(outcome == model.Pass), "ok")
+	c.gauge(runVerdict, oneIf(outcome == model.Inconclusive), "incomplete")
+	c.gauge(runVerdict, oneIf(outcome == model.Fail), "problem")
 
 	counts, ofGPUs := map[[4]string]float64{}, map[[4]string]float64{}
 	for _, f := range m.Findings {

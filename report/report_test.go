@@ -92,10 +92,10 @@ func TestSummary(t *testing.T) {
 		"two":         {"Both hosts answered", "MPI (Open MPI 4.1.4)", "Latency at 8 B", "1.20 µs", "300 ns", "12.0 GB/s", "80.0 GB/s", "1m23s"},
 		"eight":       {"All 8 hosts are healthy", "56 of 56 swept (100%)", "none resolved", "Not exercised: NCCL and GPUDirect RDMA."},
 		"down":        {"2 of 2 hosts failed: n01 and n02."},
-		"empty":       {"stopped before it measured anything"},
+		"empty":       {"stopped early", "measured nothing"},
 		"broken":      {"1 of 8 hosts failed: n06; also ", "the link n01 → n08 failed", "7 of 8 answered", "no route to host", "n02: ranks were left unbound"},
 		"interrupted": {"stopped early", "2 of 6 swept (33%)"},
-		"imported":    {"Imported timings of 1 link", "50.0 MB/s", "not measured", "times.csv"},
+		"imported":    {"Inconclusive", "Not swept both as a sender and as a receiver", "50.0 MB/s", "not measured", "times.csv"},
 	} {
 		t.Run(name, func(t *testing.T) { contains(t, summaryOf(t, runs[name]), wanted...) })
 	}

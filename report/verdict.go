@@ -34,33 +34,19 @@ const (
 	fewestToCompare = 3
 )
 
+// verdictOf puts the model's verdict into words.
 func verdictOf(run *profile.Run, m *model.Model) verdict {
-	v := verdict{Caveats: caveatsOf(run, m)}
+	v := verdict{Caveats: slices.Concat(m.Missing, scopeCaveats(run, m))}
 	links := len(m.Links) + len(m.PageableLinks)
-	empty := links == 0 && len(m.Compute)+len(m.Collectives)+len(m.Trained) == 0
-	answered := len(hostsWith(m, model.StatusOK))
-	switch trouble := troubleOf(m); {
-	case trouble != "" && !m.Complete:
-		v.Tone, v.Sentence = toneBad, trouble+"; the run stopped early."
-	case trouble != "":
-		v.Tone, v.Sentence = toneBad, trouble+"."
-	case empty && !m.Complete:
-		v.Tone, v.Sentence = tonePartial, "The run stopped before it measured anything."
-	case empty:
-		v.Tone, v.Sentence = tonePartial, "Nothing was measured."
-	case !m.Complete:
-		v.Tone, v.Sentence = tonePartial, "The run stopped early; no problem was found by then."
+	switch outcome := m.Verdict().Outcome; {
+	case outcome == model.Fail:
+		v.Tone, v.Sentence = toneBad, troubleOf(m)+"."
+	case outcome == model.Inconclusive:
+		v.Tone, v.Sentence = tonePartial, "Inconclusive: no problem was confirmed, but not everything was measured."
 	case isImported(run) && links == 0:
 		v.Tone, v.Sentence = toneNeutral, "Imported timings of collectives. They name no host, so none is judged."
 	case isImported(run):
 		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s show no problem.", counted(links, "link"), counted(len(m.Hosts), "host"))
-		if len(unswept(run, m)) > 0 {
-			v.Tone = tonePartial
-		}
-	case answered < len(m.Hosts):
-		v.Tone, v.Sentence = tonePartial, fmt.Sprintf("Only %d of %s answered.", answered, counted(len(m.Hosts), "host"))
-	case len(unswept(run, m)) > 0:
-		v.Tone, v.Sentence = tonePartial, fmt.Sprintf("No problem was found, but %d of %d hosts were not fully measured.", len(unswept(run, m)), len(m.Hosts))
 	default:
 		v.Tone, v.Sentence = allWell(m)
 	}
