@@ -15,21 +15,25 @@ APE_TEST_CUDA ?= /opt/ape-test/cuda
 CUDA_TARGET = $(firstword $(wildcard $(APE_TEST_CUDA)/targets/*) $(APE_TEST_CUDA))
 KIT ?= bin/gpu-kit
 
+# gotestsum ends with the tests that were skipped and why, which plain `go test` hides.
+SUMMARISE := go tool gotestsum --format pkgname --format-hide-empty-pkg --raw-command --
+# Tests depend on programs that Go's test cache cannot see, hence -count=1.
+GO_TEST := $(SUMMARISE) go test -json -count=1
+
 .PHONY: build test test-arm64 test-tools lint vet dist dist-check bench release-record gpu-kit gpu-check
 
 build:
 	go build -buildvcs=auto -o bin/ape ./cmd/ape
 
-# Tests depend on programs that Go's test cache cannot see, hence -count=1.
-# Those on a cluster spend much of their time waiting, so more run at once than there are cores.
+# Tests on a cluster spend much of their time waiting, so more run at once than there are cores.
 test: test-tools
-	go test -count=1 -parallel 3 -timeout 20m -json ./... | go run ./scripts/testreport
+	$(GO_TEST) -parallel 3 -timeout 20m ./...
 
 test-arm64: test-tools
 	@command -v qemu-aarch64 >/dev/null || { echo "needs qemu-aarch64: apt-get install qemu-user libc6-arm64-cross" >&2; exit 1; }
 	GOOS=linux GOARCH=arm64 go vet ./internal/timedloop
-	GOOS=linux GOARCH=arm64 APE_TEST_CC=aarch64-linux-gnu-gcc \
-		go test -count=1 -json -exec 'qemu-aarch64 -L /usr/aarch64-linux-gnu' ./internal/timedloop | go run ./scripts/testreport
+	$(SUMMARISE) env GOOS=linux GOARCH=arm64 APE_TEST_CC=aarch64-linux-gnu-gcc \
+		go test -json -count=1 -exec 'qemu-aarch64 -L /usr/aarch64-linux-gnu' ./internal/timedloop
 
 test-tools:
 	@scripts/install-test-tools
