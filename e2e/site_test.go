@@ -29,7 +29,7 @@ type site struct {
 func newSite(tb testing.TB, spec testcluster.Spec) *site {
 	tb.Helper()
 	s := &site{testcluster.Start(tb, spec), tb}
-	s.InstallApe()
+	s.Install(testcluster.BuildApe(tb), "ape")
 	return s
 }
 

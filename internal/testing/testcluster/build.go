@@ -8,15 +8,15 @@ import (
 	"testing"
 )
 
-// keepBuild holds the build's janitor off until the test binary ends.
-var keepBuild []func() error
+// releaseBuild is never called. It is kept so that the garbage collector does not close the pipe whose end removes the build.
+var releaseBuild func() error //nolint:unused // see above
 
 var buildApe = sync.OnceValues(func() (string, error) {
 	dir, release, err := scratchDir()
 	if err != nil {
 		return "", err
 	}
-	keepBuild = append(keepBuild, release)
+	releaseBuild = release
 	binary := filepath.Join(dir, "ape")
 	if prebuilt := os.Getenv("APE_TEST_BINARY"); prebuilt != "" {
 		return binary, install(prebuilt, binary)
@@ -40,13 +40,7 @@ func BuildApe(tb testing.TB) string {
 	return binary
 }
 
-// InstallApe puts BuildApe's binary into Dir, so that Command("ape") runs it.
-func (c *Cluster) InstallApe() {
-	c.tb.Helper()
-	c.Install(BuildApe(c.tb), "ape")
-}
-
-// Install copies a program into Dir under name.
+// Install copies a program into Dir, so that Command(name) runs it.
 func (c *Cluster) Install(program, name string) {
 	c.tb.Helper()
 	c.check(install(program, filepath.Join(c.Dir(), name)))

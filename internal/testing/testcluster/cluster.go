@@ -37,8 +37,8 @@ type Spec struct {
 	Racks      []int  // hosts per rack; by default one rack of two
 	LinkMbit   int    // each host's link, each way; 0 is unshaped
 	UplinkMbit int    // each rack's uplink, each way; by default LinkMbit
-	Seed       int64  // if not 0, deals the hosts into racks at random
-	Decoy      bool   // every host gets a docker0 with one and the same address
+	Seed       int64  // if not 0, puts the hosts into racks at random
+	Docker0    bool   // every host gets a docker0 with one and the same address
 	SharedHome bool   // one home for all hosts, as with NFS; the login node keeps its own
 	HostKeys   bool   // hosts can log in to each other
 	Shell      string // the login shell; by default /bin/bash
@@ -46,19 +46,19 @@ type Spec struct {
 
 // Cluster is a running cluster. Its methods end the test when they fail.
 type Cluster struct {
-	tb     testing.TB
-	spec   Spec
-	root   string // its base name starts the name of each namespace
-	hosts  []string
-	nodes  map[string]*node
-	reaper sync.WaitGroup
+	tb      testing.TB
+	spec    Spec
+	root    string // its base name starts the name of each namespace
+	hosts   []string
+	nodes   map[string]*node
+	running sync.WaitGroup // the processes that last as long as the cluster
 }
 
 type node struct {
 	name   string
 	number int       // 0 for the login node
 	rack   int       // an index into Spec.Racks
-	holder *exec.Cmd // keeps the node's namespaces alive
+	init   *exec.Cmd // its first process, which keeps the node's namespaces alive
 	sshd   *exec.Cmd
 	slurmd *exec.Cmd
 }
@@ -75,7 +75,7 @@ func Start(tb testing.TB, spec Spec) *Cluster {
 	spec.Shell = need.Tool(tb, spec.Shell, "apt-get install "+filepath.Base(spec.Shell))
 
 	c := &Cluster{tb: tb, spec: spec}
-	c.deal()
+	c.assignRacks()
 	root, release, err := scratchDir()
 	c.check(err)
 	c.root = root
@@ -83,9 +83,9 @@ func Start(tb testing.TB, spec Spec) *Cluster {
 		if err := release(); err != nil {
 			tb.Errorf("testcluster: clean up: %v", err)
 		}
-		c.reaper.Wait()
+		c.running.Wait()
 	})
-	if out, err := exec.Command("ip", "netns", "add", c.namespace(fabric)).CombinedOutput(); err != nil {
+	if out, err := exec.Command("ip", "netns", "add", c.namespace(switches)).CombinedOutput(); err != nil {
 		need.Missing(tb, fmt.Sprintf("network namespaces (%s)", strings.TrimSpace(string(out))), "in a container, run it with --privileged")
 	}
 	c.check(c.writeFiles())
@@ -107,8 +107,8 @@ func requireTools(tb testing.TB) {
 	}
 }
 
-// deal names the hosts and puts each in a rack.
-func (c *Cluster) deal() {
+// assignRacks names the hosts and puts each in a rack.
+func (c *Cluster) assignRacks() {
 	var racks []int
 	for rack, size := range c.spec.Racks {
 		racks = append(racks, slices.Repeat([]int{rack}, size)...)

@@ -12,7 +12,11 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"go.uber.org/goleak"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func output(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
@@ -33,7 +37,7 @@ func eventually(t *testing.T, what string, done func() bool) {
 }
 
 func TestHostsAreSeparate(t *testing.T) {
-	c := Start(t, Spec{Racks: []int{1, 1}, Decoy: true})
+	c := Start(t, Spec{Racks: []int{1, 1}, Docker0: true})
 	got := output(t, c.Command("ssh", "n02", "touch /tmp/a /dev/shm/b c; echo $(hostname) $USER $(ls -d /sys/class/net/docker0) $(ip route show default)"))
 	if want := "n02 tester /sys/class/net/docker0"; got != want {
 		t.Errorf("got %q, want %q", got, want)
@@ -95,10 +99,10 @@ func TestSignalsReachTheProgram(t *testing.T) {
 	}
 }
 
-func TestSeedDealsTheRacks(t *testing.T) {
+func TestSeedShufflesTheRacks(t *testing.T) {
 	racks := func(seed int64) [][]string {
 		c := &Cluster{tb: t, spec: Spec{Racks: []int{4, 4}, Seed: seed}}
-		c.deal()
+		c.assignRacks()
 		return c.Racks()
 	}
 	if a, b := racks(1), racks(1); !reflect.DeepEqual(a, b) || reflect.DeepEqual(a, racks(0)) || len(a[0]) != 4 {
@@ -107,23 +111,23 @@ func TestSeedDealsTheRacks(t *testing.T) {
 }
 
 func TestKilledTestLeavesNothing(t *testing.T) {
-	if os.Getenv("TESTCLUSTER_VICTIM") != "" {
+	if os.Getenv("TESTCLUSTER_CHILD") != "" {
 		c := Start(t, Spec{Racks: []int{1}})
 		fmt.Println(c.root, c.nodes["n01"].sshd.Process.Pid)
-		time.Sleep(time.Minute)
+		time.Sleep(time.Hour) // until it is killed
 		return
 	}
 	c := Start(t, Spec{Racks: []int{1}})
-	victim := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	victim.Env = append(os.Environ(), "TESTCLUSTER_VICTIM=1")
-	stdout, err := victim.StdoutPipe()
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), "TESTCLUSTER_CHILD=1")
+	stdout, err := child.StdoutPipe()
 	c.check(err)
-	c.check(victim.Start())
+	c.check(child.Start())
 	var root, sshd string
 	_, err = fmt.Fscan(bufio.NewReader(stdout), &root, &sshd)
 	c.check(err)
-	c.check(victim.Process.Kill())
-	_ = victim.Wait()
+	c.check(child.Process.Kill())
+	_ = child.Wait()
 	eventually(t, "the cluster go", func() bool {
 		spaces, _ := filepath.Glob("/run/netns/" + filepath.Base(root) + "-*")
 		_, noRoot := os.Stat(root)

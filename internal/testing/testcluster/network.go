@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// fabric names the namespace that holds the switches.
-const fabric = "net"
+// switches names the namespace that holds the bridges.
+const switches = "net"
 
 // Direction is a way along a host's link, seen from the host.
 type Direction int
@@ -40,14 +40,14 @@ func (c *Cluster) SetRate(host string, mbit int, way Direction) {
 		set(host, "eth0")
 	}
 	if way&In != 0 {
-		set(fabric, n.port())
+		set(switches, n.port())
 	}
 }
 
 // Cut drops all of a host's packets silently. Its link stays up.
 func (c *Cluster) Cut(host string) {
 	c.tb.Helper()
-	c.check(run(exec.Command("ip", "-n", c.namespace(fabric), "link", "set", "dev", c.node(host).port(), "nomaster")))
+	c.check(run(exec.Command("ip", "-n", c.namespace(switches), "link", "set", "dev", c.node(host).port(), "nomaster")))
 }
 
 // Heal undoes Cut.
@@ -55,7 +55,7 @@ func (c *Cluster) Heal(host string) {
 	c.tb.Helper()
 	var ip batch
 	ip.plug(c.node(host).port(), c.node(host).bridge())
-	c.check(ip.run("ip", "-n", c.namespace(fabric)))
+	c.check(ip.run("ip", "-n", c.namespace(switches)))
 }
 
 func (n *node) bridge() string {
@@ -94,7 +94,7 @@ func (c *Cluster) wire() error {
 			tc.shape(n.port(), c.spec.LinkMbit)
 		}
 	}
-	return errors.Join(spaces.run("ip"), ip.run("ip", "-n", c.namespace(fabric)), tc.run("tc", "-n", c.namespace(fabric)))
+	return errors.Join(spaces.run("ip"), ip.run("ip", "-n", c.namespace(switches)), tc.run("tc", "-n", c.namespace(switches)))
 }
 
 // configure sets up a node's end of its cable.
@@ -111,7 +111,7 @@ func (c *Cluster) configure(n *node) error {
 	}
 	if n.name != Login {
 		tc.shape("eth0", c.spec.LinkMbit)
-		if c.spec.Decoy {
+		if c.spec.Docker0 {
 			ip.add("link add name docker0 up type bridge")
 			ip.add("addr add 198.19.0.1/24 dev docker0")
 		}

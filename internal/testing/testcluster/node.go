@@ -17,10 +17,11 @@ import (
 
 const (
 	sshdPath   = "/usr/sbin/sshd"
+	sshPort    = 22
 	homeOnNode = "/home/" + User
 	userPath   = "/usr/local/bin:/usr/bin:/bin"
 
-	// bootTimeout bounds each step of a node's start. One takes milliseconds, unless the machine is swamped.
+	// bootTimeout bounds each step of a node's start. One takes milliseconds, unless the machine is overloaded.
 	bootTimeout = 60 * time.Second
 	bootsAtOnce = 8
 
@@ -38,16 +39,21 @@ func (c *Cluster) Command(name string, args ...string) *exec.Cmd {
 
 // On runs a program as root in a node, in Dir.
 func (c *Cluster) On(host, name string, args ...string) *exec.Cmd {
-	pid := strconv.Itoa(c.node(host).holder.Process.Pid)
+	pid := strconv.Itoa(c.node(host).init.Process.Pid)
 	return exec.Command("nsenter", append([]string{"-t", pid, "-n", "-u", "-i", "-m", "--wdns=" + c.Dir(), "--", name}, args...)...)
 }
 
 // StopSSH makes a host refuse new connections. Open sessions go on.
 func (c *Cluster) StopSSH(host string) {
 	c.tb.Helper()
-	n := c.node(host)
-	c.check(n.sshd.Process.Kill())
-	c.check(c.await(n, "stop sshd", func() bool { return !n.listening() }))
+	c.stop(c.node(host), c.node(host).sshd, sshPort)
+}
+
+// stop kills a node's server, and waits until its port is closed.
+func (c *Cluster) stop(n *node, server *exec.Cmd, port int) {
+	c.tb.Helper()
+	c.check(server.Process.Kill())
+	c.check(c.await(n, fmt.Sprint("close port ", port), func() bool { return !n.listensOn(port) }))
 }
 
 func (c *Cluster) eachNode(do func(*node) error) error {
@@ -63,13 +69,13 @@ func (c *Cluster) boot(n *node) error {
 	if err := c.configure(n); err != nil {
 		return err
 	}
-	n.holder = exec.Command("ip", "netns", "exec", c.namespace(n.name), "unshare", "--uts", "--ipc", "--mount",
+	n.init = exec.Command("ip", "netns", "exec", c.namespace(n.name), "unshare", "--uts", "--ipc", "--mount",
 		"sh", "-ec", bootScript, "boot", n.name, c.path("fstab-"+n.name), c.path("other_keys"))
-	if err := c.launch(n, n.holder, "boot", n.booted); err != nil || n.name == Login {
+	if err := c.launch(n, n.init, "boot", n.booted); err != nil || n.name == Login {
 		return err
 	}
 	n.sshd = c.On(n.name, sshdPath, "-D", "-e", "-f", c.path("sshd_config"))
-	return c.launch(n, n.sshd, "start sshd", n.listening)
+	return c.launch(n, n.sshd, "start sshd", func() bool { return n.listensOn(sshPort) })
 }
 
 // launch starts a process that lasts as long as the cluster, and waits until it is ready.
@@ -82,7 +88,7 @@ func (c *Cluster) launch(n *node, cmd *exec.Cmd, what string, ready func() bool)
 	if err := errors.Join(cmd.Start(), log.Close()); err != nil {
 		return err
 	}
-	c.reaper.Go(func() { _ = cmd.Wait() }) // it always ends by a signal
+	c.running.Go(func() { _ = cmd.Wait() }) // it always ends by a signal
 	died := false
 	err = c.await(n, what, func() bool {
 		died = cmd.Process.Signal(syscall.Signal(0)) != nil
@@ -110,15 +116,13 @@ func (c *Cluster) Log(host string) string {
 }
 
 func (n *node) proc(path string) string {
-	return filepath.Join("/proc", strconv.Itoa(n.holder.Process.Pid), path)
+	return filepath.Join("/proc", strconv.Itoa(n.init.Process.Pid), path)
 }
 
 func (n *node) booted() bool {
 	_, err := os.Stat(n.proc("root/run/booted"))
 	return err == nil
 }
-
-func (n *node) listening() bool { return n.listensOn(22) }
 
 func (n *node) listensOn(port int) bool {
 	sockets, _ := os.ReadFile(n.proc("net/tcp"))

@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-//go:embed janitor.sh
-var janitorScript string
+//go:embed cleanup.sh
+var cleanupScript string
 
 // baseDir is the one part of /var/tmp that nodes share with the tests.
 func baseDir() string { return fmt.Sprintf("/var/tmp/ape-testcluster-%d", os.Geteuid()) }
@@ -24,14 +24,14 @@ func scratchDir() (dir string, release func() error, err error) {
 	if dir, err = os.MkdirTemp(baseDir(), "apetest"); err != nil {
 		return "", nil, err
 	}
-	janitor := exec.Command("sh", "-c", janitorScript, "janitor", dir)
-	janitor.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of Ctrl-C
-	lifeline, err := janitor.StdinPipe()
+	cleanup := exec.Command("sh", "-c", cleanupScript, "cleanup", dir)
+	cleanup.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of Ctrl-C
+	stdin, err := cleanup.StdinPipe()
 	if err != nil {
 		return "", nil, err
 	}
-	release = func() error { return errors.Join(lifeline.Close(), janitor.Wait()) }
-	return dir, release, errors.Join(janitor.Start(), os.Chmod(dir, 0o755))
+	release = func() error { return errors.Join(stdin.Close(), cleanup.Wait()) }
+	return dir, release, errors.Join(cleanup.Start(), os.Chmod(dir, 0o755))
 }
 
 func makeBaseDir() error {

@@ -9,6 +9,8 @@ import (
 	"ape/internal/testing/need"
 )
 
+const slurmctldPort, slurmdPort = 6817, 6818
+
 const slurmConf = `ClusterName=test
 SlurmctldHost=login
 SlurmUser=root
@@ -53,13 +55,13 @@ func (c *Cluster) StartSlurm() {
 	c.check(c.launch(login, c.On(Login, munged, "--foreground", "--force", "--socket", socket, "--key-file", c.path("slurm", "munge.key"),
 		"--pid-file", "/run/munged.pid", "--seed-file", "/run/munged.seed"), "start munged",
 		func() bool { return exec.Command("munge", "-n", "-S", socket).Run() == nil }))
-	c.check(c.launch(login, c.On(Login, slurmctld, "-D", "-c"), "start slurmctld", func() bool { return login.listensOn(6817) }))
+	c.check(c.launch(login, c.On(Login, slurmctld, "-D", "-c"), "start slurmctld", func() bool { return login.listensOn(slurmctldPort) }))
 	c.check(c.eachNode(func(n *node) error {
 		if n == login {
 			return nil
 		}
 		n.slurmd = c.On(n.name, slurmd, "-D")
-		return c.launch(n, n.slurmd, "start slurmd", func() bool { return n.listensOn(6818) })
+		return c.launch(n, n.slurmd, "start slurmd", func() bool { return n.listensOn(slurmdPort) })
 	}))
 	c.check(c.await(login, "see all nodes idle", func() bool {
 		states, _ := c.Command("sinfo", "--noheader", "--format=%T").Output()
@@ -67,10 +69,8 @@ func (c *Cluster) StartSlurm() {
 	}))
 }
 
-// StopSlurmd leaves a host up, and deaf to Slurm.
+// StopSlurmd leaves a host up, but Slurm can no longer start anything on it.
 func (c *Cluster) StopSlurmd(host string) {
 	c.tb.Helper()
-	n := c.node(host)
-	c.check(n.slurmd.Process.Kill())
-	c.check(c.await(n, "stop slurmd", func() bool { return !n.listensOn(6818) }))
+	c.stop(c.node(host), c.node(host).slurmd, slurmdPort)
 }
