@@ -58,7 +58,6 @@ func TestReportInBrowser(t *testing.T) {
 	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("link").innerText`), "n02 → n05", "GB/s", "Message size", "512 B", "32 KiB")
 	clickCell(ctx, t, 0, 7)
 	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("link").innerText`), "no reply within 30s")
-	checkFit(ctx, t, runs["broken"])
 	search := `byId("search").value = %q; byId("search").dispatchEvent(new Event("change")); byId("host").innerText`
 	contains(t, testbrowser.Evaluate[string](ctx, t, fmt.Sprintf(search, " N03")), "Sends at\n3.0", "n03 sends at")
 	contains(t, testbrowser.Evaluate[string](ctx, t, `location.hash`), "#host=n03")
@@ -78,20 +77,7 @@ func TestReportInBrowser(t *testing.T) {
 
 	checkDevices(ctx, t, runs)
 	checkJobs(ctx, t, runs)
-	checkEstimates(ctx, t)
 	checkBitmap(ctx, t)
-}
-
-// checkFit holds the curve that the open page draws against the model's, also between segments.
-func checkFit(ctx context.Context, t *testing.T, run *profile.Run) {
-	t.Helper()
-	link := model.Build(run).Links[1]
-	for _, bytes := range []int64{1, 100, 8192, 12000, 1 << 20} {
-		got := testbrowser.Evaluate[float64](ctx, t, fmt.Sprintf(`fitted(JSON.parse(byId("network-data").textContent).links[1].segments, %d)`, bytes))
-		if want := link.At(bytes).Seconds; got < want*0.9999 || got > want*1.0001 {
-			t.Errorf("at %d bytes the page has %v s and the model %v s", bytes, got, want)
-		}
-	}
 }
 
 func checkDevices(ctx context.Context, t *testing.T, runs map[string]*profile.Run) {

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"encoding/binary"
+	"maps"
 	"math"
 	"slices"
 )
@@ -19,8 +20,10 @@ const (
 
 // cell is a pair of hosts that was measured or failed, at row * hosts + column.
 type cell struct {
-	at   int
-	link *linkFigures // nil if it failed
+	at int
+	// link is nil if the pair failed before anything was measured.
+	link   *linkFigures
+	failed bool
 }
 
 // cellsOf lists the heat map's cells row by row.
@@ -28,20 +31,28 @@ func cellsOf(index hostIndex, links []linkFigures, failed map[pair]string) []cel
 	cells := make([]cell, 0, len(links)+len(failed))
 	add := func(p pair, link *linkFigures) {
 		if row, column, ok := index.cell(p); ok {
-			cells = append(cells, cell{row*len(index) + column, link})
+			_, hasFailed := failed[p]
+			cells = append(cells, cell{row*len(index) + column, link, hasFailed})
 		}
 	}
+	unmeasured := maps.Clone(failed)
 	for i := range links {
 		p := pair{links[i].From, links[i].To}
-		if _, isFailed := failed[p]; !isFailed {
-			add(p, &links[i])
-		}
+		add(p, &links[i])
+		delete(unmeasured, p)
 	}
-	for p := range failed {
+	for p := range unmeasured {
 		add(p, nil)
 	}
 	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(a.at, b.at) })
 	return cells
+}
+
+func (c cell) code(what measure) uint16 {
+	if c.failed {
+		return failedCode
+	}
+	return codeOf(c.link.figure(what).value)
 }
 
 // codeOf gives zero for an unknown value.
@@ -53,13 +64,10 @@ func codeOf(value float64) uint16 {
 }
 
 // packCells takes two bytes a value where all pairs were measured, and six where few were.
-func packCells(cells []cell, what measure) []byte {
+func packCells(cells []cell, codeOfCell func(cell) uint16) []byte {
 	packed, next := []byte{}, 0
 	for _, c := range cells {
-		code := uint16(failedCode)
-		if c.link != nil {
-			code = codeOf(c.link.figure(what).value)
-		}
+		code := codeOfCell(c)
 		if code == 0 {
 			continue
 		}

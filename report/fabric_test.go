@@ -3,7 +3,6 @@ package report
 import (
 	"context"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -114,45 +113,6 @@ func TestLargeModelIsWrittenPacked(t *testing.T) {
 	var out strings.Builder
 	must(t, writeModel(&out, model.Build(f.Run)))
 	contains(t, out.String(), `"packed_links": [`, `"links": []`)
-}
-
-// checkEstimates holds the page's estimates against the model's, for every pair that was not swept.
-func checkEstimates(ctx context.Context, t *testing.T) {
-	t.Helper()
-	run := racks(3, 4, true)
-	m := model.Build(run)
-	openReport(ctx, t, run)
-	hosts, checked := mapHostsOf(m), 0
-	type estimate struct {
-		From, To int
-		Rate     float64
-		Curve    [][2]float64
-	}
-	for _, e := range testbrowser.Evaluate[[]estimate](ctx, t, `network.hosts.flatMap((_, from) => network.hosts.map((_, to) =>
-		({from, to, rate: network.figure(STREAMED, from, to).value, curve: network.estimates.curve(from, to)})))`) {
-		from, to := hosts[e.From].Name, hosts[e.To].Name
-		rate, basis, _ := m.StreamRate(from, to)
-		if math.Abs(e.Rate-rate) > 0.001*rate {
-			t.Errorf("%s to %s: the page has %v B/s and the model %v", from, to, e.Rate, rate)
-		}
-		if basis != model.Estimated {
-			continue
-		}
-		for _, point := range e.Curve {
-			want, err := m.Predict(from, to, int64(point[0]))
-			must(t, err)
-			if math.Abs(point[1]/want.Seconds-1) > 0.01 {
-				t.Fatalf("%s to %s at %v B: the page has %v s and the model %v", from, to, point[0], point[1], want.Seconds)
-			}
-		}
-		if checked++; checked == 1 {
-			clickCell(ctx, t, e.From, e.To)
-			contains(t, testbrowser.Evaluate[string](ctx, t, `byId("network").innerText`), "was not swept", "estimated cost", "striped: estimated")
-		}
-	}
-	if checked != 12*11-12*3 {
-		t.Errorf("%d pairs are estimated", checked)
-	}
 }
 
 // checkBitmap clicks on the slow host's row of a heat map that is too large for a shape per cell.

@@ -47,6 +47,7 @@ type gpuHost struct {
 
 type gpuCopies struct {
 	Device string                 `json:"device"`
+	Slowed bool                   `json:"slowed,omitempty"`
 	Copies [routeCount]copyDetail `json:"copies"`
 }
 
@@ -168,7 +169,7 @@ func stateOf(d device) string {
 func (s *gpuSection) hostOf(devices []device) gpuHost {
 	host := gpuHost{Name: plain.Line(devices[0].Host)}
 	for from, d := range devices {
-		gpu := gpuCopies{Device: d.Device()}
+		gpu := gpuCopies{Device: d.Device(), Slowed: len(d.SlowedWith) > 0}
 		for r, link := range d.copies {
 			if link.Link != nil {
 				gpu.Copies[r] = copyDetail{link.roundedFigures(), s.curveOf(link.Points), s.curveOf(link.stream), rounded(link.LoadBytesPerSecond)}

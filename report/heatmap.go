@@ -31,20 +31,18 @@ type heatMap struct {
 	Factor float64 `json:"factor"`
 	// Cells holds the measured values, row by row, as packCells writes them.
 	Cells []byte `json:"cells"`
-	// bytes is the size that estimates are made for.
-	bytes int64
 }
 
 func heatMapOf(what measure, links []linkFigures, cells []cell) heatMap {
 	info := measures[what]
 	h := heatMap{
 		Name: info.name, Tab: info.tab, Meaning: info.meaning, IsRate: info.isRate, Absent: info.absent,
-		Factor: minScaleFactor, Cells: packCells(cells, what),
+		Factor: minScaleFactor, Cells: packCells(cells, func(c cell) uint16 { return c.code(what) }),
 	}
 	// Two ranks on one host are many times faster than any link, so they stay off the scale.
 	between, within := splitByScope(links)
 	if t := tallyOf(between, what); t.count > 0 {
-		h.Measured, h.Sizes, h.Median, h.bytes = true, t.sizes(), t.median, t.maxBytes
+		h.Measured, h.Sizes, h.Median = true, t.sizes(), t.median
 		h.Factor = min(max(minScaleFactor, t.high/t.median, t.median/t.low), maxScaleFactor)
 	} else if t := tallyOf(within, what); t.count > 0 {
 		h.Measured, h.Sizes = true, t.sizes()

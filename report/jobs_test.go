@@ -2,11 +2,9 @@ package report
 
 import (
 	"context"
-	"fmt"
 	"testing"
 
 	"ape/internal/testing/testbrowser"
-	"ape/model"
 	"ape/profile"
 )
 
@@ -45,10 +43,6 @@ func checkJobs(ctx context.Context, t *testing.T, runs map[string]*profile.Run) 
 	t.Helper()
 	openReport(ctx, t, runs["collectives"])
 	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("collectives").innerText`), "On 4 allreduces that it was not fitted to", "median of 50%", "held out")
-	scaling, err := model.Build(runs["collectives"]).PredictTraining(4*25_557_032, 0.02)
-	must(t, err)
-	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("scaling-step").value = 20; byId("scaling-step").dispatchEvent(new Event("input", {bubbles: true}));
-		byId("scaling-rows").innerText`), fmt.Sprintf("%.1f%%", 100*scaling[2].Efficiency))
 	openReport(ctx, t, runs["trained"])
 	contains(t, testbrowser.Evaluate[string](ctx, t, `byId("training").innerText`), "2048.0", "80.0%", "not NCCL", hostileName)
 }

@@ -8,9 +8,6 @@ import (
 
 	"ape/internal/plain"
 	"ape/model"
-
-	"github.com/go-echarts/go-echarts/v2/charts"
-	"github.com/go-echarts/go-echarts/v2/opts"
 )
 
 // linkDetail is what a click on a cell shows. Its rows are arrays because 64 hosts have 100,000 of them.
@@ -20,15 +17,13 @@ type linkDetail struct {
 	// Figures are [value, bytes] for each measure, and zero if unmeasured.
 	Figures [viewCount][2]rounded `json:"figures"`
 	// Points are [bytes, seconds, low, high].
-	Points []pointRow `json:"points,omitempty"`
-	// Segments are [first bytes, last bytes, intercept, slope].
-	Segments [][4]float64 `json:"segments,omitempty"`
-	Warning  string       `json:"warning,omitempty"`
-	Failed   bool         `json:"failed,omitempty"`
-	Error    string       `json:"error,omitempty"`
+	Points [][4]rounded `json:"points,omitempty"`
+	// Fit is [bytes, seconds] at both ends of each segment. The curve is straight from one to the next.
+	Fit     [][2]rounded `json:"fit,omitempty"`
+	Warning string       `json:"warning,omitempty"`
+	Failed  bool         `json:"failed,omitempty"`
+	Error   string       `json:"error,omitempty"`
 }
-
-type pointRow [4]rounded
 
 // rounded is a number that the page stores to five digits, unless it is whole.
 type rounded float64
@@ -131,27 +126,12 @@ func detailOf(link linkFigures) linkDetail {
 		d.Figures[what] = [2]rounded{rounded(f.value), rounded(f.bytes)}
 	}
 	for _, p := range link.Points {
-		d.Points = append(d.Points, pointRow{rounded(p.Bytes), rounded(p.Seconds), rounded(p.Low), rounded(p.High)})
+		d.Points = append(d.Points, [4]rounded{rounded(p.Bytes), rounded(p.Seconds), rounded(p.Low), rounded(p.High)})
 	}
 	for _, s := range link.Segments {
-		d.Segments = append(d.Segments, [4]float64{float64(s.MinBytes), float64(s.MaxBytes), s.Intercept, s.Slope})
+		for _, bytes := range slices.Compact([]int64{s.MinBytes, s.MaxBytes}) {
+			d.Fit = append(d.Fit, [2]rounded{rounded(bytes), rounded(link.At(bytes).Seconds)})
+		}
 	}
 	return d
-}
-
-// linkChart is the empty chart that the page fills with the chosen link.
-func linkChart() chartOptions {
-	samples := charts.NewScatter()
-	samples.AddSeries("samples", nil)
-	chart := charts.NewLine()
-	chart.SetGlobalOptions(
-		charts.WithAnimation(false),
-		charts.WithLegendOpts(opts.Legend{Show: opts.Bool(false)}),
-		charts.WithXAxisOpts(opts.XAxis{Type: "log", Name: "Message size", NameLocation: "middle", NameGap: 28}),
-		charts.WithYAxisOpts(opts.YAxis{Type: "log"}),
-	)
-	chart.AddSeries("fit", nil, charts.WithLineChartOpts(opts.LineChart{ShowSymbol: opts.Bool(false)}))
-	chart.Overlap(samples)
-	chart.Validate()
-	return chart.JSON()
 }

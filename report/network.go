@@ -42,7 +42,7 @@ func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
 	if len(links) == 0 && len(failed) == 0 {
 		return network{Absent: whyNoLinks(run, m), Notices: noticesOf(run, profile.SectionNetwork)}
 	}
-	n := network{Hosts: mapHostsOf(m), LinkChart: linkChart()}
+	n := network{Hosts: mapHostsOf(m), LinkChart: curvesChart("Message size")}
 	index, names := hostIndex{}, []string{}
 	for i, host := range n.Hosts {
 		index[host.Name] = i
@@ -54,7 +54,7 @@ func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
 	for what := range viewCount {
 		n.HeatMaps = append(n.HeatMaps, heatMapOf(what, links, cells))
 	}
-	n.Estimates = estimatesOf(m, n.Hosts)
+	n.Estimates = estimatesOf(m, n.Hosts, cells)
 	n.First = firstLink(m, index, links)
 	return n
 }

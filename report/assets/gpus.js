@@ -1,9 +1,6 @@
 // One GPU's copies by size, and how the GPUs of its host get on with each other.
 "use strict";
 
-// LOW_SHARE is where a bar changes colour. Noise stays above it, and two GPUs on one link get half.
-const LOW_SHARE = 0.8;
-
 function withClass(className, node) { return Object.assign(node, { className }); }
 
 function tableOf(heads, rows) {
@@ -58,16 +55,16 @@ class GPUPanel {
   together() {
     if (!this.host.gpus.some((gpu) => gpu.copies.some((copy) => copy.together))) return null;
     return tableOf(["", "Host to GPU", "GPU to host"],
-      this.host.gpus.map((gpu) => [element("th", gpu.device), ...gpu.copies.slice(0, 2).map((copy) => this.share(copy))]));
+      this.host.gpus.map((gpu) => [element("th", gpu.device), ...gpu.copies.slice(0, 2).map((copy) => this.share(copy, gpu.slowed))]));
   }
 
-  share({ together, figures: [, , [alone]] }) {
+  share({ together, figures: [, , [alone]] }, slowed) {
     if (!together) return element("td", "not measured");
     if (!alone) return element("td", format(together, UNITS.rate));
     const bar = element("div");
     bar.style.width = `${Math.min(100, 100 * together / alone)}%`;
     return element("td", `${format(together, UNITS.rate)} of ${format(alone, UNITS.rate)} · `, element("b", `${Math.round(100 * together / alone)}%`),
-      withClass(together < LOW_SHARE * alone ? "share low" : "share", element("div", bar)));
+      withClass(slowed ? "share low" : "share", element("div", bar)));
   }
 
   peers() {

@@ -64,7 +64,8 @@ class HeatMap {
     const box = this.box = this.layout();
     const { left, top, side } = box;
     for (const layer of this.frame.querySelectorAll(".layer")) Object.assign(layer.style, { left: left + "px", top: top + "px", width: side + "px", height: side + "px" });
-    this.findWorst();
+    this.worst = this.findWorst(this.measure);
+    this.worstStreams = this.measure === ONE_MESSAGE ? this.findWorst(STREAMED) : [];
     this.paintDots();
     this.chart.resize({ width: box.width, height: top + side + 12 });
     this.chart.setOption(this.network.heatChart, { notMerge: true });
@@ -82,40 +83,47 @@ class HeatMap {
     if (this.chosen) this.select(...this.chosen);
   }
 
-  // findWorst notes the slowest measured pair under each dot: an average would hide a slow host.
-  findWorst() {
+  // findWorst gives the slowest measured cell under each dot, or -1: an average would hide a slow host.
+  findWorst(measure) {
     const { block, dots } = this.box;
-    const { places, codes, count } = this.network.cells[this.measure];
-    const { isRate } = this.map;
+    const { places, codes, count } = this.network.cells[measure];
+    const { isRate } = this.network.heatMaps[measure];
     const badness = (i) => (codes[i] === FAILED ? Infinity : isRate ? -codes[i] : codes[i]);
-    const worst = this.worst = new Int32Array(dots * dots).fill(-1);
+    const worst = new Int32Array(dots * dots).fill(-1);
     for (let i = 0; i < count; i++) {
       const from = Math.floor(places[i] / this.count), to = places[i] % this.count;
       if (from === to && this.network.bitmap) continue;
       const dot = Math.floor(from / block) * dots + Math.floor(to / block);
       if (worst[dot] < 0 || badness(i) > badness(worst[dot])) worst[dot] = i;
     }
+    return worst;
   }
 
-  // worstEstimate gives the value and the pair of the slowest estimate under a dot. Like hosts are neighbours, so few need a look.
+  pairOf(measure, cell) {
+    const place = this.network.cells[measure].places[cell];
+    return [Math.floor(place / this.count), place % this.count];
+  }
+
+  // worstEstimate gives the value and the pair of the slowest estimate under a dot. Similar hosts are neighbours,
+  // so it looks only at one host of each kind, and at the pair whose own stream was the slowest.
   worstEstimate(row, column) {
-    const { estimates } = this.network;
     const sign = this.map.isRate ? -1 : 1;
     let worst = [0, row * this.box.block, column * this.box.block];
-    for (const from of this.unlike[row]) {
-      for (const to of this.unlike[column]) {
-        const value = estimates.value(this.measure, from, to);
-        if (value && (!worst[0] || sign * value > sign * worst[0])) worst = [value, from, to];
-      }
-    }
+    const consider = (from, to) => {
+      const [value] = from === to ? [0] : this.network.estimates.figure(this.measure, from, to);
+      if (value && (!worst[0] || sign * value > sign * worst[0])) worst = [value, from, to];
+    };
+    for (const from of this.representatives[row]) for (const to of this.representatives[column]) consider(from, to);
+    const stream = this.worstStreams[row * this.box.dots + column];
+    if (stream >= 0) consider(...this.pairOf(STREAMED, stream));
     return worst;
   }
 
   paintDots() {
     const { dots, block, cell } = this.box;
     const { bitmap, cells, estimates: { kinds } } = this.network;
-    this.unlike = Array.from({ length: dots }, () => []);
-    for (let i = 0; i < this.count; i++) if (i % block === 0 || kinds[i] !== kinds[i - 1]) this.unlike[Math.floor(i / block)].push(i);
+    this.representatives = Array.from({ length: dots }, () => []);
+    for (let i = 0; i < this.count; i++) if (i % block === 0 || kinds[i] !== kinds[i - 1]) this.representatives[Math.floor(i / block)].push(i);
     const ramp = RAMP.map(colour);
     const rgba = (text) => [...echarts.color.parse(text).slice(0, 3), 255];
     const palette = Array.from({ length: 129 }, (_, i) => rgba(echarts.color.lerp(i / 128, ramp)));
@@ -222,8 +230,7 @@ class HeatMap {
     const [row, column] = [clientY - y, clientX - x].map((offset) => Math.max(0, Math.min(dots - 1, Math.floor(offset / cell / block))));
     const i = this.worst[row * dots + column];
     if (i < 0) return this.worstEstimate(row, column).slice(1);
-    const place = this.network.cells[this.measure].places[i];
-    return [Math.floor(place / this.count), place % this.count];
+    return this.pairOf(this.measure, i);
   }
 
   hover(event) {

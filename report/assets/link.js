@@ -1,15 +1,12 @@
 // One link: its figures, and its samples against its fit on log axes.
 "use strict";
 
-// fitted follows the model's formula: a segment's line, and a straight line between two segments.
-function fitted(segments, bytes) {
-  const on = ([, , intercept, slope], n) => intercept + slope * n;
-  const i = segments.findIndex(([, last]) => bytes <= last);
-  const segment = segments.at(i);
-  if (i <= 0 || bytes >= segment[0]) return on(segment, bytes);
-  const [start, end] = [segments[i - 1][1], segment[0]];
-  const share = (bytes - start) / (end - start);
-  return on(segments[i - 1], start) * (1 - share) + on(segment, end) * share;
+// interpolate reads a value off straight lines between corners, which are [x, y] in rising order.
+function interpolate(corners, x) {
+  const i = corners.findIndex(([cornerX]) => x <= cornerX);
+  if (i <= 0) return corners.at(i)[1];
+  const [[x0, y0], [x1, y1]] = [corners[i - 1], corners[i]];
+  return y0 + (y1 - y0) * (x - x0) / (x1 - x0);
 }
 
 class LinkPanel {
@@ -28,9 +25,8 @@ class LinkPanel {
   select(from, to) {
     [this.pickers[0].selectedIndex, this.pickers[1].selectedIndex] = [from, to];
     this.link = this.network.link(from, to);
-    const [, oneMessage, streamed] = this.figures = this.network.heatMaps.map((_, i) => this.network.figure(i, from, to));
-    const swept = !oneMessage.estimated || this.link?.points?.length > 2;
-    this.estimate = swept || streamed.failed ? [] : this.network.estimates.curve(from, to);
+    this.figures = this.network.heatMaps.map((_, i) => this.network.figure(i, from, to));
+    this.estimate = this.network.estimates.curve(from, to);
     byId("link-route").textContent = this.network.route(from, to);
     byId("link-title").textContent = this.network.title(from, to);
     byId("link-note").textContent = this.note(from, to);
@@ -56,8 +52,8 @@ class LinkPanel {
 
   sampleText([bytes, seconds, low, high]) {
     const time = (value) => format(value, UNITS.seconds);
-    const { segments } = this.link;
-    return [format(bytes, UNITS.bytes), time(seconds), low && low < high ? `${time(low)} to ${time(high)}` : "unknown", segments ? time(fitted(segments, bytes)) : "none"];
+    const { fit } = this.link;
+    return [format(bytes, UNITS.bytes), time(seconds), low && low < high ? `${time(low)} to ${time(high)}` : "unknown", fit ? time(interpolate(fit, bytes)) : "none"];
   }
 
   height(bytes, seconds) { return this.asRate ? bytes / seconds : seconds; }
@@ -82,8 +78,8 @@ class LinkPanel {
         return [size, `median ${median}, ${format(points[dataIndex][0] / points[dataIndex][1], UNITS.rate)}`, `interval ${interval}`, `fit ${fitText}`];
       }),
       series: [
-        { data: fit, silent: true, lineStyle: { color: colour("accent"), width: 2.5, type: estimated ? "dashed" : "solid" } },
-        { data: samples.map((row) => row.slice(0, 2)), symbolSize: 6, z: 4, itemStyle: { color: colour("ink"), opacity: 1 } },
+        { type: "line", showSymbol: false, data: fit, silent: true, lineStyle: { color: colour("accent"), width: 2.5, type: estimated ? "dashed" : "solid" } },
+        { type: "scatter", data: samples.map((row) => row.slice(0, 2)), symbolSize: 6, z: 4, itemStyle: { color: colour("ink"), opacity: 1 } },
         this.intervalBars(samples.filter(([, , low, high]) => low !== high)),
       ],
     });
@@ -91,12 +87,12 @@ class LinkPanel {
 
   // fitLine takes many short steps, since a straight line bends on log axes.
   fitLine(first, last) {
-    const { segments } = this.link;
-    if (!segments || first === last) return [];
+    const { fit } = this.link;
+    if (!fit || first === last) return [];
     const steps = 160;
     const sizes = Array.from({ length: steps + 1 }, (_, i) => first * (last / first) ** (i / steps));
-    const joints = segments.flatMap((segment) => segment.slice(0, 2)).filter((bytes) => bytes >= first);
-    return [...sizes, ...joints].sort((a, b) => a - b).map((bytes) => [bytes, this.height(bytes, fitted(segments, bytes))]).filter(([, y]) => y > 0);
+    const corners = fit.map(([bytes]) => bytes).filter((bytes) => bytes >= first);
+    return [...sizes, ...corners].sort((a, b) => a - b).map((bytes) => [bytes, this.height(bytes, interpolate(fit, bytes))]).filter(([, y]) => y > 0);
   }
 
   intervalBars(data) {

@@ -6,7 +6,7 @@ class Network {
     Object.assign(this, data);
     this.byCell = new Map(this.links.map((link) => [link.from * this.hosts.length + link.to, link]));
     this.cells = this.heatMaps.map((map) => new Cells(map.cells));
-    this.estimates = new Estimates(data.estimates, this.hosts.map(({ name }) => name), (from, to) => this.latency(from, to));
+    this.estimates = new Estimates(data.estimates, this.hosts.map(({ name }) => name), this.cells);
     // The streamed bandwidth comes first where there is one, and the load only where there is nothing else.
     const order = [STREAMED, ONE_MESSAGE, LATENCY, UNDER_LOAD];
     this.firstMeasure = order.find((i) => this.heatMaps[i].median) ?? order.find((i) => this.heatMaps[i].measured) ?? 0;
@@ -15,16 +15,8 @@ class Network {
   // figure is a pair's measured value or, failing that, its estimate. The value is zero if there is neither.
   figure(measure, from, to) {
     const code = this.cells[measure].code(from * this.hosts.length + to);
-    const [value, bytes] = this.link(from, to)?.figures[measure] ?? [valueOf(code), 0];
-    if (code) return { value, bytes, failed: code === FAILED };
-    return { value: this.estimates.value(measure, from, to), estimated: true };
-  }
-
-  // latency is the fitted one where the page has the link's curve, as in the model's estimates.
-  latency(from, to) {
-    const measured = valueOf(this.cells[LATENCY].code(from * this.hosts.length + to));
-    const segments = measured && this.link(from, to)?.segments;
-    return segments ? fitted(segments, segments[0][0]) : measured;
+    const [value, bytes] = code ? this.link(from, to)?.figures[measure] ?? [valueOf(code), 0] : this.estimates.figure(measure, from, to);
+    return { value, bytes, failed: code === FAILED, estimated: !code };
   }
 
   route(from, to) {

@@ -11,22 +11,29 @@ function element(tag, ...children) {
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue("--" + name).trim();
 
+// Each kind of figure has a factor to its smallest unit, and a step from one unit to the next.
 const UNITS = {
-  seconds: [[1e-9, "ns"], [1e-6, "µs"], [1e-3, "ms"], [1, "s"]],
-  rate: [[1, "B/s"], [1e3, "kB/s"], [1e6, "MB/s"], [1e9, "GB/s"], [1e12, "TB/s"]],
-  bytes: [[1, "B"], [2 ** 10, "KiB"], [2 ** 20, "MiB"], [2 ** 30, "GiB"]],
-  count: [[1, ""]],
+  seconds: { factor: 1e12, step: 1000, names: ["ps", "ns", "µs", "ms", "s"] },
+  rate: { step: 1000, names: ["B/s", "kB/s", "MB/s", "GB/s", "TB/s", "PB/s"] },
+  bytes: { step: 1024, names: ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"] },
+  count: { names: [""] },
 };
 
-const threeDigits = (value) => Number(value.toPrecision(3));
-const unitFor = (value, units) => units.findLast(([size]) => threeDigits(value / size) >= 1) ?? units[0];
+// toFixed rounds an exact half to the even digit, as Go does.
+function toFixed(value, decimals) {
+  const [, truncated] = value.toFixed(decimals + 30).match(/^(.*[02468])\.?50{29}$/) ?? [];
+  return truncated ?? value.toFixed(decimals);
+}
 
-// format keeps trailing zeros only for measured figures, where they tell the precision.
+// format gives three significant digits, as Go's internal/units does. It keeps trailing zeros
+// only for measured figures, where they tell the precision.
 function format(value, units, exact = units === UNITS.bytes) {
-  const [size, name] = unitFor(value, units);
-  const scaled = value / size;
-  const digits = threeDigits(scaled) >= 100 ? Math.round(scaled) : scaled.toPrecision(3);
-  return `${exact ? Number(digits) : digits} ${name}`;
+  const { factor = 1, step, names } = units;
+  let [scaled, unit] = [value * factor, 0];
+  for (; unit < names.length - 1 && Math.round(scaled) >= step; unit++) scaled /= step;
+  const magnitude = Number(scaled.toExponential(2).split("e")[1]);
+  const digits = toFixed(scaled, Math.max(0, 2 - magnitude));
+  return `${exact ? Number(digits) : digits} ${names[unit]}`;
 }
 
 // tabs makes one of a group's buttons the pressed one, and reports clicks.

@@ -12,13 +12,13 @@
       const efficiency = step / (step + allreduce.seconds), perfect = hosts * batch / step;
       return { hosts, allreduce, efficiency, perfect, total: perfect * efficiency };
     });
-    const rate = [[1, `${forecast.sample}/s`]];
+    const rate = { names: [`${forecast.sample}/s`] };
     drawCurves("scaling", chart, [
       { name: "expected", hue: 0, points: rows.map((row) => [row.hosts, row.total]) },
       { name: "perfect scaling", hue: 4, dashed: true, bare: true, points: rows.map((row) => [row.hosts, row.perfect]) },
     ], counts, rate);
     byId("scaling-rows").replaceChildren(...rows.map(({ hosts, total, efficiency, allreduce }) => element("tr", ...[
-      hosts, format(total, rate), `${(100 * efficiency).toFixed(1)}%`,
+      hosts, format(total, rate), `${toFixed(100 * efficiency, 1)}%`,
       hosts === 1 ? "none" : `${format(allreduce.seconds, UNITS.seconds)}, ${allreduce.basis}`,
     ].map((cell) => element("td", cell)))));
   };
