@@ -11,10 +11,6 @@ func wasAskedFor(run *profile.Run, section profile.Section) bool {
 	return run.Header.Options.Wants(section)
 }
 
-func notAskedFor(section profile.Section) string {
-	return fmt.Sprintf("Not asked for: --probes did not include %s.", section)
-}
-
 // whyEmpty says why a section has no timing of a thing. The section's notices give the details.
 func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing string) string {
 	switch {
@@ -25,7 +21,7 @@ func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing s
 	case !wasAskedFor(run, section) && run.Header.Options.Light:
 		return fmt.Sprintf("A light run leaves this out. To have it, name %s in --probes.", section)
 	case !wasAskedFor(run, section):
-		return notAskedFor(section)
+		return fmt.Sprintf("Not asked for: --probes did not include %s.", section)
 	case len(m.Hosts) > 0 && len(hostsWith(m, model.StatusFailed)) == len(m.Hosts):
 		return fmt.Sprintf("No %s was measured, because no host answered.", thing)
 	case !m.Complete:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"ape/internal/endpoint"
 	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/model"
@@ -91,19 +92,17 @@ func computeSectionOf(run *profile.Run, m *model.Model) computeSection {
 
 // processorsOf describes each endpoint that multiplied.
 func processorsOf(run *profile.Run, m *model.Model) map[string]processor {
-	cpus := map[string]string{}
+	names := map[string]string{}
 	for _, host := range run.Inventories {
-		cpus[host.Host] = joined(host.CPU.Model, countIfKnown(host.CPU.Cores, "core"))
+		names[host.Host] = joined(host.CPU.Model, countIfKnown(host.CPU.Cores, "core"))
 	}
-	gpus := gpuIndex(m)
+	for _, gpu := range m.GPUs {
+		names[gpu.Endpoint()] = cmp.Or(gpu.Name, "GPU")
+	}
 	kinds := map[string]processor{}
 	for _, c := range m.Compute {
-		i, isGPU := gpus[c.Endpoint]
-		name := cmp.Or(cpus[c.Endpoint], "CPU")
-		if isGPU {
-			name = cmp.Or(m.GPUs[i].Name, "GPU")
-		}
-		kinds[c.Endpoint] = processor{isGPU, plain.Line(name), plain.Line(cmp.Or(c.Library, "library not recorded"))}
+		name, library := cmp.Or(names[c.Endpoint], "CPU"), cmp.Or(c.Library, "library not recorded")
+		kinds[c.Endpoint] = processor{endpoint.Parse(c.Endpoint).IsGPU(), plain.Line(name), plain.Line(library)}
 	}
 	return kinds
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"ape/internal/endpoint"
+	"ape/internal/stats"
 	"ape/model"
 	"ape/profile"
 )
@@ -39,40 +41,30 @@ func (d device) hasCopies() bool {
 	return len(d.peers) > 0 || slices.ContainsFunc(d.copies[:], func(l linkFigures) bool { return l.Link != nil })
 }
 
-// gpuIndex gives each GPU's place in the model's list, by endpoint.
-func gpuIndex(m *model.Model) map[string]int {
-	index := make(map[string]int, len(m.GPUs))
-	for i := range m.GPUs {
-		index[m.GPUs[i].Endpoint()] = i
-	}
-	return index
+func touchesGPU(from, to string) bool {
+	return endpoint.Parse(from).IsGPU() || endpoint.Parse(to).IsGPU()
 }
 
 // networkLinks are the model's links that touch no GPU.
-func networkLinks(m *model.Model) []*model.Link {
-	gpus := gpuIndex(m)
-	var links []*model.Link
+func networkLinks(m *model.Model) (links []*model.Link) {
 	for i := range m.Links {
-		_, fromGPU := gpus[m.Links[i].From]
-		_, toGPU := gpus[m.Links[i].To]
-		if !fromGPU && !toGPU {
-			links = append(links, &m.Links[i])
+		if link := &m.Links[i]; !touchesGPU(link.From, link.To) {
+			links = append(links, link)
 		}
 	}
 	return links
 }
 
 func devicesOf(run *profile.Run, m *model.Model) []device {
-	devices := make([]device, len(m.GPUs))
+	devices, index := make([]device, len(m.GPUs)), map[string]int{}
 	for i := range devices {
-		devices[i].GPU = &m.GPUs[i]
+		devices[i].GPU, index[m.GPUs[i].Endpoint()] = &m.GPUs[i], i
 	}
-	index := gpuIndex(m)
-	streams := streamsOf(run, index)
+	streams := streamsOf(run)
 	for _, link := range slices.Concat(m.Links, m.PageableLinks) {
 		from, isFromGPU := index[link.From]
 		to, isToGPU := index[link.To]
-		l := copyFigures(&link, streams[keyOfCopy(link.From, link.To, link.Memory)])
+		l := copyFigures(&link, streams[copyKey{pair{link.From, link.To}, link.Memory == profile.Pageable}])
 		in, out := toGPU, fromGPU
 		if link.Memory == profile.Pageable {
 			in, out = toGPUPageable, fromGPUPageable
@@ -107,23 +99,14 @@ type copyKey struct {
 	pageable bool
 }
 
-func keyOfCopy(from, to string, memory profile.Memory) copyKey {
-	return copyKey{pair{from, to}, memory == profile.Pageable}
-}
-
 // streamsOf gives the time per copy of many in a row, by rising size. The model keeps only the largest.
-func streamsOf(run *profile.Run, gpus map[string]int) map[copyKey][]model.Point {
+func streamsOf(run *profile.Run) map[copyKey][]model.Point {
 	repeats := map[copyKey]map[int64][]float64{}
 	for _, t := range run.Timings {
-		_, isFromGPU := gpus[t.From]
-		_, isToGPU := gpus[t.To]
-		if t.Pattern != profile.Stream || t.Bytes <= 0 || t.Median <= 0 || !isFromGPU && !isToGPU {
+		if t.Pattern != profile.Stream || t.Bytes <= 0 || t.Median <= 0 || !touchesGPU(t.From, t.To) {
 			continue
 		}
-		key := keyOfCopy(t.From, t.To, "")
-		if t.Conditions != nil {
-			key = keyOfCopy(t.From, t.To, t.Conditions.Memory)
-		}
+		key := copyKey{pair{t.From, t.To}, t.Conditions != nil && t.Conditions.Memory == profile.Pageable}
 		if repeats[key] == nil {
 			repeats[key] = map[int64][]float64{}
 		}
@@ -132,7 +115,7 @@ func streamsOf(run *profile.Run, gpus map[string]int) map[copyKey][]model.Point 
 	streams := map[copyKey][]model.Point{}
 	for key, bySize := range repeats {
 		for _, bytes := range slices.Sorted(maps.Keys(bySize)) {
-			streams[key] = append(streams[key], model.Point{Bytes: bytes, Seconds: spreadOf(bySize[bytes]).median})
+			streams[key] = append(streams[key], model.Point{Bytes: bytes, Seconds: stats.Median(bySize[bytes])})
 		}
 	}
 	return streams

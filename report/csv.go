@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ape/internal/stats"
 	"ape/profile"
 )
 
@@ -26,13 +27,9 @@ type csvKey struct {
 func writeCSV(w io.Writer, run *profile.Run) error {
 	repeats := transitRepeats(run)
 	out := csv.NewWriter(w)
-	if err := out.Write(csvColumns); err != nil {
-		return err
-	}
+	_ = out.Write(csvColumns) // the writer keeps its first error
 	for _, key := range slices.SortedFunc(maps.Keys(repeats), csvOrder(run.Header.Hosts)) {
-		if err := out.Write(csvRow(key, combine(repeats[key]))); err != nil {
-			return err
-		}
+		_ = out.Write(csvRow(key, combine(repeats[key])))
 	}
 	out.Flush()
 	return out.Error()
@@ -82,7 +79,7 @@ func combine(repeats []profile.Stats) profile.Stats {
 		all.P99 = ifKnown(all.P99, s.P99, max(all.P99, s.P99))
 		all.Count = ifKnown(all.Count, s.Count, all.Count+s.Count)
 	}
-	all.Median = spreadOf(medians).median
+	all.Median = stats.Median(medians)
 	return all
 }
 

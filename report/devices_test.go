@@ -126,7 +126,7 @@ func TestGPUsLeaveTheNetworkAlone(t *testing.T) {
 				series.WriteString(line)
 			}
 		}
-		section := networkOf(run, m, links)
+		section := networkOf(run, m, layoutOf(m), links)
 		section.Hosts = nil // a failed GPU marks its host
 		return section, overviewOf(run, m, links).Scopes, series.String()
 	}

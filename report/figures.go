@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 
+	"ape/internal/stats"
 	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
@@ -203,12 +204,10 @@ type spread struct {
 
 // spreadOf sorts values in place.
 func spreadOf(values []float64) spread {
-	n := len(values)
-	if n == 0 {
+	if len(values) == 0 {
 		return spread{}
 	}
-	slices.Sort(values)
-	return spread{n, values[0], (values[(n-1)/2] + values[n/2]) / 2, values[n-1]}
+	return spread{len(values), slices.Min(values), stats.Median(values), slices.Max(values)}
 }
 
 // tally is one measure over several links, with the message sizes behind it.

@@ -35,20 +35,14 @@ type groupNode struct {
 	Hosts                      []mapHost
 }
 
-const unresolved = "No groups were resolved: the timings show no clear gap, as on one switch or a non-blocking fabric."
-
-func groupSectionOf(m *model.Model) groupSection {
+func groupSectionOf(m *model.Model, layout hostLayout) groupSection {
 	if len(m.Groups) < 2 {
 		if !couldHaveGroups(m) {
 			return groupSection{Absent: "Finding groups takes timings between four hosts or more."}
 		}
-		return groupSection{Absent: unresolved}
+		return groupSection{Absent: "No groups were resolved: the timings show no clear gap, as on one switch or a non-blocking fabric."}
 	}
-	hosts, index := mapHostsOf(m), hostIndex{}
-	for i, h := range hosts {
-		index[h.Name] = i
-	}
-	levels := stretchesOf(m, index)
+	hosts, levels := layout.Hosts, layout.Levels
 	s := groupSection{
 		Caption: fmt.Sprintf("%s. Names and list order play no part. An uplink's capacity is what it carried each way; "+
 			"“at least” means that it was never filled.", groupsLine(m)),

@@ -51,7 +51,11 @@ func heatMapOf(what measure, links []linkFigures, cells []cell) heatMap {
 }
 
 // heatMapChart is the empty chart that the page fills with cells, shaded from -1, better, to 1, worse.
-func heatMapChart(names []string) chartOptions {
+func heatMapChart(hosts []mapHost) chartOptions {
+	var names []string
+	for _, host := range hosts {
+		names = append(names, host.Name)
+	}
 	chart := charts.NewHeatMap()
 	chart.SetGlobalOptions(
 		charts.WithAnimation(false),

@@ -45,14 +45,15 @@ func writeHTML(w io.Writer, run *profile.Run, m *model.Model, links []linkFigure
 	if err != nil {
 		return err
 	}
+	layout := layoutOf(m)
 	p := page{
 		Title:       counted(len(m.Hosts), "host"),
 		Version:     run.Header.Version,
 		Overview:    overviewOf(run, m, links).shortened(),
-		Hosts:       mapHostsOf(m),
+		Hosts:       layout.Hosts,
 		HostFacts:   hostFactsOf(m),
-		Groups:      groupSectionOf(m),
-		Network:     networkOf(run, m, links),
+		Groups:      groupSectionOf(m, layout),
+		Network:     networkOf(run, m, layout, links),
 		GPUs:        gpuSectionOf(run, m),
 		Compute:     computeSectionOf(run, m),
 		Collectives: collectiveSectionOf(run, m),

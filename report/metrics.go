@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
+	"ape/internal/stats"
 	"ape/model"
 	"ape/profile"
 )
@@ -75,16 +76,6 @@ func newCollector(run *profile.Run, m *model.Model, links []linkFigures, o Optio
 	return c
 }
 
-// Describe implements prometheus.Collector.
-func (c *collector) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, descs) }
-
-// Collect implements prometheus.Collector.
-func (c *collector) Collect(metrics chan<- prometheus.Metric) {
-	for _, series := range c.series {
-		metrics <- series
-	}
-}
-
 func (c *collector) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 	for i := range labels {
 		labels[i] = strings.ToValidUTF8(labels[i], "\uFFFD") // Prometheus takes nothing else
@@ -149,7 +140,7 @@ func (c *collector) addHostFigures(links []linkFigures) {
 				}
 			}
 			if len(values) > 0 {
-				c.gauge(desc, spreadOf(values).median, side.host, side.direction)
+				c.gauge(desc, stats.Median(values), side.host, side.direction)
 			}
 		}
 	}
@@ -160,13 +151,9 @@ func (c *collector) addLinks(run *profile.Run, links []linkFigures) {
 	for _, link := range links {
 		up[pair{link.From, link.To}] = true
 		for what, desc := range linkMeasures {
-			if f := link.figure(measure(what)); f.known() {
-				c.gauge(desc, f.value, link.From, link.To)
-			}
+			c.gaugeIfKnown(desc, link.figure(measure(what)).value, link.From, link.To)
 		}
-		if f := link.figures[oneMessage]; f.known() {
-			c.gauge(linkMessageSize, float64(f.bytes), link.From, link.To)
-		}
+		c.gaugeIfKnown(linkMessageSize, float64(link.figures[oneMessage].bytes), link.From, link.To)
 	}
 	for link := range failedLinks(run) {
 		up[link] = false
@@ -184,8 +171,13 @@ func oneIf(condition bool) float64 {
 }
 
 func writeMetrics(w io.Writer, run *profile.Run, m *model.Model, links []linkFigures, o Options) error {
-	registry := prometheus.NewRegistry()
-	if err := registry.Register(newCollector(run, m, links, o)); err != nil {
+	registry, all := prometheus.NewRegistry(), newCollector(run, m, links, o).series
+	err := registry.Register(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
+		for _, series := range all {
+			metrics <- series
+		}
+	}))
+	if err != nil {
 		return err
 	}
 	families, err := registry.Gather()

@@ -1,10 +1,12 @@
 package report
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"ape/internal/endpoint"
 	"ape/model"
 )
 
@@ -88,15 +90,11 @@ func (c *collector) addPeers(d device) {
 }
 
 func (c *collector) addMatmuls(m *model.Model) {
-	gpus := gpuIndex(m)
 	for _, compute := range m.Compute {
-		host, name := compute.Endpoint, cpuDevice
-		if i, isGPU := gpus[compute.Endpoint]; isGPU {
-			host, name = m.GPUs[i].Host, m.GPUs[i].Device()
-		}
+		on := endpoint.Parse(compute.Endpoint)
 		for desc, curve := range map[*prometheus.Desc]model.MatmulCurve{matmulTime: compute.Matmul, matmulCopied: compute.Copied} {
 			for _, p := range curve.Points {
-				c.gauge(desc, p.Seconds, host, name, compute.Library, strconv.Itoa(p.N))
+				c.gauge(desc, p.Seconds, on.Host, cmp.Or(on.Device, cpuDevice), compute.Library, strconv.Itoa(p.N))
 			}
 		}
 	}

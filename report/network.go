@@ -11,9 +11,7 @@ type network struct {
 	Absent  string   `json:"-"`
 	Notices []remark `json:"-"`
 
-	Hosts []mapHost `json:"hosts"`
-	// Levels holds, for each level of groups from the lowest, the stretches of Hosts that they cover.
-	Levels    [][]stretch  `json:"levels"`
+	hostLayout
 	Bitmap    bool         `json:"bitmap"`
 	HeatMaps  []heatMap    `json:"heatMaps"`
 	HeatChart chartOptions `json:"heatChart"`
@@ -37,18 +35,13 @@ func (index hostIndex) cell(link pair) (row, column int, ok bool) {
 	return row, column, fromOK && toOK
 }
 
-func networkOf(run *profile.Run, m *model.Model, links []linkFigures) network {
+func networkOf(run *profile.Run, m *model.Model, layout hostLayout, links []linkFigures) network {
 	failed := failedLinks(run)
 	if len(links) == 0 && len(failed) == 0 {
-		return network{Absent: whyNoLinks(run, m), Notices: noticesOf(run, profile.SectionNetwork)}
+		return network{Absent: whyEmpty(run, m, profile.SectionNetwork, "link"), Notices: noticesOf(run, profile.SectionNetwork)}
 	}
-	n := network{Hosts: mapHostsOf(m), LinkChart: curvesChart("Message size")}
-	index, names := hostIndex{}, []string{}
-	for i, host := range n.Hosts {
-		index[host.Name] = i
-		names = append(names, host.Name)
-	}
-	n.Levels, n.Bitmap, n.HeatChart = stretchesOf(m, index), len(names) > maxVectorHosts, heatMapChart(names)
+	index := layout.index
+	n := network{hostLayout: layout, Bitmap: len(index) > maxVectorHosts, HeatChart: heatMapChart(layout.Hosts), LinkChart: curvesChart("Message size")}
 	n.Links = linkDetails(index, m, links, failed)
 	cells := cellsOf(index, links, failed)
 	for what := range viewCount {
@@ -80,17 +73,4 @@ func firstLink(m *model.Model, index hostIndex, links []linkFigures) []int {
 		}
 	}
 	return nil
-}
-
-func whyNoLinks(run *profile.Run, m *model.Model) string {
-	switch {
-	case !wasAskedFor(run, profile.SectionNetwork):
-		return notAskedFor(profile.SectionNetwork)
-	case len(m.Hosts) > 0 && len(hostsWith(m, model.StatusFailed)) == len(m.Hosts):
-		return "No link was measured, because no host answered."
-	case !m.Complete:
-		return "No link was measured before the run stopped."
-	default:
-		return "The run holds no timing of a link between hosts or within one."
-	}
 }

@@ -89,21 +89,32 @@ type stretch struct {
 	group model.Group
 }
 
-func stretchesOf(m *model.Model, index hostIndex) [][]stretch {
-	levels := [][]stretch{}
+// hostLayout is the order of the hosts in the heat map and in the diagram of the groups.
+type hostLayout struct {
+	Hosts []mapHost `json:"hosts"`
+	// Levels holds, for each level of groups from the lowest, the stretches of Hosts that they cover.
+	Levels [][]stretch `json:"levels"`
+	index  hostIndex
+}
+
+func layoutOf(m *model.Model) hostLayout {
+	l := hostLayout{Hosts: mapHostsOf(m), Levels: [][]stretch{}, index: hostIndex{}}
+	for i, host := range l.Hosts {
+		l.index[host.Name] = i
+	}
 	for level, groups := range levelsOf(m) {
 		var stretches []stretch
 		for i, group := range groups {
-			s := stretch{Name: groupName(level, i), First: len(index), group: group}
+			s := stretch{Name: groupName(level, i), First: len(l.Hosts), group: group}
 			for _, name := range group.Hosts {
-				s.First, s.End = min(s.First, index[name]), max(s.End, index[name]+1)
+				s.First, s.End = min(s.First, l.index[name]), max(s.End, l.index[name]+1)
 			}
 			if s.First < s.End {
 				stretches = append(stretches, s)
 			}
 		}
 		slices.SortFunc(stretches, func(a, b stretch) int { return a.First - b.First })
-		levels = append(levels, stretches)
+		l.Levels = append(l.Levels, stretches)
 	}
-	return levels
+	return l
 }

@@ -205,13 +205,13 @@ func TestShortSweepHasBandwidthUnlessItWasCutShort(t *testing.T) {
 func TestHeatMapShowsSlowLinksAndNotNoise(t *testing.T) {
 	run := sampleRuns()["broken"]
 	m := model.Build(run)
-	h := networkOf(run, m, figuresOf(run, m)).HeatMaps[streamed]
+	h := networkOf(run, m, layoutOf(m), figuresOf(run, m)).HeatMaps[streamed]
 	if math.Abs(h.Median/12e9-1) > 0.01 || h.Factor < 3.9 {
 		t.Errorf("the scale is a factor of %v around %v", h.Factor, h.Median)
 	}
 	run = sampleRuns()["eight"]
 	m = model.Build(run)
-	if h := networkOf(run, m, figuresOf(run, m)).HeatMaps[streamed]; h.Factor != minScaleFactor {
+	if h := networkOf(run, m, layoutOf(m), figuresOf(run, m)).HeatMaps[streamed]; h.Factor != minScaleFactor {
 		t.Errorf("the diagonal stretched the scale to a factor of %v", h.Factor)
 	}
 }
