@@ -19,7 +19,7 @@ import (
 	"ape/profile"
 )
 
-// simulated is a path whose true cost is roundTrips.
+// simulated is a path whose true cost is known.
 type simulated struct {
 	latency, bytesPerSecond float64
 	// Messages above eagerLimit, if it is set, take handshake seconds more.
