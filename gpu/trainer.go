@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"errors"
-	"time"
 
 	"ape/gpu/internal/cuda"
 	"ape/internal/matmul"
@@ -14,7 +13,7 @@ import (
 // trainer is a train.Device whose gradients pass through pinned memory.
 type trainer struct {
 	*device
-	engine             *engine
+	train.Multiplier
 	out, in            []byte
 	gradients, reduced cuda.Pointer
 }
@@ -47,20 +46,10 @@ func OpenTrainer(gpu profile.GPU, work train.Work, fill func(gradients []byte), 
 	if err != nil {
 		return nil, err
 	}
-	t.engine = newEngine(d, multiplier)
-	return t, matmul.Prepare(t.engine, work.N)
+	t.Engine, t.Name = newEngine(d, multiplier), multiplier.Name()
+	return t, matmul.Prepare(t.Engine, work.N)
 }
 
-func (t *trainer) Library() string {
-	if t.engine == nil {
-		return ""
-	}
-	return t.engine.multiplier.Name()
-}
-
-func (t *trainer) Multiply(products int) error {
-	return t.engine.Time(products, make([]time.Duration, 1))
-}
 func (t *trainer) Buffers() (out, in []byte) { return t.out, t.in }
 func (t *trainer) Fetch(bytes int64) error   { return t.finish(t.CopyOut(t.out[:bytes], t.gradients)) }
 func (t *trainer) Store(bytes int64) error   { return t.finish(t.CopyIn(t.reduced, t.in[:bytes])) }

@@ -12,12 +12,16 @@ func goLoop(calls []Call, batch int, samples []time.Duration) error {
 	// C libraries keep state per thread, and the assembly never changes thread either.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	return RunGo(func() error { return callEach(calls) }, batch, samples)
+}
 
+// RunGo is Run for work that takes so long that Go's own cost does not show.
+func RunGo(work func() error, batch int, samples []time.Duration) error {
 	start := time.Now()
 	var last time.Duration
 	for s := range samples {
 		for range batch {
-			if err := callEach(calls); err != nil {
+			if err := work(); err != nil {
 				return err
 			}
 		}

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // MaxArgs is the most arguments that a call can have. Fortran's sgemm_ takes 13.
@@ -33,6 +35,15 @@ func NewCall(fn uintptr, args ...uintptr) Call {
 	c := Call{fn: fn, failureMask: math.MaxUint32}
 	copy(c.args[:], args)
 	return c
+}
+
+// Alloc returns memory that Go does not manage, aligned to a page. unix.Munmap frees it.
+func Alloc(size int64) ([]byte, error) {
+	buffer, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
+	}
+	return buffer, nil
 }
 
 // Void returns the same call with its result ignored.

@@ -35,11 +35,6 @@ func Names() []string {
 	return names
 }
 
-// Named returns one of the Names.
-func Named(name string) Model {
-	return Models[slices.IndexFunc(Models, func(m Model) bool { return m.Name == name })]
-}
-
 // Dense is a network that is known only by its size: each sample uses each parameter once.
 func Dense(parameters int64) Model {
 	const width = 4096

@@ -5,10 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"ape/internal/matmul"
 	"ape/profile"
 )
 
-// Sixths is the parts that a batch's compute is dealt in. The backward pass costs twice the forward
+// Sixths is the number of equal parts of a batch's compute. The backward pass costs twice the forward
 // one, so each half of a model takes one part forward and two backward.
 const Sixths = 6
 
@@ -26,8 +27,8 @@ type Work struct {
 
 // ModelOf returns the model that the settings name.
 func ModelOf(settings profile.Training) Model {
-	if slices.Contains(Names(), settings.Model) {
-		return Named(settings.Model)
+	if i := slices.Index(Names(), settings.Model); i >= 0 {
+		return Models[i]
 	}
 	return Dense(settings.Parameters)
 }
@@ -47,10 +48,11 @@ func WorkOf(settings profile.Training, onGPU bool) Work {
 	return w
 }
 
-// products picks matrices as large as fill the device, and yet so many that rounding their number costs 2.5% at most.
+// products picks matrices large enough to fill the device, but small enough that rounding their count errs by 2.5% at most.
 func products(flops float64, onGPU bool) (n, count int) {
 	const fewest = 20
-	if n = 1024; onGPU {
+	n = 1024
+	if onGPU {
 		n = 4096
 	}
 	each := func() float64 { return 2 * float64(n) * float64(n) * float64(n) }
@@ -63,7 +65,7 @@ func products(flops float64, onGPU bool) (n, count int) {
 // BufferBytes is the size of the largest message.
 func (w Work) BufferBytes() int64 { return min(max(w.GradientBytes, w.ActivationBytes), FusionBytes) }
 
-// Part returns about a share of the work, to foretell the time of the whole. Nothing is rounded to none.
+// Part returns about a share of the work, to estimate the time of the whole. Nothing is rounded to none.
 func (w Work) Part(share float64) Work {
 	part := func(whole, unit int64) int64 { return min(whole, int64(math.Ceil(share*float64(whole/unit)))*unit) }
 	if share < 1 {
@@ -71,6 +73,20 @@ func (w Work) Part(share float64) Work {
 		w.GradientBytes, w.ActivationBytes = part(w.GradientBytes, GradientBytes(1, w.FP16)), part(w.ActivationBytes, 4)
 	}
 	return w
+}
+
+// Multiplier is the part of a Device that computes. It is zero if the ranks only wait.
+type Multiplier struct {
+	Engine matmul.Engine
+	Name   string
+}
+
+// Library names the code that multiplies.
+func (m Multiplier) Library() string { return m.Name }
+
+// Multiply repeats the engine's product.
+func (m Multiplier) Multiply(products int) error {
+	return m.Engine.Time(products, make([]time.Duration, 1))
 }
 
 // Device computes, and holds the gradients. It is used from one thread.

@@ -16,7 +16,7 @@ func TestWorkHasTheModelsBytesAndFLOPs(t *testing.T) {
 		for _, onGPU := range []bool{false, true} {
 			w := WorkOf(settings, onGPU)
 			flops := Sixths * float64(w.Products) * 2 * math.Pow(float64(w.N), 3)
-			if w.GradientBytes != 4*parameters || w.ActivationBytes != 0 || math.Abs(flops/(32*Named(name).FLOPs)-1) > 0.025 {
+			if w.GradientBytes != 4*parameters || w.ActivationBytes != 0 || math.Abs(flops/(32*ModelOf(profile.Training{Model: name}).FLOPs)-1) > 0.025 {
 				t.Errorf("%s: %+v does %g FLOPs", name, w, flops)
 			}
 		}

@@ -41,7 +41,7 @@ func (c *Context) startBLAS(file string) (*blas, error) {
 	if err := lib.call("cublasCreate_v2", uintptr(unsafe.Pointer(&b.handle))); err != nil {
 		return nil, err
 	}
-	c.owned.add(func() { _ = lib.call("cublasDestroy_v2", b.handle) })
+	c.onClose(func() { _ = lib.call("cublasDestroy_v2", b.handle) })
 	return b, errors.Join(
 		lib.call("cublasGetVersion_v2", b.handle, uintptr(unsafe.Pointer(&b.version))),
 		lib.call("cublasSetStream_v2", b.handle, c.stream),

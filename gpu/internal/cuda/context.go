@@ -2,10 +2,11 @@ package cuda
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 	"unsafe"
+
+	"ape/internal/timedloop"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,7 +17,8 @@ type Context struct {
 	lib                         *library
 	device, handle              uintptr
 	stream, startMark, stopMark uintptr
-	owned                       cleanups
+	// cleanups free what was made, and run last to first.
+	cleanups []func()
 }
 
 // Pointer is an address on a device.
@@ -52,8 +54,10 @@ func (c *Context) create(handle *uintptr, create string, argument uintptr, destr
 }
 
 func (c *Context) own(destroy string, handle uintptr) {
-	c.owned.add(func() { _ = c.lib.call(destroy, handle) })
+	c.onClose(func() { _ = c.lib.call(destroy, handle) })
 }
+
+func (c *Context) onClose(free func()) { c.cleanups = append(c.cleanups, free) }
 
 // MakeCurrent directs the calling thread's later calls to this context.
 func (c *Context) MakeCurrent() error { return c.lib.call("cuCtxSetCurrent", c.handle) }
@@ -63,7 +67,7 @@ func (c *Context) Close() { c.freeTo(0) }
 
 // Scope returns a function that frees all that is made from now until it is called.
 func (c *Context) Scope() (free func()) {
-	count := len(c.owned)
+	count := len(c.cleanups)
 	return func() { c.freeTo(count) }
 }
 
@@ -72,7 +76,10 @@ func (c *Context) freeTo(count int) {
 	if c.MakeCurrent() == nil && c.stream != 0 {
 		_ = Do(c.Wait())
 	}
-	c.owned.undoTo(count)
+	for _, free := range slices.Backward(c.cleanups[count:]) {
+		free()
+	}
+	c.cleanups = c.cleanups[:count]
 }
 
 // Memory gives the device's free and total bytes.
@@ -100,12 +107,11 @@ func (c *Context) AllocPinned(size int64) ([]byte, error) {
 
 // AllocPageable returns ordinary host memory, outside Go's heap.
 func (c *Context) AllocPageable(size int64) ([]byte, error) {
-	buffer, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err != nil {
-		return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
+	buffer, err := timedloop.Alloc(size)
+	if err == nil {
+		c.onClose(func() { _ = unix.Munmap(buffer) })
 	}
-	c.owned.add(func() { _ = unix.Munmap(buffer) })
-	return buffer, nil
+	return buffer, err
 }
 
 // address is for memory from AllocPinned or AllocPageable.

@@ -3,7 +3,6 @@ package cuda
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ebitengine/purego"
@@ -91,16 +90,3 @@ func Time(ops []Op, batch int, samples []time.Duration) error {
 
 // Do runs ops once, in order.
 func Do(ops ...Op) error { return Time(ops, 1, make([]time.Duration, 1)) }
-
-// cleanups undoes things in the reverse of the order they were done in.
-type cleanups []func()
-
-func (c *cleanups) add(undo func()) { *c = append(*c, undo) }
-
-// undoTo leaves the first count.
-func (c *cleanups) undoTo(count int) {
-	for _, undo := range slices.Backward((*c)[count:]) {
-		undo()
-	}
-	*c = (*c)[:count]
-}

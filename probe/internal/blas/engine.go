@@ -54,12 +54,12 @@ func (e *engine) Load(n int, fill func(a, b []float32)) error {
 			n, humanize.IBytes(uint64(need)), memoryPercent, humanize.IBytes(uint64(available)))
 	}
 	stride := (4*n*n + cacheLine - 1) / cacheLine * cacheLine
-	e.mapping, err = unix.Mmap(-1, 0, cacheLine+3*stride, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	e.mapping, err = timedloop.Alloc(int64(cacheLine + 3*stride))
 	if errors.Is(err, unix.ENOMEM) {
 		return fmt.Errorf("%w: the system refused %s for N = %d (see `ulimit -v`)", matmul.ErrNoRoom, humanize.IBytes(uint64(matmul.Bytes(n))), n)
 	}
 	if err != nil {
-		return fmt.Errorf("allocate the matrices: %w", err)
+		return err
 	}
 	matrix := func(i int) []float32 {
 		return unsafe.Slice((*float32)(unsafe.Pointer(&e.mapping[cacheLine+i*stride])), n*n)
@@ -80,8 +80,11 @@ func (e *engine) free() {
 
 func (e *engine) Time(batch int, samples []time.Duration) error {
 	if e.library.sgemm == 0 {
-		e.timeGonum(batch, samples)
-		return nil
+		n := int(e.scalars.n)
+		return timedloop.RunGo(func() error {
+			gonum.Implementation{}.Sgemm(blas.NoTrans, blas.NoTrans, n, n, n, 1, e.a, n, e.b, n, 0, e.c, n)
+			return nil
+		}, batch, samples)
 	}
 	s := e.scalars
 	n, plain := address(&s.n), address(&s.transpose)
@@ -92,16 +95,5 @@ func (e *engine) Time(batch int, samples []time.Duration) error {
 }
 
 func address[T any](p *T) uintptr { return uintptr(unsafe.Pointer(p)) }
-
-func (e *engine) timeGonum(batch int, samples []time.Duration) {
-	n := int(e.scalars.n)
-	for i := range samples {
-		start := time.Now()
-		for range batch {
-			gonum.Implementation{}.Sgemm(blas.NoTrans, blas.NoTrans, n, n, n, 1, e.a, n, e.b, n, 0, e.c, n)
-		}
-		samples[i] = time.Since(start)
-	}
-}
 
 func (e *engine) Product() ([]float32, error) { return e.c, nil }

@@ -3,15 +3,13 @@
 package blas
 
 import (
-	"time"
-
 	"ape/internal/matmul"
 	"ape/internal/train"
 )
 
 // trainer is a train.Device whose gradients are where MPI can reach them already.
 type trainer struct {
-	engine  *engine
+	train.Multiplier
 	out, in []byte
 }
 
@@ -21,20 +19,11 @@ func OpenTrainer(work train.Work, out, in []byte) (train.Device, error) {
 	if work.Products == 0 {
 		return t, nil
 	}
-	t.engine = &engine{library: find(vendors), root: "/"}
-	return t, matmul.Prepare(t.engine, work.N)
+	lib := find(vendors)
+	t.Engine, t.Name = &engine{library: lib, root: "/"}, lib.String()
+	return t, matmul.Prepare(t.Engine, work.N)
 }
 
-func (t trainer) Library() string {
-	if t.engine == nil {
-		return ""
-	}
-	return t.engine.library.String()
-}
-
-func (t trainer) Multiply(products int) error {
-	return t.engine.Time(products, make([]time.Duration, 1))
-}
 func (t trainer) Buffers() (out, in []byte) { return t.out, t.in }
 func (trainer) Fetch(int64) error           { return nil }
 func (trainer) Store(int64) error           { return nil }

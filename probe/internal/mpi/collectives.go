@@ -39,15 +39,20 @@ func (l *Library) Split(color, key int) (*Comm, error) {
 	if color < 0 {
 		color = undefinedColor
 	}
-	handle, rank, size := new(uintptr), new(int32), new(int32)
-	err := l.call("MPI_Comm_split", l.commSplit, l.world, uintptr(color), uintptr(key), uintptr(unsafe.Pointer(handle)))
+	handle := new(uintptr)
+	err := l.call("MPI_Comm_split", l.world, uintptr(color), uintptr(key), uintptr(unsafe.Pointer(handle)))
 	if err != nil || color < 0 {
 		return nil, err
 	}
-	err = errors.Join(
-		l.call("MPI_Comm_rank", l.commRank, *handle, uintptr(unsafe.Pointer(rank))),
-		l.call("MPI_Comm_size", l.commSize, *handle, uintptr(unsafe.Pointer(size))))
-	return &Comm{lib: l, handle: *handle, Rank: int(*rank), Size: int(*size)}, err
+	return l.newComm(*handle)
+}
+
+func (l *Library) newComm(handle uintptr) (*Comm, error) {
+	rank, size := new(int32), new(int32)
+	err := errors.Join(
+		l.call("MPI_Comm_rank", handle, uintptr(unsafe.Pointer(rank))),
+		l.call("MPI_Comm_size", handle, uintptr(unsafe.Pointer(size))))
+	return &Comm{lib: l, handle: handle, Rank: int(*rank), Size: int(*size)}, err
 }
 
 // Free is MPI_Comm_free. It does nothing to nil.
@@ -55,11 +60,11 @@ func (c *Comm) Free() error {
 	if c == nil {
 		return nil
 	}
-	return c.lib.call("MPI_Comm_free", c.lib.commFree, uintptr(unsafe.Pointer(&c.handle)))
+	return c.lib.call("MPI_Comm_free", uintptr(unsafe.Pointer(&c.handle)))
 }
 
 // Barrier is MPI_Barrier.
-func (c *Comm) Barrier() timedloop.Call { return timedloop.NewCall(c.lib.barrier, c.handle) }
+func (c *Comm) Barrier() timedloop.Call { return c.lib.prepare("MPI_Barrier", c.handle) }
 
 // Sum is MPI_Allreduce with MPI_SUM.
 func (c *Comm) Sum(send, receive []byte, e Element) timedloop.Call {
@@ -73,35 +78,25 @@ func (c *Comm) Max(send, receive []byte, e Element) timedloop.Call {
 
 func (c *Comm) allreduce(send, receive []byte, e Element, op uintptr) timedloop.Call {
 	count := uintptr(len(receive) / elementBytes[e])
-	return timedloop.NewCall(c.lib.allreduce, address(send), address(receive), count, c.lib.elements[e], op, c.handle)
+	return c.lib.prepare("MPI_Allreduce", address(send), address(receive), count, c.lib.elements[e], op, c.handle)
 }
 
 // Broadcast is MPI_Bcast from rank 0.
 func (c *Comm) Broadcast(buffer []byte) timedloop.Call {
-	return timedloop.NewCall(c.lib.bcast, address(buffer), uintptr(len(buffer)), c.lib.byteType, 0, c.handle)
+	return c.lib.prepare("MPI_Bcast", address(buffer), uintptr(len(buffer)), c.lib.byteType, 0, c.handle)
 }
 
 // Allgather is MPI_Allgather. Each rank gives its share of receive's length.
 func (c *Comm) Allgather(send, receive []byte) timedloop.Call {
-	return c.exchange(c.lib.allgather, send, receive)
+	return c.exchange("MPI_Allgather", send, receive)
 }
 
 // AllToAll is MPI_Alltoall of two buffers of one length.
 func (c *Comm) AllToAll(send, receive []byte) timedloop.Call {
-	return c.exchange(c.lib.alltoall, send, receive)
+	return c.exchange("MPI_Alltoall", send, receive)
 }
 
-func (c *Comm) exchange(fn uintptr, send, receive []byte) timedloop.Call {
+func (c *Comm) exchange(name string, send, receive []byte) timedloop.Call {
 	each := uintptr(len(receive) / c.Size)
-	return timedloop.NewCall(fn, address(send), each, c.lib.byteType, address(receive), each, c.lib.byteType, c.handle)
-}
-
-// Send is MPI_Send to a rank of this communicator.
-func (c *Comm) Send(buffer []byte, peer int) timedloop.Call {
-	return timedloop.NewCall(c.lib.send, address(buffer), uintptr(len(buffer)), c.lib.byteType, uintptr(peer), tag, c.handle)
-}
-
-// Recv is MPI_Recv from a rank of this communicator.
-func (c *Comm) Recv(buffer []byte, peer int) timedloop.Call {
-	return timedloop.NewCall(c.lib.recv, address(buffer), uintptr(len(buffer)), c.lib.byteType, uintptr(peer), tag, c.handle, c.lib.statusIgnore)
+	return c.lib.prepare(name, address(send), each, c.lib.byteType, address(receive), each, c.lib.byteType, c.handle)
 }

@@ -13,15 +13,16 @@ import (
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"ape/internal/timedloop"
 )
 
 // Library is a loaded libmpi.
 type Library struct {
-	handle uintptr
 	// Version is the library's name and number, such as "Open MPI 4.1.4".
 	Version string
 	abi
-	functions
+	functions map[string]uintptr
 }
 
 // abi holds the values that mpi.h would supply at compile time.
@@ -40,10 +41,12 @@ var mpichABI = abi{
 	elements: [...]uintptr{Uint16: 0x4c000204, Uint32: 0x4c000406, Float32: 0x4c00040a, Int64: 0x4c000809},
 }
 
-type functions struct {
-	getLibraryVersion, init, finalize, commRank, commSize, commSetErrhandler, errorString uintptr
-	send, recv, isend, irecv, issend, test, waitall, iprobe                               uintptr
-	commSplit, commFree, barrier, allreduce, bcast, allgather, alltoall                   uintptr
+// functionNames must all be in the library.
+var functionNames = []string{
+	"MPI_Get_library_version", "MPI_Error_string", "MPI_Init", "MPI_Finalize",
+	"MPI_Comm_rank", "MPI_Comm_size", "MPI_Comm_set_errhandler", "MPI_Comm_split", "MPI_Comm_free",
+	"MPI_Send", "MPI_Recv", "MPI_Isend", "MPI_Issend", "MPI_Irecv", "MPI_Test", "MPI_Waitall", "MPI_Iprobe",
+	"MPI_Barrier", "MPI_Allreduce", "MPI_Bcast", "MPI_Allgather", "MPI_Alltoall",
 }
 
 // textSize holds any string that MPI returns: MPICH's version string may be 8192 bytes.
@@ -56,25 +59,15 @@ func Open(path string) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
-	lib := &Library{handle: handle, abi: mpichABI}
+	lib := &Library{abi: mpichABI, functions: map[string]uintptr{}}
 	var missing error
 	symbol := func(name string) uintptr {
 		address, err := purego.Dlsym(handle, name)
 		missing = errors.Join(missing, err)
 		return address
 	}
-	lib.functions = functions{
-		getLibraryVersion: symbol("MPI_Get_library_version"), errorString: symbol("MPI_Error_string"),
-		init: symbol("MPI_Init"), finalize: symbol("MPI_Finalize"),
-		commRank: symbol("MPI_Comm_rank"), commSize: symbol("MPI_Comm_size"),
-		commSetErrhandler: symbol("MPI_Comm_set_errhandler"),
-		send:              symbol("MPI_Send"), recv: symbol("MPI_Recv"),
-		isend: symbol("MPI_Isend"), irecv: symbol("MPI_Irecv"),
-		issend: symbol("MPI_Issend"), test: symbol("MPI_Test"),
-		waitall: symbol("MPI_Waitall"), iprobe: symbol("MPI_Iprobe"),
-		commSplit: symbol("MPI_Comm_split"), commFree: symbol("MPI_Comm_free"), barrier: symbol("MPI_Barrier"),
-		allreduce: symbol("MPI_Allreduce"), bcast: symbol("MPI_Bcast"),
-		allgather: symbol("MPI_Allgather"), alltoall: symbol("MPI_Alltoall"),
+	for _, name := range functionNames {
+		lib.functions[name] = symbol(name)
 	}
 	if world, err := purego.Dlsym(handle, "ompi_mpi_comm_world"); err == nil {
 		lib.abi = abi{
@@ -90,7 +83,7 @@ func Open(path string) (*Library, error) {
 		return nil, missing
 	}
 	text, length := make([]byte, textSize+1), new(int32)
-	_, _, _ = purego.SyscallN(lib.getLibraryVersion, uintptr(unsafe.Pointer(&text[0])), uintptr(unsafe.Pointer(length)))
+	_, _, _ = purego.SyscallN(lib.functions["MPI_Get_library_version"], uintptr(unsafe.Pointer(&text[0])), uintptr(unsafe.Pointer(length)))
 	lib.Version = shortVersion(unix.ByteSliceToString(text))
 	return lib, nil
 }
@@ -104,42 +97,44 @@ func shortVersion(text string) string {
 	return strings.Join(strings.Fields(versionWords.ReplaceAllString(line, " $1")), " ")
 }
 
-// Init starts MPI, and returns this process's rank and the size of the world.
-// All later calls must come from the same OS thread.
-func (l *Library) Init() (rank, size int, err error) {
-	if err := l.call("MPI_Init", l.init, 0, 0); err != nil {
-		return 0, 0, err
+// Init starts MPI, and returns the communicator of all ranks. All later calls must come from the same OS thread.
+func (l *Library) Init() (*Comm, error) {
+	if err := l.call("MPI_Init", 0, 0); err != nil {
+		return nil, err
 	}
-	r, n := new(int32), new(int32)
-	err = errors.Join(
-		l.call("MPI_Comm_set_errhandler", l.commSetErrhandler, l.world, l.errorsReturn),
-		l.call("MPI_Comm_rank", l.commRank, l.world, uintptr(unsafe.Pointer(r))),
-		l.call("MPI_Comm_size", l.commSize, l.world, uintptr(unsafe.Pointer(n))))
-	return int(*r), int(*n), err
+	if err := l.call("MPI_Comm_set_errhandler", l.world, l.errorsReturn); err != nil {
+		return nil, err
+	}
+	return l.newComm(l.world)
 }
 
 // Finalize ends MPI.
-func (l *Library) Finalize() error { return l.call("MPI_Finalize", l.finalize) }
+func (l *Library) Finalize() error { return l.call("MPI_Finalize") }
 
 // Progress lets the library finish what it still owes its peers.
 func (l *Library) Progress() error {
 	found := new(int32)
-	return l.call("MPI_Iprobe", l.iprobe, uintptr(l.anySource), uintptr(l.anyTag), l.world,
+	return l.call("MPI_Iprobe", uintptr(l.anySource), uintptr(l.anyTag), l.world,
 		uintptr(unsafe.Pointer(found)), l.statusIgnore)
 }
 
 //go:uintptrescapes
-func (l *Library) call(name string, fn uintptr, args ...uintptr) error {
-	code, _, _ := purego.SyscallN(fn, args...)
+func (l *Library) call(name string, args ...uintptr) error {
+	code, _, _ := purego.SyscallN(l.functions[name], args...)
 	if int32(code) == 0 {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", name, l.Explain(int32(code)))
 }
 
+// prepare describes a call for a timed loop.
+func (l *Library) prepare(name string, args ...uintptr) timedloop.Call {
+	return timedloop.NewCall(l.functions[name], args...)
+}
+
 // Explain gives the library's own words for an error code.
 func (l *Library) Explain(code int32) error {
 	text, length := make([]byte, textSize+1), new(int32)
-	_, _, _ = purego.SyscallN(l.errorString, uintptr(code), uintptr(unsafe.Pointer(&text[0])), uintptr(unsafe.Pointer(length)))
+	_, _, _ = purego.SyscallN(l.functions["MPI_Error_string"], uintptr(code), uintptr(unsafe.Pointer(&text[0])), uintptr(unsafe.Pointer(length)))
 	return fmt.Errorf("%s (code %d)", unix.ByteSliceToString(text), code)
 }

@@ -5,6 +5,7 @@ package rank
 import (
 	"time"
 
+	"ape/probe/internal/mpi"
 	"ape/probe/internal/wire"
 )
 
@@ -25,7 +26,7 @@ func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
 		directions = append(directions, &floodDirection{
 			start: func(slot int) error {
 				f.slots[slot][0] = 0
-				return t.lib.StartRecv(f.slots[slot], f.in.(mpiPath).peer, t.request(slot))
+				return t.world.Start(mpi.Irecv, f.slots[slot], f.in.(mpiPath).peer, t.request(slot))
 			},
 			finish: func(slot int) bool {
 				if f.slots[slot][0] != 0 {
@@ -45,7 +46,7 @@ func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
 				if ended[slot] {
 					message = message[:0]
 				}
-				return t.lib.StartMatchedSend(message, f.out.(mpiPath).peer, t.request(wire.InFlight+slot))
+				return t.world.Start(mpi.Issend, message, f.out.(mpiPath).peer, t.request(wire.InFlight+slot))
 			},
 			finish: func(slot int) bool { return !ended[slot] },
 		})

@@ -3,11 +3,10 @@
 package rank
 
 import (
-	"fmt"
-
 	"golang.org/x/sys/unix"
 
 	"ape/internal/payload"
+	"ape/internal/timedloop"
 	"ape/probe/internal/mpi"
 )
 
@@ -27,19 +26,11 @@ type memory struct {
 }
 
 func newMemory() (*memory, error) {
-	small, err := mapBytes(controlSize + timesSize + maxWindow*mpi.RequestSize)
+	small, err := timedloop.Alloc(controlSize + timesSize + maxWindow*mpi.RequestSize)
 	if err != nil {
 		return nil, err
 	}
 	return &memory{control: small[:controlSize], times: small[controlSize:][:timesSize], requests: small[controlSize+timesSize:]}, nil
-}
-
-func mapBytes(size int64) ([]byte, error) {
-	buffer, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err != nil {
-		return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
-	}
-	return buffer, nil
 }
 
 // grow maps a larger buffer if need be. The old one stays mapped, since the library may have it registered.
@@ -50,7 +41,7 @@ func grow(buffer *[]byte, size int64) (moved bool, err error) {
 	if *buffer != nil {
 		_ = unix.Madvise(*buffer, unix.MADV_DONTNEED)
 	}
-	*buffer, err = mapBytes(max(size, firstMapping))
+	*buffer, err = timedloop.Alloc(max(size, firstMapping))
 	return true, err
 }
 

@@ -27,18 +27,3 @@ type path interface {
 	follow(buffer []byte, b block) error
 	close()
 }
-
-// timeInGo is the timed loop for exchanges that take so long that Go's own cost does not show.
-func timeInGo(exchange func() error, batch int64, samples []time.Duration) error {
-	last := clock()
-	for i := range samples {
-		for range batch {
-			if err := exchange(); err != nil {
-				return err
-			}
-		}
-		now := clock()
-		samples[i], last = now-last, now
-	}
-	return nil
-}

@@ -13,6 +13,7 @@ import (
 
 type mpiTransport struct {
 	lib      *mpi.Library
+	world    *mpi.Comm
 	requests []byte
 }
 
@@ -21,8 +22,11 @@ func startMPI(library string, m *memory) (transport, wire.Ready, error) {
 	if err != nil {
 		return nil, wire.Ready{}, err
 	}
-	rank, size, err := lib.Init()
-	return &mpiTransport{lib: lib, requests: m.requests}, wire.Ready{Rank: rank, WorldSize: size, Library: lib.Version}, err
+	world, err := lib.Init()
+	if err != nil {
+		return nil, wire.Ready{}, err
+	}
+	return &mpiTransport{lib: lib, world: world, requests: m.requests}, wire.Ready{Rank: world.Rank, WorldSize: world.Size, Library: lib.Version}, nil
 }
 
 func (t *mpiTransport) connect(peer wire.Peer, _ bool) (path, error) {
@@ -60,23 +64,23 @@ type mpiPath struct {
 	peer int
 }
 
-func (p mpiPath) send(buffer []byte) error    { return p.once(p.lib.Send(buffer, p.peer)) }
-func (p mpiPath) receive(buffer []byte) error { return p.once(p.lib.Recv(buffer, p.peer)) }
+func (p mpiPath) send(buffer []byte) error    { return p.once(p.world.Send(buffer, p.peer)) }
+func (p mpiPath) receive(buffer []byte) error { return p.once(p.world.Recv(buffer, p.peer)) }
 func (mpiPath) close()                        {}
 
 func (p mpiPath) lead(buffer []byte, b block, samples []time.Duration) error {
-	calls := []timedloop.Call{p.lib.Send(buffer, p.peer)}
+	calls := []timedloop.Call{p.world.Send(buffer, p.peer)}
 	if b.Window > 1 {
-		calls = p.lib.SendWindow(buffer, p.peer, int(b.Window), p.requests)
+		calls = p.world.Window(mpi.Isend, buffer, p.peer, int(b.Window), p.requests)
 	}
-	return p.run(append(calls, p.lib.Recv(buffer[:0], p.peer)), int(b.Batch), samples)
+	return p.run(append(calls, p.world.Recv(buffer[:0], p.peer)), int(b.Batch), samples)
 }
 
 func (p mpiPath) follow(buffer []byte, b block) error {
-	calls := []timedloop.Call{p.lib.Recv(buffer, p.peer)}
+	calls := []timedloop.Call{p.world.Recv(buffer, p.peer)}
 	if b.Window > 1 {
-		calls = p.lib.RecvWindow(buffer, p.peer, int(b.Window), p.requests)
+		calls = p.world.Window(mpi.Irecv, buffer, p.peer, int(b.Window), p.requests)
 	}
 	var took [1]time.Duration
-	return p.run(append(calls, p.lib.Send(buffer[:0], p.peer)), int(b.Batch*b.Samples), took[:])
+	return p.run(append(calls, p.world.Send(buffer[:0], p.peer)), int(b.Batch*b.Samples), took[:])
 }

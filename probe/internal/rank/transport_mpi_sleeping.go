@@ -5,6 +5,7 @@ package rank
 import (
 	"time"
 
+	"ape/internal/timedloop"
 	"ape/probe/internal/mpi"
 )
 
@@ -17,15 +18,13 @@ const (
 	controlPause = 50 * time.Microsecond
 )
 
-// sleepingPath sleeps between looks at its transfers, where MPI's own waits would spin.
+// sleepingPath sleeps between polls of its transfers, where MPI's own waits would spin.
 // It lets more ranks than cores time slow links side by side.
 type sleepingPath struct{ mpiPath }
 
-type startTransfer func(buffer []byte, peer int, r mpi.Request) error
-
-func (p sleepingPath) transfer(start startTransfer, buffer []byte, count int64, pause time.Duration) error {
+func (p sleepingPath) transfer(kind mpi.Transfer, buffer []byte, count int64, pause time.Duration) error {
 	for i := range int(count) {
-		if err := start(buffer, p.peer, p.request(i)); err != nil {
+		if err := p.world.Start(kind, buffer, p.peer, p.request(i)); err != nil {
 			return err
 		}
 	}
@@ -43,14 +42,14 @@ func (p sleepingPath) transfer(start startTransfer, buffer []byte, count int64, 
 }
 
 func (p sleepingPath) send(buffer []byte) error {
-	return p.transfer(p.lib.StartSend, buffer, 1, controlPause)
+	return p.transfer(mpi.Isend, buffer, 1, controlPause)
 }
 
 func (p sleepingPath) receive(buffer []byte) error {
-	return p.transfer(p.lib.StartRecv, buffer, 1, controlPause)
+	return p.transfer(mpi.Irecv, buffer, 1, controlPause)
 }
 
-func (p sleepingPath) exchanger(payload, reply startTransfer, buffer []byte, b block) func() error {
+func (p sleepingPath) exchanger(payload, reply mpi.Transfer, buffer []byte, b block) func() error {
 	pause := max(time.Duration(b.Expect/(b.Samples*b.Batch*pausesPerExchange)), shortestPause)
 	return func() error {
 		if err := p.transfer(payload, buffer, b.Window, pause); err != nil {
@@ -61,9 +60,9 @@ func (p sleepingPath) exchanger(payload, reply startTransfer, buffer []byte, b b
 }
 
 func (p sleepingPath) lead(buffer []byte, b block, samples []time.Duration) error {
-	return timeInGo(p.exchanger(p.lib.StartSend, p.lib.StartRecv, buffer, b), b.Batch, samples)
+	return timedloop.RunGo(p.exchanger(mpi.Isend, mpi.Irecv, buffer, b), int(b.Batch), samples)
 }
 
 func (p sleepingPath) follow(buffer []byte, b block) error {
-	return timeInGo(p.exchanger(p.lib.StartRecv, p.lib.StartSend, buffer, b), b.Batch*b.Samples, make([]time.Duration, 1))
+	return timedloop.RunGo(p.exchanger(mpi.Irecv, mpi.Isend, buffer, b), int(b.Batch*b.Samples), make([]time.Duration, 1))
 }

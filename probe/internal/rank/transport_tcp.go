@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ape/internal/timedloop"
 	"ape/probe/internal/tcp"
 	"ape/probe/internal/wire"
 )
@@ -117,9 +118,9 @@ func exchanger(payload, reply func([]byte) error, buffer []byte, window int64) f
 }
 
 func (p *tcpPath) lead(buffer []byte, b block, samples []time.Duration) error {
-	return timeInGo(exchanger(p.send, p.receive, buffer, b.Window), b.Batch, samples)
+	return timedloop.RunGo(exchanger(p.send, p.receive, buffer, b.Window), int(b.Batch), samples)
 }
 
 func (p *tcpPath) follow(buffer []byte, b block) error {
-	return timeInGo(exchanger(p.receive, p.send, buffer, b.Window), b.Batch*b.Samples, make([]time.Duration, 1))
+	return timedloop.RunGo(exchanger(p.receive, p.send, buffer, b.Window), int(b.Batch*b.Samples), make([]time.Duration, 1))
 }
