@@ -13,6 +13,7 @@ import (
 	"ape/internal/testing/testbrowser"
 	"ape/model"
 	"ape/profile"
+	"ape/report/internal/view"
 )
 
 func openReport(ctx context.Context, t *testing.T, run *profile.Run) {
@@ -46,7 +47,7 @@ func TestReportInBrowser(t *testing.T) {
 		openReport(ctx, t, run)
 		drawn := testbrowser.Evaluate[bool](ctx, t, `document.querySelectorAll(".tabs button").forEach((tab) => tab.click());
 			document.querySelectorAll("#link-chart svg path").length > 3`)
-		if drawn != (len(networkLinks(model.Build(run))) > 0) {
+		if drawn != (len(view.FiguresOf(run, model.Build(run))) > 0) {
 			t.Errorf("%s: chart drawn: %v", name, drawn)
 		}
 	}

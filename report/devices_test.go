@@ -1,6 +1,7 @@
 package report
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"ape/model"
 	"ape/profile"
+	"ape/report/internal/view"
 )
 
 // addGPUs gives a host made-up GPUs. The first two share a PCIe link, and neighbours reach each other directly.
@@ -111,27 +113,34 @@ func hostileGPUs() *profile.Run {
 func htmlOf(t *testing.T, run *profile.Run) string {
 	t.Helper()
 	var out strings.Builder
-	m := model.Build(run)
-	must(t, writeHTML(&out, run, m, figuresOf(run, m)))
+	must(t, HTML(&out, run, model.Build(run)))
 	return out.String()
 }
 
+// networkData is what the page hands to the scripts of its network section.
+func networkData[T any](t *testing.T, run *profile.Run) (data T) {
+	t.Helper()
+	_, rest, _ := strings.Cut(htmlOf(t, run), `id="network-data">`)
+	must(t, json.NewDecoder(strings.NewReader(rest)).Decode(&data))
+	return data
+}
+
 func TestGPUsLeaveTheNetworkAlone(t *testing.T) {
-	view := func(run *profile.Run) (network, []scope, string) {
+	shown := func(run *profile.Run) (map[string]json.RawMessage, []view.Scope, string) {
 		m := model.Build(run)
-		links := figuresOf(run, m)
+		links := view.FiguresOf(run, m)
 		var series strings.Builder
 		for line := range strings.Lines(metricsOf(t, run, Options{})) {
 			if strings.HasPrefix(line, "ape_link_") || strings.HasPrefix(line, "ape_host_") && !strings.HasPrefix(line, "ape_host_problems") && !strings.HasPrefix(line, "ape_host_findings") {
 				series.WriteString(line)
 			}
 		}
-		section := networkOf(run, m, layoutOf(m), links)
-		section.Hosts = nil // a failed GPU marks its host
-		return section, overviewOf(run, m, links).Scopes, series.String()
+		section := networkData[map[string]json.RawMessage](t, run)
+		delete(section, "hosts") // a failed GPU marks its host
+		return section, view.OverviewOf(run, m, links).Scopes, series.String()
 	}
-	section, scopes, series := view(gpuRun())
-	wantSection, wantScopes, wantSeries := view(cluster{hosts: numbered(2)}.run())
+	section, scopes, series := shown(gpuRun())
+	wantSection, wantScopes, wantSeries := shown(cluster{hosts: numbered(2)}.run())
 	if !reflect.DeepEqual(section, wantSection) || !reflect.DeepEqual(scopes, wantScopes) || series != wantSeries {
 		t.Errorf("GPUs changed the network's figures:\n%v\n%s", scopes, series)
 	}
@@ -177,19 +186,6 @@ func TestDeviceSectionsSayWhyTheyAreEmpty(t *testing.T) {
 	contains(t, summaryOf(t, run), "Found 1 problem: n05's GPU driver failed.")
 }
 
-func TestWinsFrom(t *testing.T) {
-	for want, crossovers := range map[string][]*model.Crossover{
-		"not measured":       nil,
-		"no size found":      {nil},
-		"from N = 90 to 120": {{N: 120}, {N: 90}},
-		"from N = 90 (extrapolated), on 1 of 2 GPUs": {nil, {N: 90, Basis: model.Extrapolated}},
-	} {
-		if got := winsFrom(crossovers); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
 func TestDeviceMetrics(t *testing.T) {
 	text := metricsOf(t, gpuRun(), Options{})
 	contains(t, text, `uuid="GPU-bad"} 1`, `ape_gpu_up{device="gpu4",host="n02"} 0`, `ape_gpu_up{device="gpu0",host="n02"} 1`, `ape_host_up{host="n02"} 1`,
@@ -206,7 +202,7 @@ func TestCSVHasCopiesByMemory(t *testing.T) {
 	run := gpusOnly(numbered(1), 2)
 	addMatmuls(run, "OpenBLAS", "cuBLAS")
 	var out strings.Builder
-	must(t, writeCSV(&out, run))
+	must(t, Export(&out, run, "csv", nil))
 	const sizes = 13
 	for text, want := range map[string]int{",pinned,": 4 * sizes, ",pageable,": 4 * sizes, ",peer,": 2 * sizes, "\n": 1 + 10*sizes} {
 		if got := strings.Count(out.String(), text); got != want {

@@ -15,6 +15,7 @@ import (
 	"ape/internal/testing/testbrowser"
 	"ape/model"
 	"ape/profile"
+	"ape/report/internal/view"
 )
 
 const slowHost = 2 // n0003
@@ -92,9 +93,9 @@ func TestVerdictIsNotHealthyOnThinEvidence(t *testing.T) {
 	run := racks(2, 4, false)
 	m := model.Build(run)
 	m.Findings = []model.Finding{{Kind: model.SlowHost, Severity: model.Note, Hosts: []string{"n0002"}, Direction: model.In}}
-	contains(t, fmt.Sprint(verdictOf(run, m)), "neutral", "no problem was confirmed")
+	contains(t, fmt.Sprint(view.VerdictOf(run, m)), "neutral", "no problem was confirmed")
 	m.Findings, m.Missing = nil, []string{"Not swept: n0005."}
-	contains(t, fmt.Sprint(verdictOf(run, m)), "partial", "Inconclusive", "Not swept: n0005.")
+	contains(t, fmt.Sprint(view.VerdictOf(run, m)), "partial", "Inconclusive", "Not swept: n0005.")
 }
 
 func TestVerdictNamesIdlePorts(t *testing.T) {

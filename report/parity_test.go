@@ -15,6 +15,7 @@ import (
 	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
+	"ape/report/internal/view"
 )
 
 // TestPageAgreesWithGo compares all that the page's scripts work out with what Go gives.
@@ -68,7 +69,7 @@ func faultyPods() *profile.Run {
 // shownPair is what the page shows of a pair. Its curves are [bytes, seconds].
 type shownPair struct {
 	From, To string
-	Figures  [viewCount]struct {
+	Figures  [view.AllMeasures]struct {
 		Value             float64
 		Bytes             int64
 		Estimated, Failed bool
@@ -90,20 +91,20 @@ func checkEveryPair(ctx context.Context, t *testing.T, run *profile.Run) {
 	if len(pairs) != len(m.Hosts)*len(m.Hosts) {
 		t.Fatalf("the page has %d pairs of %d hosts", len(pairs), len(m.Hosts))
 	}
-	measured, failed := map[pair]linkFigures{}, failedLinks(run)
-	for _, link := range figuresOf(run, m) {
-		measured[pair{link.From, link.To}] = link
+	measured, failed := map[view.Pair]view.LinkFigures{}, view.FailedLinks(run)
+	for _, link := range view.FiguresOf(run, m) {
+		measured[view.Pair{From: link.From, To: link.To}] = link
 	}
 	for _, shown := range pairs {
-		_, hasFailed := failed[pair{shown.From, shown.To}]
-		checkPair(t, m, shown, measured[pair{shown.From, shown.To}], hasFailed)
+		_, hasFailed := failed[view.Pair{From: shown.From, To: shown.To}]
+		checkPair(t, m, shown, measured[view.Pair{From: shown.From, To: shown.To}], hasFailed)
 		if t.Failed() {
 			return
 		}
 	}
 }
 
-func checkPair(t *testing.T, m *model.Model, shown shownPair, link linkFigures, hasFailed bool) {
+func checkPair(t *testing.T, m *model.Model, shown shownPair, link view.LinkFigures, hasFailed bool) {
 	// The page's values are rounded in steps of 0.09%.
 	agree := func(what string, got, want float64) {
 		if math.Abs(got-want) > 0.001*want {
@@ -123,22 +124,22 @@ func checkPair(t *testing.T, m *model.Model, shown shownPair, link linkFigures, 
 	}
 	for what, got := range shown.Figures {
 		var want float64
-		isMeasured := link.Link != nil && link.figure(measure(what)).known()
-		switch what := measure(what); {
+		isMeasured := link.Link != nil && link.Figure(view.Measure(what)).Known()
+		switch what := view.Measure(what); {
 		case hasFailed && got.Failed:
 			continue
 		case isMeasured:
-			want = link.figure(what).value
-		case what == streamed:
+			want = link.Figure(what).Value
+		case what == view.Streamed:
 			want, _, _ = m.StreamRate(shown.From, shown.To)
-		case what == latency && isEstimated:
-			want = predict(latencyBytes).Seconds
-		case what == oneMessage && isEstimated:
+		case what == view.Latency && isEstimated:
+			want = predict(view.LatencyBytes).Seconds
+		case what == view.OneMessage && isEstimated:
 			want = float64(got.Bytes) / predict(got.Bytes).Seconds
 		}
-		agree(measures[what].name, got.Value, want)
+		agree(view.Measures[what].Name, got.Value, want)
 		if got.Estimated == isMeasured || got.Failed != hasFailed || math.IsNaN(want) {
-			t.Errorf("%s to %s, %s: the page has %+v", shown.From, shown.To, measures[what].name, got)
+			t.Errorf("%s to %s, %s: the page has %+v", shown.From, shown.To, view.Measures[what].Name, got)
 		}
 	}
 }
@@ -176,7 +177,7 @@ func checkTraining(ctx context.Context, t *testing.T, run *profile.Run) {
 				var total float64
 				_, err := fmt.Sscan(rows[k][1], &total)
 				must(t, err)
-				if want := float64(s.Hosts) * batch / stepSeconds * s.Efficiency; math.Abs(total/want-1) > 0.005 || rows[k][2] != percent(s.Efficiency) {
+				if want := float64(s.Hosts) * batch / stepSeconds * s.Efficiency; math.Abs(total/want-1) > 0.005 || rows[k][2] != view.Percent(s.Efficiency) {
 					t.Errorf("%s: the page has %v and Go %+v", network.Name, rows[k], s)
 				}
 			}

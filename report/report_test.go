@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -14,6 +13,7 @@ import (
 	"ape/internal/testing/need"
 	"ape/model"
 	"ape/profile"
+	"ape/report/internal/view"
 )
 
 func must(t testing.TB, err error) {
@@ -51,8 +51,7 @@ func summaryOf(t *testing.T, run *profile.Run) string {
 func metricsOf(t *testing.T, run *profile.Run, o Options) string {
 	t.Helper()
 	var out strings.Builder
-	m := model.Build(run)
-	must(t, writeMetrics(&out, run, m, figuresOf(run, m), o))
+	must(t, Metrics(&out, run, model.Build(run), o))
 	return out.String()
 }
 
@@ -124,7 +123,7 @@ func TestCSV(t *testing.T) {
 			Conditions: &profile.Conditions{Transport: profile.TCP, Memory: profile.Pageable, Library: "@lib"}})
 	}
 	var out strings.Builder
-	must(t, writeCSV(&out, run))
+	must(t, Export(&out, run, "csv", nil))
 	const want = `sender,receiver,nbytes,seconds,low,high,min,p99,count,memory,transport,library
 b,a,8,3,1.5,10,1,,205,pageable,tcp,'@lib
 a,b,8,1e-06,,,,,,,,
@@ -137,12 +136,12 @@ a,b,8,1e-06,,,,,,,,
 
 func TestCSVSurvivesImport(t *testing.T) {
 	var first, second strings.Builder
-	must(t, writeCSV(&first, cluster{hosts: []string{"n01", "=n02"}, noise: 0.01}.run()))
+	must(t, Export(&first, cluster{hosts: []string{"n01", "=n02"}, noise: 0.01}.run(), "csv", nil))
 	path := filepath.Join(t.TempDir(), "times.csv")
 	must(t, os.WriteFile(path, []byte(first.String()), 0o600))
 	run, _, err := profile.Import([]string{path}, profile.ImportOptions{})
 	must(t, err)
-	must(t, writeCSV(&second, run))
+	must(t, Export(&second, run, "csv", nil))
 	if first.String() != second.String() {
 		t.Errorf("exported\n%.400s\nand after an import\n%.400s", first.String(), second.String())
 	}
@@ -193,49 +192,37 @@ func TestEveryMetricIsDocumented(t *testing.T) {
 
 func TestShortSweepHasBandwidthUnlessItWasCutShort(t *testing.T) {
 	run := sampleRuns()["interrupted"]
-	if f := figuresOf(run, model.Build(run))[1].figures; f[oneMessage].known() || !f[latency].known() {
+	if f := view.FiguresOf(run, model.Build(run))[1].Figures; f[view.OneMessage].Known() || !f[view.Latency].Known() {
 		t.Errorf("a sweep that was cut short has the figures %v", f)
 	}
 	run.End.Interrupted = false
-	if f := figuresOf(run, model.Build(run))[1].figures; f[oneMessage].bytes != 128<<10 {
+	if f := view.FiguresOf(run, model.Build(run))[1].Figures; f[view.OneMessage].Bytes != 128<<10 {
 		t.Errorf("a sweep that ended by itself has the figures %v", f)
 	}
 }
 
 func TestHeatMapShowsSlowLinksAndNotNoise(t *testing.T) {
-	run := sampleRuns()["broken"]
-	m := model.Build(run)
-	h := networkOf(run, m, layoutOf(m), figuresOf(run, m)).HeatMaps[streamed]
-	if math.Abs(h.Median/12e9-1) > 0.01 || h.Factor < 3.9 {
+	type network struct {
+		HeatMaps []struct{ Median, Factor float64 }
+	}
+	runs := sampleRuns()
+	if h := networkData[network](t, runs["broken"]).HeatMaps[view.Streamed]; math.Abs(h.Median/12e9-1) > 0.01 || h.Factor < 3.9 {
 		t.Errorf("the scale is a factor of %v around %v", h.Factor, h.Median)
 	}
-	run = sampleRuns()["eight"]
-	m = model.Build(run)
-	if h := networkOf(run, m, layoutOf(m), figuresOf(run, m)).HeatMaps[streamed]; h.Factor != minScaleFactor {
+	if h := networkData[network](t, runs["eight"]).HeatMaps[view.Streamed]; h.Factor != 2 {
 		t.Errorf("the diagonal stretched the scale to a factor of %v", h.Factor)
 	}
 }
 
-func TestHostsComeInGroupOrder(t *testing.T) {
-	m := &model.Model{
-		Hosts:  []model.Host{{Name: "a"}, {Name: "down"}, {Name: "b"}, {Name: "c"}},
-		Groups: []model.Group{{Hosts: []string{"a", "c"}}, {Hosts: []string{"b"}}},
+func TestInventoryFoldsSimilarHosts(t *testing.T) {
+	kinds := strings.Split(htmlOf(t, sampleRuns()["broken"]), `<div class="card kind">`)[1:]
+	if len(kinds) != 2 {
+		t.Fatalf("there are %d kinds of host", len(kinds))
 	}
-	if got := hostsInGroupOrder(m); !slices.Equal(got, []model.Host{{Name: "a"}, {Name: "c"}, {Name: "b"}, {Name: "down"}}) {
-		t.Errorf("got %v", got)
-	}
-}
-
-func TestInventoryFoldsLikeHosts(t *testing.T) {
-	run := sampleRuns()["broken"]
-	got := inventoryOf(run, model.Build(run))
-	if len(got.Kinds) != 2 || len(got.Kinds[0].Hosts) != 6 || got.Missing != "n06" {
-		t.Fatalf("got %+v", got)
-	}
-	for _, p := range got.Kinds[1].Parts {
-		if p.Differs != (p.Label == "RDMA") {
-			t.Errorf("the odd host has %+v", p)
-		}
+	contains(t, kinds[0], "<h3>6 hosts</h3>")
+	contains(t, kinds[1], `class="differs"><dt>RDMA`, "No inventory came from n06.")
+	if n := strings.Count(kinds[1], `class="differs"`); n != 1 {
+		t.Errorf("the odd host differs in %d parts", n)
 	}
 }
 

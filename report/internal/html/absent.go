@@ -1,0 +1,48 @@
+package html
+
+import (
+	"fmt"
+
+	"ape/model"
+	"ape/profile"
+	"ape/report/internal/view"
+)
+
+// whyEmpty says why a section has no timing of a thing. The section's notices give the details.
+func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing string) string {
+	switch {
+	case view.IsImported(run):
+		return fmt.Sprintf("The imported timings have no %s.", thing)
+	case run.Header.Options.Training != nil && section != profile.SectionTraining:
+		return "A training benchmark does not measure this."
+	case !run.Header.Options.Wants(section) && run.Header.Options.Light:
+		return fmt.Sprintf("A light run leaves this out. To have it, name %s in --probes.", section)
+	case !run.Header.Options.Wants(section):
+		return fmt.Sprintf("Not asked for: --probes did not include %s.", section)
+	case len(m.Hosts) > 0 && len(view.HostsWith(m, model.StatusFailed)) == len(m.Hosts):
+		return fmt.Sprintf("No %s was measured, because no host answered.", thing)
+	case !m.Complete:
+		return fmt.Sprintf("No %s was measured before the run stopped.", thing)
+	default:
+		return fmt.Sprintf("No %s was measured.", thing)
+	}
+}
+
+// noticesOf folds a section's notices, and the failures that have no row in the device table.
+func noticesOf(run *profile.Run, section profile.Section) []view.Remark {
+	var notices view.Remarks
+	for _, n := range view.NoticesByHost(run) {
+		if n.Section == section {
+			notices.Add(n.Message, n.Host)
+		}
+	}
+	for _, f := range run.Failures {
+		switch {
+		case f.Device == view.DriverDevice && section == profile.SectionGPU:
+			notices.Add("the GPU driver failed: "+f.Error, f.Host)
+		case f.Device == view.CPUDevice && section == profile.SectionCompute:
+			notices.Add("the CPU's matmul failed: "+f.Error, f.Host)
+		}
+	}
+	return notices.List
+}

@@ -1,0 +1,84 @@
+// One GPU's copies by size, and how the GPUs of its host get on with each other.
+"use strict";
+
+function withClass(className, node) { return Object.assign(node, { className }); }
+
+function tableOf(heads, rows) {
+  return element("table", element("thead", element("tr", ...heads.map((head) => element("th", head)))),
+    element("tbody", ...rows.map((cells) => element("tr", ...cells))));
+}
+
+class GPUPanel {
+  constructor(data) {
+    Object.assign(this, data, { tab: 0, hostPicker: byId("gpu-host"), gpuPicker: byId("gpu-device") });
+    this.hostPicker.append(...this.hosts.map((host) => new Option(host.name)));
+    this.hostPicker.addEventListener("change", () => this.showHost());
+    this.gpuPicker.addEventListener("change", () => this.showGPU());
+    tabs(document.querySelector("#copies .tabs"), 0, (tab) => { this.tab = tab; this.draw(); });
+    onRestyle(byId("copies"), () => this.draw());
+  }
+
+  showHost() {
+    this.host = this.hosts[this.hostPicker.selectedIndex];
+    this.gpuPicker.replaceChildren(...this.host.gpus.map((gpu) => new Option(gpu.device)));
+    byId("together-title").textContent = `All at once against alone on ${this.host.name}`;
+    byId("peers-title").textContent = `GPU to GPU on ${this.host.name}`;
+    const absent = () => withClass("absent", element("p", this.host.gpus.length > 1 ? "Not measured." : "Only one GPU was measured on this host."));
+    byId("together").replaceChildren(this.together() ?? absent());
+    byId("peers").replaceChildren(this.peers() ?? absent());
+    this.showGPU();
+  }
+
+  showGPU() {
+    this.gpu = this.host.gpus[this.gpuPicker.selectedIndex];
+    byId("copies-title").textContent = `Copies of ${this.host.name}/${this.gpu.device}`;
+    byId("copies-figures").replaceChildren(...this.gpu.copies.map(({ figures }, i) => element("tr",
+      withClass("text", element("td", this.routes[i])), ...figures.slice(0, UNDER_LOAD).map((figure, what) => this.figure(figure, what === LATENCY ? UNITS.seconds : UNITS.rate)))));
+    this.draw();
+  }
+
+  figure([value, bytes], units) {
+    return value ? element("td", format(value, units), element("small", `at ${format(bytes, UNITS.bytes)}`)) : element("td", "not measured");
+  }
+
+  // The routes are to the GPU and from it, pinned and then pageable.
+  draw() {
+    const lines = this.gpu.copies.map(({ one, stream }, i) => {
+      const { sizes, seconds } = (this.tab === 2 ? stream : one) ?? { seconds: [] };
+      const points = seconds.map((time, k) => [this.sizes[sizes][k], this.tab === 0 ? time : this.sizes[sizes][k] / time]);
+      return { name: this.routes[i], hue: i % 2, dashed: i >= 2, points };
+    });
+    const sizes = { bases: [4, 8, 32, 1024], units: UNITS.bytes, label: (bytes) => format(bytes, UNITS.bytes) };
+    drawCurves("copies", this.chart, lines, sizes, this.tab === 0 ? UNITS.seconds : UNITS.rate);
+  }
+
+  together() {
+    if (!this.host.gpus.some((gpu) => gpu.copies.some((copy) => copy.figures[UNDER_LOAD][0]))) return null;
+    return tableOf(["", "Host to GPU", "GPU to host"],
+      this.host.gpus.map((gpu) => [element("th", gpu.device), ...gpu.copies.slice(0, 2).map((copy) => this.share(copy, gpu.slowed))]));
+  }
+
+  share({ figures }, slowed) {
+    const [[together], [alone]] = [figures[UNDER_LOAD], figures[STREAMED]];
+    if (!together) return element("td", "not measured");
+    if (!alone) return element("td", format(together, UNITS.rate));
+    const bar = element("div");
+    bar.style.width = `${Math.min(100, 100 * together / alone)}%`;
+    return element("td", `${format(together, UNITS.rate)} of ${format(alone, UNITS.rate)} · `, element("b", `${Math.round(100 * together / alone)}%`),
+      withClass(slowed ? "share low" : "share", element("div", bar)));
+  }
+
+  peers() {
+    const { gpus, peers } = this.host;
+    if (!peers) return null;
+    const cell = (from, to) => {
+      const [, , rate, latency, staged] = peers.find((peer) => peer[0] === from && peer[1] === to) ?? [];
+      if (rate === undefined) return element("td", from === to ? "" : "–");
+      const node = element("td", rate ? format(rate / 1e9, UNITS.count) : "–", element("small", latency ? format(latency, UNITS.seconds) : "–"));
+      return staged ? withClass("staged", node) : node;
+    };
+    return tableOf(["", ...gpus.map((gpu) => gpu.device)], gpus.map((gpu, from) => [element("th", gpu.device), ...gpus.map((_, to) => cell(from, to))]));
+  }
+}
+
+new GPUPanel(JSON.parse(byId("gpus-data").textContent)).showHost();

@@ -1,0 +1,75 @@
+package html
+
+import (
+	"ape/model"
+	"ape/report/internal/view"
+)
+
+// estimates lets the page work out the pairs that were not swept, as assets/estimates.js shows.
+// Sending their figures would make the page grow with the square of the hosts.
+type estimates struct {
+	model.Estimates
+	// Hosts is in the page's order, with nil for a host that must not be estimated.
+	Hosts []*model.HostTerms `json:"hosts"`
+	Likes []typicalLink      `json:"likes"`
+	// FittedLatencies are packed cells, for the links whose latency an estimate may start from and the heat map does not hold.
+	FittedLatencies []byte `json:"fittedLatencies"`
+	// CutShort are packed cells, for the links that have a curve of their own that the heat map does not show. They are not estimated.
+	CutShort []byte `json:"cutShort"`
+}
+
+// typicalLink is a model.Like with its curve worked out at the sizes that the page shows.
+type typicalLink struct {
+	Rate     float64 `json:"rate"`
+	PathRate float64 `json:"pathRate"`
+	Latency  float64 `json:"latency"`
+	// Moving is [bytes, seconds beyond the latency]: at latencyBytes, and then up to the largest size swept.
+	Moving [][2]float64 `json:"moving"`
+}
+
+func estimatesOf(m *model.Model, hosts []view.Host, cells []cell) estimates {
+	e := estimates{Estimates: m.Estimates, Hosts: make([]*model.HostTerms, len(hosts))}
+	for i, host := range hosts {
+		if terms, ok := m.Estimates.Hosts[host.Name]; ok {
+			e.Hosts[i] = &terms
+		}
+	}
+	for _, like := range m.Estimates.Likes {
+		e.Likes = append(e.Likes, typicalLinkOf(like))
+	}
+	hasCurve := make([]bool, len(hosts)*len(hosts))
+	for _, c := range cells {
+		hasCurve[c.at] = c.link != nil && len(c.link.Points) > 0 && c.link.Points[len(c.link.Points)-1].Bytes > view.SmallBytes
+	}
+	e.FittedLatencies = packCells(cells, func(c cell) uint16 {
+		back := c.at%len(hosts)*len(hosts) + c.at/len(hosts)
+		if c.link == nil || !c.failed && (len(c.link.Points) < 2 || hasCurve[c.at] && hasCurve[back]) {
+			return 0
+		}
+		return codeOf(fittedLatency(c.link.Curve))
+	})
+	e.CutShort = packCells(cells, func(c cell) uint16 { return codeOf(view.OneIf(hasCurve[c.at] && (c.failed || !c.link.Swept()))) })
+	return e
+}
+
+func typicalLinkOf(like model.Like) typicalLink {
+	t := typicalLink{Rate: like.BytesPerSecond, PathRate: like.Path.BytesPerSecond, Latency: like.LatencySeconds}
+	add := func(bytes int64) {
+		t.Moving = append(t.Moving, [2]float64{float64(bytes), max(0, like.At(bytes).Seconds-fittedLatency(like.Curve))})
+	}
+	last := like.Segments[len(like.Segments)-1].MaxBytes
+	add(view.LatencyBytes)
+	for bytes := max(like.Segments[0].MinBytes, 2*view.SmallBytes); 0 < bytes && bytes < last; bytes *= 2 {
+		add(bytes)
+	}
+	add(last)
+	return t
+}
+
+// fittedLatency is the time at a curve's smallest size, or zero if that is not a small message.
+func fittedLatency(c model.Curve) float64 {
+	if len(c.Segments) == 0 || c.Segments[0].MinBytes > view.SmallBytes {
+		return 0
+	}
+	return c.At(c.Segments[0].MinBytes).Seconds
+}

@@ -1,0 +1,203 @@
+package html
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-echarts/go-echarts/v2/charts"
+	"github.com/go-echarts/go-echarts/v2/opts"
+
+	"ape/internal/plain"
+	"ape/internal/units"
+	"ape/model"
+	"ape/profile"
+	"ape/report/internal/view"
+)
+
+// gpuSection is the device table and the copies. Its JSON form feeds the section's script.
+type gpuSection struct {
+	// Absent says why there are no devices.
+	Absent  string        `json:"-"`
+	Notices []view.Remark `json:"-"`
+	Count   string        `json:"-"`
+	Rows    []gpuRow      `json:"-"`
+
+	// Hosts holds only the GPUs that copied.
+	Hosts  []gpuHost               `json:"hosts"`
+	Routes [view.RouteCount]string `json:"routes"`
+	// Sizes holds each list of sizes once, since thousands of curves share a few.
+	Sizes [][]int64    `json:"sizes"`
+	Chart chartOptions `json:"chart"`
+}
+
+type gpuRow struct {
+	Endpoint, Name, UUID, State string
+	Cells                       []string
+	Failed                      bool
+}
+
+type gpuHost struct {
+	Name string      `json:"name"`
+	GPUs []gpuCopies `json:"gpus"`
+	// Peers are [from, to, bandwidth, latency, 1 if staged], where the ends are places in GPUs.
+	Peers [][5]rounded `json:"peers,omitempty"`
+}
+
+type gpuCopies struct {
+	Device string                      `json:"device"`
+	Slowed bool                        `json:"slowed,omitempty"`
+	Copies [view.RouteCount]copyDetail `json:"copies"`
+}
+
+type copyDetail struct {
+	// Figures are [value, bytes] for each measure, and zero if unmeasured.
+	Figures [view.AllMeasures][2]rounded `json:"figures"`
+	One     copyCurve                    `json:"one,omitzero"`
+	Stream  copyCurve                    `json:"stream,omitzero"`
+}
+
+type copyCurve struct {
+	// Sizes is a place in gpuSection.Sizes.
+	Sizes   int       `json:"sizes"`
+	Seconds []rounded `json:"seconds"`
+}
+
+func gpuSectionOf(run *profile.Run, m *model.Model) gpuSection {
+	s := gpuSection{Notices: noticesOf(run, profile.SectionGPU), Routes: view.RouteNames}
+	devices := view.DevicesOf(run, m)
+	if len(devices) == 0 {
+		s.Absent = whyEmpty(run, m, profile.SectionGPU, "GPU")
+		return s
+	}
+	s.Count, s.Chart = view.GpuCount(m), curvesChart("Size")
+	byHost := map[string][]view.Device{}
+	for _, d := range devices {
+		s.Rows = append(s.Rows, rowOf(d))
+		if d.HasCopies() {
+			byHost[d.Host] = append(byHost[d.Host], d)
+		}
+	}
+	for _, host := range m.Hosts {
+		if devices := byHost[host.Name]; len(devices) > 0 {
+			s.Hosts = append(s.Hosts, s.hostOf(devices))
+		}
+	}
+	if len(s.Hosts) == 0 {
+		s.Notices = slices.Insert(s.Notices, 0, view.Remark{Message: whyEmpty(run, m, profile.SectionGPU, "GPU copy")})
+	}
+	if slices.ContainsFunc(devices, lacksMemoryKind) {
+		s.Notices = append(s.Notices, view.Remark{Message: "Copies whose kind of memory was not recorded are shown as pinned."})
+	}
+	// A failed device would be lost among hundreds of rows.
+	slices.SortStableFunc(s.Rows, func(a, b gpuRow) int { return cmp.Compare(view.OneIf(b.Failed), view.OneIf(a.Failed)) })
+	return s
+}
+
+func lacksMemoryKind(d view.Device) bool {
+	return slices.ContainsFunc(d.Copies[:], func(l view.LinkFigures) bool { return l.Link != nil && l.Memory == "" })
+}
+
+func rowOf(d view.Device) gpuRow {
+	numa := ""
+	if d.NUMANode != nil {
+		numa = strconv.Itoa(*d.NUMANode)
+	}
+	link := pcie(d.Link)
+	if best := pcie(d.BestLink); best != "" && best != link {
+		link = cmp.Or(link, "unknown") + " (best " + best + ")"
+	}
+	cells := []string{d.BusID, memorySize(d.MemoryBytes), link, numa, d.Driver, streamRate(d.Copies[view.ToGPU]), streamRate(d.Copies[view.FromGPU])}
+	for i := range cells {
+		cells[i] = cmp.Or(cells[i], "–")
+	}
+	return gpuRow{Endpoint: d.Endpoint(), Name: d.Name, UUID: d.UUID, State: stateOf(d), Cells: cells, Failed: d.Status == model.StatusFailed}
+}
+
+func streamRate(link view.LinkFigures) string {
+	if f := link.Figures[view.Streamed]; f.Known() {
+		return units.Rate(f.Value)
+	}
+	return ""
+}
+
+func pcie(link profile.PCIeLink) string {
+	var parts []string
+	if link.Generation > 0 {
+		parts = append(parts, fmt.Sprintf("Gen%d", link.Generation))
+	}
+	if link.Width > 0 {
+		parts = append(parts, fmt.Sprintf("×%d", link.Width))
+	}
+	return strings.Join(parts, " ")
+}
+
+func stateOf(d view.Device) string {
+	state, busy, slowed := "ok", "", ""
+	switch d.Status {
+	case model.StatusFailed:
+		return "failed: " + d.Error
+	case model.StatusUnmeasured:
+		state = "not measured"
+	}
+	if d.Busy != "" {
+		busy = "in use: " + d.Busy
+	}
+	if len(d.SlowedWith) > 0 {
+		slowed = "slower when all copy"
+	}
+	return view.Joined(state, busy, slowed)
+}
+
+func (s *gpuSection) hostOf(devices []view.Device) gpuHost {
+	host := gpuHost{Name: plain.Line(devices[0].Host)}
+	for from, d := range devices {
+		gpu := gpuCopies{Device: d.Device(), Slowed: len(d.SlowedWith) > 0}
+		for r, link := range d.Copies {
+			if link.Link != nil {
+				gpu.Copies[r] = copyDetail{roundedFigures(link), s.curveOf(link.Points), s.curveOf(link.Stream)}
+			}
+		}
+		host.GPUs = append(host.GPUs, gpu)
+		for _, peer := range d.Peers {
+			if to := slices.IndexFunc(devices, func(other view.Device) bool { return other.GPU == peer.Peer }); to >= 0 {
+				host.Peers = append(host.Peers, [5]rounded{
+					rounded(from), rounded(to), rounded(peer.Figures[view.Streamed].Value), rounded(peer.Figures[view.Latency].Value), rounded(view.OneIf(peer.Memory == profile.Staged)),
+				})
+			}
+		}
+	}
+	return host
+}
+
+func (s *gpuSection) curveOf(points []model.Point) copyCurve {
+	var curve copyCurve
+	var sizes []int64
+	for _, p := range points {
+		if p.Bytes > 0 { // a log axis has no zero
+			sizes, curve.Seconds = append(sizes, p.Bytes), append(curve.Seconds, rounded(p.Seconds))
+		}
+	}
+	if sizes == nil {
+		return curve
+	}
+	if curve.Sizes = slices.IndexFunc(s.Sizes, func(known []int64) bool { return slices.Equal(known, sizes) }); curve.Sizes < 0 {
+		curve.Sizes, s.Sizes = len(s.Sizes), append(s.Sizes, sizes)
+	}
+	return curve
+}
+
+// curvesChart is an empty chart on log axes, which the page fills with lines.
+func curvesChart(xName string) chartOptions {
+	chart := charts.NewLine()
+	chart.SetGlobalOptions(
+		charts.WithAnimation(false),
+		charts.WithLegendOpts(opts.Legend{Show: opts.Bool(false)}),
+		charts.WithXAxisOpts(opts.XAxis{Type: "log", Name: xName, NameLocation: "middle", NameGap: 28}),
+		charts.WithYAxisOpts(opts.YAxis{Type: "log"}),
+	)
+	chart.Validate()
+	return chart.JSON()
+}

@@ -1,0 +1,88 @@
+// Package html writes the report: one page that opens offline.
+package html
+
+import (
+	"embed"
+	"html/template"
+	"io"
+	"strings"
+
+	"ape/internal/plain"
+	"ape/model"
+	"ape/profile"
+	"ape/report/internal/view"
+)
+
+// assets holds a template for each section of the page, with its style sheet and script.
+//
+//go:embed assets
+var assets embed.FS
+
+// page is what assets/page.html shows: one field for each section.
+type page struct {
+	Title, Started, Version string
+
+	Overview    view.Overview
+	Hosts       []view.Host
+	HostFacts   []hostFacts
+	Groups      groupSection
+	Network     network
+	GPUs        gpuSection
+	Compute     computeSection
+	Collectives collectiveSection
+	Training    trainingSection
+	Inventory   inventory
+}
+
+// HasCharts reports whether the page needs the chart library.
+func (p page) HasCharts() bool {
+	return p.Network.Absent == "" || len(p.GPUs.Hosts) > 0 || len(p.Compute.Series) > 0 || p.Collectives.Absent == ""
+}
+
+// Write writes the page. links are those of view.FiguresOf.
+func Write(w io.Writer, run *profile.Run, m *model.Model, links []view.LinkFigures) error {
+	templates, err := template.New("page.html").Funcs(template.FuncMap{
+		"printable": plain.Lines,
+		"text":      readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
+	}).ParseFS(assets, "assets/*.html")
+	if err != nil {
+		return err
+	}
+	layout := layoutOf(m)
+	p := page{
+		Title:       view.Counted(len(m.Hosts), "host"),
+		Version:     run.Header.Version,
+		Overview:    shortened(view.OverviewOf(run, m, links)),
+		Hosts:       layout.Hosts,
+		HostFacts:   hostFactsOf(m),
+		Groups:      groupSectionOf(m, layout),
+		Network:     networkOf(run, m, layout, links),
+		GPUs:        gpuSectionOf(run, m),
+		Compute:     computeSectionOf(run, m),
+		Collectives: collectiveSectionOf(run, m),
+		Training:    trainingSectionOf(run, m),
+		Inventory:   inventoryOf(run, m),
+	}
+	if !m.Started.IsZero() {
+		p.Started = m.Started.UTC().Format("2 January 2006, 15:04 MST")
+	}
+	return templates.Execute(w, p)
+}
+
+// readAsset returns an embedded file as trusted content. Nothing from a run may take this path.
+func readAsset[T ~string](name string) (T, error) {
+	content, err := assets.ReadFile("assets/" + name)
+	return T(strings.TrimSpace(string(content))), err
+}
+
+// maxListed keeps the page quick when every link has something said of it.
+const maxListed = 200
+
+func shortened(o view.Overview) view.Overview {
+	all := len(o.Findings) + len(o.Notices) + len(o.Warnings)
+	o.Findings, o.Notices, o.Warnings = listed(o.Findings), listed(o.Notices), listed(o.Warnings)
+	o.LeftOut = all - len(o.Findings) - len(o.Notices) - len(o.Warnings)
+	return o
+}
+
+func listed[T any](items []T) []T { return items[:min(len(items), maxListed)] }

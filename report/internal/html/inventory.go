@@ -1,0 +1,162 @@
+package html
+
+import (
+	"fmt"
+	"slices"
+
+	"ape/internal/units"
+	"ape/model"
+	"ape/profile"
+	"ape/report/internal/view"
+)
+
+// inventory is the section that says what the hosts are made of.
+type inventory struct {
+	// Absent says why there are no kinds.
+	Absent string
+	// Kinds are sets of like hosts, the largest first.
+	Kinds []hostKind
+	// Missing names hosts without an inventory.
+	Missing string
+}
+
+// hostKind is a set of hosts whose parts read the same.
+type hostKind struct {
+	Count string
+	Hosts []string
+	Parts []part
+}
+
+// part is one row of an inventory. Lines is empty if it could not be read.
+type part struct {
+	Label string
+	Lines []string
+	// Differs is set if the most common kind has something else.
+	Differs bool
+}
+
+func inventoryOf(run *profile.Run, m *model.Model) inventory {
+	latest := map[string]profile.Inventory{}
+	for _, host := range run.Inventories {
+		latest[host.Host] = host
+	}
+	var kinds []hostKind
+	var missing []string
+	kindIndex := map[string]int{}
+	for _, host := range m.Hosts {
+		found, ok := latest[host.Name]
+		if !ok {
+			missing = append(missing, host.Name)
+			continue
+		}
+		parts := partsOf(found)
+		key := fmt.Sprintf("%#v", parts)
+		if _, seen := kindIndex[key]; !seen {
+			kindIndex[key] = len(kinds)
+			kinds = append(kinds, hostKind{Parts: parts})
+		}
+		kind := &kinds[kindIndex[key]]
+		kind.Hosts = append(kind.Hosts, host.Name)
+	}
+	switch {
+	case len(kinds) > 0:
+		return inventory{Kinds: compareKinds(kinds), Missing: view.SomeNames(missing, 20)}
+	case view.IsImported(run):
+		return inventory{Absent: "Imported timings do not describe their hosts."}
+	default:
+		return inventory{Absent: "No host got as far as describing itself."}
+	}
+}
+
+func compareKinds(kinds []hostKind) []hostKind {
+	slices.SortStableFunc(kinds, func(a, b hostKind) int { return len(b.Hosts) - len(a.Hosts) })
+	for k, kind := range kinds {
+		kinds[k].Count = view.Counted(len(kind.Hosts), "host")
+		for i, p := range kind.Parts {
+			kind.Parts[i].Differs = !slices.Equal(p.Lines, kinds[0].Parts[i].Lines)
+		}
+	}
+	return kinds
+}
+
+// partsOf leaves out what is unique to each host, such as addresses, so that like hosts fold together.
+func partsOf(host profile.Inventory) []part {
+	return []part{
+		{Label: "CPU", Lines: view.NonEmpty(host.CPU.Model, view.Joined(view.CountIfKnown(host.CPU.Sockets, "socket"), view.CountIfKnown(host.CPU.Cores, "core"), view.CountIfKnown(host.CPU.Threads, "thread")))},
+		{Label: "Memory", Lines: view.NonEmpty(view.Joined(memorySize(host.MemoryBytes), view.CountIfKnown(len(host.NUMA), "NUMA node")))},
+		{Label: "Interfaces", Lines: interfaceLines(host.Interfaces)},
+		{Label: "RDMA", Lines: rdmaLines(host.RDMA)},
+		{Label: "MPI", Lines: mpiLines(host.MPI)},
+		{Label: "MPI settings", Lines: orNone(host.Settings, "none")},
+		{Label: "Kernel", Lines: view.NonEmpty(view.Joined(host.Kernel, host.Arch))},
+	}
+}
+
+// memorySize rounds to whole GiB, since like hosts reserve slightly different amounts.
+func memorySize(bytes int64) string {
+	const gib = 1 << 30
+	switch {
+	case bytes == 0:
+		return ""
+	case bytes < 4*gib:
+		return units.Bytes(bytes)
+	default:
+		return fmt.Sprintf("%d GiB", (bytes+gib/2)/gib)
+	}
+}
+
+// interfaceLines skips the software devices without an address that containers add beside real ones.
+func interfaceLines(interfaces []profile.Interface) []string {
+	hasPhysical := slices.ContainsFunc(interfaces, func(i profile.Interface) bool { return i.Physical })
+	var lines []string
+	for _, i := range interfaces {
+		if hasPhysical && !i.Physical && len(i.Addresses) == 0 {
+			continue
+		}
+		speed, mtu := "virtual", ""
+		if i.Physical {
+			speed = bitRate(i.BitsPerSecond)
+		}
+		if i.MTU > 0 {
+			mtu = fmt.Sprintf("MTU %d", i.MTU)
+		}
+		lines = append(lines, view.Joined(i.Name, speed, mtu, downUnless(i.Up)))
+	}
+	return orNone(lines, "none found")
+}
+
+func rdmaLines(ports []profile.RDMAPort) []string {
+	var lines []string
+	for _, p := range ports {
+		lines = append(lines, view.Joined(fmt.Sprintf("%s port %d", p.Device, p.Port), p.LinkLayer, bitRate(p.BitsPerSecond), downUnless(p.Active)))
+	}
+	return orNone(lines, "none found")
+}
+
+func mpiLines(library *profile.MPILibrary) []string {
+	if library == nil {
+		return []string{"none found"}
+	}
+	return view.NonEmpty(library.Version, library.Path)
+}
+
+func bitRate(bitsPerSecond int64) string {
+	if bitsPerSecond <= 0 {
+		return ""
+	}
+	return units.BitRate(float64(bitsPerSecond))
+}
+
+func downUnless(up bool) string {
+	if up {
+		return ""
+	}
+	return "down"
+}
+
+func orNone(lines []string, none string) []string {
+	if len(lines) == 0 {
+		return []string{none}
+	}
+	return lines
+}

@@ -1,0 +1,68 @@
+package html
+
+import (
+	"fmt"
+
+	"ape/internal/train"
+	"ape/model"
+	"ape/profile"
+	"ape/report/internal/view"
+)
+
+// trainingSection shows what a training benchmark gave, or else how training should scale.
+type trainingSection struct {
+	// Absent says why there is neither.
+	Absent  string        `json:"-"`
+	Notices []view.Remark `json:"-"`
+	Title   string        `json:"-"`
+	Caveats []string      `json:"-"`
+	Rows    []trainedRow  `json:"-"`
+
+	Forecasts []trainingForecast `json:"forecasts"`
+	Chart     chartOptions       `json:"chart"`
+}
+
+type trainedRow struct{ Iterations, Devices, PerDevice, Total, Communicating, Efficiency string }
+
+// trainingForecast leaves the step time, which only the reader knows, to the page.
+type trainingForecast struct {
+	Model  string `json:"model"`
+	Sample string `json:"sample"`
+	// Full and Half are for gradients of 32 and of 16 bits.
+	Full []model.Scaling `json:"full"`
+	Half []model.Scaling `json:"half"`
+}
+
+func trainingSectionOf(run *profile.Run, m *model.Model) trainingSection {
+	s := trainingSection{Notices: noticesOf(run, profile.SectionTraining)}
+	switch settings := run.Header.Options.Training; {
+	case settings == nil:
+		if s.Forecasts, s.Chart = forecastsOf(m), curvesChart("Hosts"); len(s.Forecasts) == 0 {
+			s.Absent = "Scaling cannot be predicted: that takes the links and an allreduce, measured over MPI on two healthy hosts or more."
+		}
+	case len(m.Trained) == 0:
+		s.Absent = whyEmpty(run, m, profile.SectionTraining, "iteration")
+	default:
+		s.Title = fmt.Sprintf("%s, batch size %d, in %s/sec", settings.Model, settings.BatchSize, train.ModelOf(*settings).Sample)
+		s.Caveats = view.TrainingCaveats(*settings, m.Trained[0].Layout)
+		for _, t := range m.Trained {
+			s.Rows = append(s.Rows, trainedRow{
+				view.Span(view.Number(t.FirstIteration), view.Number(t.FirstIteration+len(t.PerDevice)-1)), view.Counted(t.Ranks(), view.DeviceOf(t.Layout)),
+				view.TrainedRate(t, 1), view.TrainedRate(t, t.Ranks()), view.Percent(t.Communicating), view.Percent(t.Efficiency),
+			})
+		}
+	}
+	return s
+}
+
+func forecastsOf(m *model.Model) (forecasts []trainingForecast) {
+	for _, network := range train.Models {
+		full, fullErr := m.PredictTraining(train.GradientBytes(network.Parameters, false), 1)
+		half, halfErr := m.PredictTraining(train.GradientBytes(network.Parameters, true), 1)
+		if fullErr != nil || halfErr != nil {
+			return nil
+		}
+		forecasts = append(forecasts, trainingForecast{network.Name, network.Sample, full, half})
+	}
+	return forecasts
+}

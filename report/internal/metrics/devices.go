@@ -1,0 +1,102 @@
+package metrics
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"ape/internal/endpoint"
+	"ape/model"
+	"ape/report/internal/view"
+)
+
+func describeGPU(name, help string, labels ...string) *prometheus.Desc {
+	return describe("gpu_"+name, help, append([]string{"host", "device"}, labels...)...)
+}
+
+var (
+	gpuInfo          = describeGPU("info", "Always 1. The labels say which GPU this is.", "uuid", "name", "bus_id", "driver")
+	gpuUp            = describeGPU("up", "1 if the GPU was measured, 0 if it failed. Absent if it was skipped.")
+	gpuFindings      = describeGPU("findings", "Findings that name the GPU.", "kind", "severity")
+	gpuMemory        = describeGPU("memory_bytes", "Size of the GPU's memory.")
+	gpuGeneration    = describeGPU("pcie_generation", "Generation of the PCIe link when it was read. An idle GPU may lower it.")
+	gpuMaxGeneration = describeGPU("pcie_max_generation", "Highest PCIe generation that the GPU can do.")
+	gpuLanes         = describeGPU("pcie_lanes", "Width of the PCIe link when it was read.")
+	gpuMaxLanes      = describeGPU("pcie_max_lanes", "Greatest PCIe width that the GPU can do.")
+
+	copySize     = describeGPU("copy_size_bytes", "Size of the copy behind ape_gpu_copy_bandwidth_bytes_per_second.", "direction", "memory")
+	copyLoad     = describeGPU("load_bandwidth_bytes_per_second", "Bandwidth while all of the host's GPUs copy at once.", "direction", "memory")
+	copyMeasures = [view.OwnMeasures]*prometheus.Desc{
+		view.Latency:    describeGPU("copy_latency_seconds", "Time of one small copy and the wait for it.", "direction", "memory"),
+		view.OneMessage: describeGPU("copy_bandwidth_bytes_per_second", "Size of one large copy over its time.", "direction", "memory"),
+		view.Streamed:   describeGPU("stream_bandwidth_bytes_per_second", "Bandwidth of many copies in a row.", "direction", "memory"),
+	}
+	peerLatency = describeGPU("peer_latency_seconds", "Time of one small copy to another GPU of the host.", "peer", "memory")
+	peerStream  = describeGPU("peer_stream_bandwidth_bytes_per_second", "Bandwidth of many copies in a row to another GPU of the host.", "peer", "memory")
+
+	matmulTime   = describe("matmul_seconds", "Time of one float32 product of two n x n matrices.", "host", "device", "library", "n")
+	matmulCopied = describe("matmul_copied_seconds", "Time of the product with its factors copied to the GPU and the result copied back.", "host", "device", "library", "n")
+	gpuCrossover = describeGPU("matmul_crossover_order", "Order of matrices from which the GPU is faster than its host's CPU.", "copies", "basis")
+)
+
+func (c *collector) gaugeIfKnown(desc *prometheus.Desc, value float64, labels ...string) {
+	if value > 0 {
+		c.gauge(desc, value, labels...)
+	}
+}
+
+func (c *collector) addGPU(gpu *model.GPU) {
+	host, name := gpu.Host, gpu.Device()
+	c.gauge(gpuInfo, 1, host, name, gpu.UUID, gpu.Name, gpu.BusID, gpu.Driver)
+	if gpu.Status != model.StatusUnmeasured {
+		c.gauge(gpuUp, view.OneIf(gpu.Status == model.StatusOK), host, name)
+	}
+	c.gaugeIfKnown(gpuMemory, float64(gpu.MemoryBytes), host, name)
+	c.gaugeIfKnown(gpuGeneration, float64(gpu.Link.Generation), host, name)
+	c.gaugeIfKnown(gpuMaxGeneration, float64(gpu.BestLink.Generation), host, name)
+	c.gaugeIfKnown(gpuLanes, float64(gpu.Link.Width), host, name)
+	c.gaugeIfKnown(gpuMaxLanes, float64(gpu.BestLink.Width), host, name)
+	for copies, crossover := range map[string]*model.Crossover{"excluded": gpu.BeatsCPU, "included": gpu.BeatsCPUCopied} {
+		if crossover != nil {
+			c.gauge(gpuCrossover, float64(crossover.N), host, name, copies, string(crossover.Basis))
+		}
+	}
+}
+
+func (c *collector) addCopies(d view.Device) {
+	for _, link := range d.Copies {
+		if link.Link == nil {
+			continue
+		}
+		direction := "from_gpu"
+		if link.From == d.Host {
+			direction = "to_gpu"
+		}
+		labels := []string{d.Host, d.Device(), direction, string(link.Memory)}
+		for what, f := range link.Figures {
+			c.gaugeIfKnown(copyMeasures[what], f.Value, labels...)
+		}
+		c.gaugeIfKnown(copySize, float64(link.Figures[view.OneMessage].Bytes), labels...)
+		c.gaugeIfKnown(copyLoad, link.LoadBytesPerSecond, labels...)
+	}
+}
+
+func (c *collector) addPeers(d view.Device) {
+	for _, peer := range d.Peers {
+		labels := []string{d.Host, d.Device(), peer.Peer.Device(), string(peer.Memory)}
+		c.gaugeIfKnown(peerLatency, peer.Figures[view.Latency].Value, labels...)
+		c.gaugeIfKnown(peerStream, peer.Figures[view.Streamed].Value, labels...)
+	}
+}
+
+func (c *collector) addMatmuls(m *model.Model) {
+	for _, compute := range m.Compute {
+		on := endpoint.Parse(compute.Endpoint)
+		for desc, curve := range map[*prometheus.Desc]model.MatmulCurve{matmulTime: compute.Matmul, matmulCopied: compute.Copied} {
+			for _, p := range curve.Points {
+				c.gauge(desc, p.Seconds, on.Host, cmp.Or(on.Device, view.CPUDevice), compute.Library, strconv.Itoa(p.N))
+			}
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package metrics
+
+import (
+	"slices"
+	"strconv"
+
+	"ape/model"
+	"ape/profile"
+	"ape/report/internal/view"
+)
+
+var (
+	runVerdict       = describe("run_verdict", "1 for the run's verdict, and 0 for the other two.", "verdict")
+	runPairs         = describe("run_pairs", "Directed pairs of different hosts.")
+	runMeasuredPairs = describe("run_measured_pairs", "Directed pairs of different hosts, by what was measured on them.", "measure")
+	runGroups        = describe("run_groups", "Groups on the lowest level; 1 if none was resolved.")
+
+	hostFindings = describe("host_findings", "Findings that name the host.", "host", "kind", "severity", "direction")
+	hostSwept    = describe("host_swept", "1 if the host was swept both as a sender and as a receiver, else 0.", "host")
+	hostBestRate = describe("host_best_stream_bandwidth_bytes_per_second", "Bandwidth with many messages in flight, with the host's best peers.", "host", "direction")
+	hostGroup    = describe("host_group_info", "Always 1. The labels say which group holds the host on each level.", "host", "level", "group")
+
+	groupHosts  = describe("group_hosts", "Hosts in the group.", "level", "group")
+	groupUplink = describe("group_uplink_bytes_per_second", "Effective capacity of the uplink each way; a lower bound unless it was filled.", "level", "group", "filled")
+	groupRatio  = describe("group_oversubscription_ratio", "What the hosts' links can carry over what the uplink can; an upper bound unless it was filled.", "level", "group", "filled")
+)
+
+func (c *collector) addVerdict(m *model.Model) {
+	outcome := m.Verdict().Outcome
+	c.gauge(runVerdict, view.OneIf(outcome == model.Pass), "ok")
+	c.gauge(runVerdict, view.OneIf(outcome == model.Inconclusive), "incomplete")
+	c.gauge(runVerdict, view.OneIf(outcome == model.Fail), "problem")
+
+	counts, ofGPUs := map[[4]string]float64{}, map[[4]string]float64{}
+	for _, f := range m.Findings {
+		for i, host := range f.Hosts {
+			direction := f.Direction
+			if i == 1 && view.IsOfLink(f) && direction == model.Out {
+				direction = model.In
+			}
+			counts[[4]string{host, string(f.Kind), string(f.Severity), string(direction)}]++
+			if f.Device != "" && f.Device != view.CPUDevice && f.Device != view.DriverDevice {
+				ofGPUs[[4]string{host, f.Device, string(f.Kind), string(f.Severity)}]++
+			}
+		}
+	}
+	for labels, count := range counts {
+		c.gauge(hostFindings, count, labels[:]...)
+	}
+	for labels, count := range ofGPUs {
+		c.gauge(gpuFindings, count, labels[:]...)
+	}
+}
+
+func (c *collector) addCoverage(run *profile.Run, m *model.Model) {
+	if m.Coverage.Pairs == 0 || !run.Header.Options.Wants(profile.SectionNetwork) {
+		return
+	}
+	c.gauge(runPairs, float64(m.Coverage.Pairs))
+	c.gauge(runMeasuredPairs, float64(m.Coverage.Swept), "sweep")
+	c.gauge(runMeasuredPairs, float64(m.Coverage.WithLatency), "latency")
+	c.gauge(runMeasuredPairs, float64(m.Coverage.UnderLoad), "load")
+	lacking := slices.Sorted(slices.Values(m.Coverage.UnsweptHosts))
+	for _, host := range m.Hosts {
+		_, lacks := slices.BinarySearch(lacking, host.Name)
+		c.gauge(hostSwept, view.OneIf(!lacks), host.Name)
+		for direction, rate := range map[string]float64{"out": host.OutBytesPerSecond, "in": host.InBytesPerSecond} {
+			if rate > 0 {
+				c.gauge(hostBestRate, rate, host.Name, direction)
+			}
+		}
+	}
+}
+
+func (c *collector) addGroups(m *model.Model) {
+	if view.CouldHaveGroups(m) {
+		c.gauge(runGroups, float64(len(m.Groups)))
+	}
+	for l, groups := range view.LevelsOf(m) {
+		for i, g := range groups {
+			level, name, filled := strconv.Itoa(l+1), view.GroupName(l, i), strconv.FormatBool(!g.UplinkAtLeast)
+			c.gauge(groupHosts, float64(len(g.Hosts)), level, name)
+			if g.UplinkBytesPerSecond != nil {
+				c.gauge(groupUplink, *g.UplinkBytesPerSecond, level, name, filled)
+			}
+			if g.Oversubscription != nil {
+				c.gauge(groupRatio, *g.Oversubscription, level, name, filled)
+			}
+			for _, host := range g.Hosts {
+				c.gauge(hostGroup, 1, host, level, name)
+			}
+		}
+	}
+}

@@ -1,0 +1,151 @@
+// Package text writes what a terminal shows of a run.
+package text
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"ape/internal/plain"
+	"ape/internal/units"
+	"ape/model"
+	"ape/profile"
+	"ape/report/internal/view"
+)
+
+// How many items of each list the summary prints, so that it fits a terminal. The report has them all.
+const (
+	findingsShown = 8
+	groupsShown   = 8
+	noticesShown  = 5
+	membersShown  = 6
+	warningsShown = 3
+)
+
+// Summary writes a short account of the run, free of control characters.
+func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
+	o := view.OverviewOf(run, m, view.FiguresOf(run, m))
+	var s summary
+	if settings := run.Header.Options.Training; settings != nil && len(m.Trained) > 0 {
+		for _, line := range trainingTotals(*settings, m.Trained) {
+			s.line("%s", line)
+		}
+		s.list("Findings", findingLines(o.Findings), findingsShown)
+		_, err := io.WriteString(w, s.text.String())
+		return err
+	}
+	s.line("%s", o.Verdict.Sentence)
+	for _, caveat := range o.Verdict.Caveats {
+		s.line("%s", caveat)
+	}
+	s.list("Findings", findingLines(o.Findings), findingsShown)
+	s.line("")
+	for _, f := range o.Facts {
+		s.line("%-14s %s", f.Label, f.Value)
+	}
+	s.list("Groups", groupLines(m), groupsShown)
+	for _, scope := range o.Scopes {
+		s.scope(scope)
+	}
+	s.collectives(m)
+	s.copies(view.DevicesOf(run, m))
+	if quiet := slices.IndexFunc(run.Notices, func(n profile.Notice) bool { return n.Quiet && n.Section == profile.SectionGPU }); quiet >= 0 {
+		s.line("")
+		s.line("%s", run.Notices[quiet].Message)
+	}
+	s.compute(run, m)
+	s.list("Notices", remarkLines(o.Notices), noticesShown)
+	s.list("Curves to trust less", remarkLines(o.Warnings), warningsShown)
+	_, err := io.WriteString(w, s.text.String())
+	return err
+}
+
+type summary struct{ text strings.Builder }
+
+// line indents what follows a newline, so remote text cannot pass for a line of ape's own.
+func (s *summary) line(format string, args ...any) {
+	text := strings.TrimRight(plain.Lines(fmt.Sprintf(format, args...)), " \n")
+	s.text.WriteString(strings.ReplaceAll(text, "\n", "\n    ") + "\n")
+}
+
+func (s *summary) scope(scope view.Scope) {
+	s.line("")
+	s.line("%s (median, range)", scope.Name)
+	width := 0
+	for _, h := range scope.Headlines {
+		width = max(width, len(h.Label()))
+	}
+	for _, h := range scope.Headlines {
+		if h.Median == "" {
+			s.line("  %-*s  not measured", width, h.Name)
+		} else {
+			s.line("  %-*s  %-10s  %s", width, h.Label(), h.Median, strings.Join(view.NonEmpty(h.Range, h.Count), " over "))
+		}
+	}
+}
+
+func (s *summary) list(title string, items []string, limit int) {
+	if len(items) == 0 {
+		return
+	}
+	s.line("")
+	s.line("%s", title)
+	for _, item := range items[:min(limit, len(items))] {
+		s.line("  %s", item)
+	}
+	if len(items) > limit {
+		s.line("  and %d more in the report", len(items)-limit)
+	}
+}
+
+// groupLines describes each group, from the highest level down.
+func groupLines(m *model.Model) []string {
+	var lines []string
+	for level, groups := range slices.Backward(view.LevelsOf(m)) {
+		for i, g := range groups {
+			uplink := view.UplinkText(g)
+			if g.UplinkBytesPerSecond != nil {
+				uplink = "uplink " + uplink
+			}
+			lines = append(lines, fmt.Sprintf("%-4s %s: %s", view.GroupName(level, i), strings.Join(view.NonEmpty(uplink, view.OversubscriptionText(g)), ", "), view.SomeNames(g.Hosts, membersShown)))
+		}
+	}
+	return lines
+}
+
+func remarkLines(remarks []view.Remark) []string {
+	lines := make([]string, len(remarks))
+	for i, r := range remarks {
+		lines[i] = r.Message
+		if len(r.Subjects) > 0 {
+			lines[i] = r.About() + ": " + r.Message
+		}
+	}
+	return lines
+}
+
+func findingLines(findings []model.Finding) (lines []string) {
+	for _, f := range findings {
+		lines = append(lines, string(f.Severity)+": "+f.Message)
+	}
+	return lines
+}
+
+// collectives prints each operation at its two ends.
+func (s *summary) collectives(m *model.Model) {
+	var lines []string
+	for _, c := range view.WholeCollectives(m) {
+		small, large := c.Points[0], view.LargestOf(c)
+		if small.Bytes == 0 && len(c.Points) > 1 { // a library may skip an empty one
+			small = c.Points[1]
+		}
+		rate := units.Rate(large.BusBytesPerSecond)
+		if large.BusBytesPerSecond == 0 {
+			rate = "unknown; " + units.Seconds(large.Seconds)
+		}
+		lines = append(lines, fmt.Sprintf("%-22s  %-8s at %-7s  %s at %s", view.CollectiveName(c),
+			units.Seconds(small.Seconds), units.Bytes(small.Bytes), rate, units.Bytes(large.Bytes)))
+	}
+	s.list("Collectives (time at the smallest size; bus bandwidth at the largest)", lines, len(view.Operations))
+}

@@ -1,0 +1,184 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"ape/internal/endpoint"
+	"ape/internal/plain"
+	"ape/model"
+	"ape/profile"
+)
+
+// Processor is what like devices have in common.
+type Processor struct {
+	isGPU         bool
+	name, library string
+}
+
+func (p Processor) String() string {
+	return p.name + " (" + p.library + ")"
+}
+
+// MatmulSeries is a line of the chart and a column of the table.
+type MatmulSeries struct {
+	Name   string `json:"name"`
+	Detail string `json:"detail"`
+	Hue    int    `json:"hue"`
+	Copied bool   `json:"dashed"`
+	// Points are [N, median seconds].
+	Points [][2]float64 `json:"points"`
+
+	Kind  Processor              `json:"-"`
+	Times map[int][]EndpointTime `json:"-"`
+}
+
+// EndpointTime is the time that one device took.
+type EndpointTime struct {
+	Endpoint string
+	Seconds  float64
+}
+
+// CrossoverRow says from which size a kind of GPU beats a kind of CPU, without and with its copies.
+type CrossoverRow struct{ GPU, CPU, Resident, Copied string }
+
+// processorsOf describes each endpoint that multiplied.
+func processorsOf(run *profile.Run, m *model.Model) map[string]Processor {
+	names := map[string]string{}
+	for _, host := range run.Inventories {
+		names[host.Host] = Joined(host.CPU.Model, CountIfKnown(host.CPU.Cores, "core"))
+	}
+	for _, gpu := range m.GPUs {
+		names[gpu.Endpoint()] = cmp.Or(gpu.Name, "GPU")
+	}
+	kinds := map[string]Processor{}
+	for _, c := range m.Compute {
+		name, library := cmp.Or(names[c.Endpoint], "CPU"), cmp.Or(c.Library, "library not recorded")
+		kinds[c.Endpoint] = Processor{endpoint.Parse(c.Endpoint).IsGPU(), plain.Line(name), plain.Line(library)}
+	}
+	return kinds
+}
+
+// MatmulSeriesOf puts the CPUs first.
+func MatmulSeriesOf(run *profile.Run, m *model.Model) []MatmulSeries {
+	kinds := processorsOf(run, m)
+	var order []Processor
+	members := map[Processor][]model.Compute{}
+	for _, c := range m.Compute {
+		kind := kinds[c.Endpoint]
+		if members[kind] == nil {
+			order = append(order, kind)
+		}
+		members[kind] = append(members[kind], c)
+	}
+	slices.SortStableFunc(order, func(a, b Processor) int { return cmp.Compare(OneIf(a.isGPU), OneIf(b.isGPU)) })
+	var all []MatmulSeries
+	for hue, kind := range order {
+		for _, copied := range []bool{false, true} {
+			if series := foldSeries(kind, members[kind], copied); len(series.Points) > 0 {
+				series.Hue = hue
+				all = append(all, series)
+			}
+		}
+	}
+	return all
+}
+
+func foldSeries(kind Processor, members []model.Compute, copied bool) MatmulSeries {
+	s := MatmulSeries{Name: kind.name, Copied: copied, Kind: kind, Times: map[int][]EndpointTime{}}
+	count := 0
+	for _, c := range members {
+		points := c.Matmul.Points
+		if copied {
+			points = c.Copied.Points
+		}
+		count += min(len(points), 1)
+		for _, p := range points {
+			s.Times[p.N] = append(s.Times[p.N], EndpointTime{c.Endpoint, p.Seconds})
+		}
+	}
+	s.Detail = kind.library + ", " + Counted(count, "host")
+	if kind.isGPU {
+		s.Detail = kind.library + ", " + Counted(count, "GPU")
+	}
+	if copied {
+		s.Name += " with copies"
+	}
+	for _, n := range slices.Sorted(maps.Keys(s.Times)) {
+		s.Points = append(s.Points, [2]float64{float64(n), SpreadOfTimes(s.Times[n]).Median})
+	}
+	return s
+}
+
+// SpreadOfTimes sums up the times of similar devices.
+func SpreadOfTimes(times []EndpointTime) Spread {
+	values := make([]float64, len(times))
+	for i, t := range times {
+		values[i] = t.Seconds
+	}
+	return spreadOf(values)
+}
+
+// contest is the GPUs of one kind against the CPUs of one kind. A nil crossover is a GPU that does not win.
+type contest struct {
+	gpu, cpu         Processor
+	resident, copied []*model.Crossover
+}
+
+// CrossoversOf gives a row for each kind of GPU and CPU that share a host.
+func CrossoversOf(run *profile.Run, m *model.Model) []CrossoverRow {
+	kinds, computes := processorsOf(run, m), map[string]model.Compute{}
+	for _, c := range m.Compute {
+		computes[c.Endpoint] = c
+	}
+	var contests []contest
+	for _, gpu := range m.GPUs {
+		own := computes[gpu.Endpoint()]
+		if own.Endpoint == "" || len(computes[gpu.Host].Matmul.Points) == 0 {
+			continue
+		}
+		c := contest{gpu: kinds[own.Endpoint], cpu: kinds[gpu.Host]}
+		i := slices.IndexFunc(contests, func(other contest) bool { return other.gpu == c.gpu && other.cpu == c.cpu })
+		if i < 0 {
+			i, contests = len(contests), append(contests, c)
+		}
+		if len(own.Matmul.Points) > 0 {
+			contests[i].resident = append(contests[i].resident, gpu.BeatsCPU)
+		}
+		if len(own.Copied.Points) > 0 {
+			contests[i].copied = append(contests[i].copied, gpu.BeatsCPUCopied)
+		}
+	}
+	var rows []CrossoverRow
+	for _, c := range contests {
+		rows = append(rows, CrossoverRow{c.gpu.String(), c.cpu.String(), winsFrom(c.resident), winsFrom(c.copied)})
+	}
+	return rows
+}
+
+// winsFrom sums up the crossovers of like GPUs.
+func winsFrom(crossovers []*model.Crossover) string {
+	var orders []int
+	doubt := ""
+	for _, c := range crossovers {
+		if c == nil {
+			continue
+		}
+		orders = append(orders, c.N)
+		if c.Basis == model.Extrapolated {
+			doubt = " (extrapolated)"
+		}
+	}
+	switch {
+	case len(crossovers) == 0:
+		return "not measured"
+	case len(orders) == 0:
+		return "no size found"
+	case len(orders) < len(crossovers):
+		doubt += fmt.Sprintf(", on %d of %d GPUs", len(orders), len(crossovers))
+	}
+	return "from N = " + Span(strconv.Itoa(slices.Min(orders)), strconv.Itoa(slices.Max(orders))) + doubt
+}

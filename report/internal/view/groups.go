@@ -1,0 +1,184 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"ape/internal/plain"
+	"ape/internal/units"
+	"ape/model"
+)
+
+// Host is a host as the page shows it.
+type Host struct {
+	Name   string       `json:"name"`
+	Status model.Status `json:"status"`
+	Error  string       `json:"error,omitempty"`
+	// Trouble is a few words on the problem that names the host, if one does.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Class is the host's class in the style sheet.
+func (h Host) Class() string {
+	if h.Status == model.StatusOK && h.Trouble != "" {
+		return "troubled"
+	}
+	return string(h.Status)
+}
+
+// Title is what hovering over the host shows.
+func (h Host) Title() string {
+	if h.Class() == "troubled" {
+		return h.Trouble
+	}
+	return h.Name + ": " + string(h.Status)
+}
+
+// HostsOf lists the hosts group by group, each with its gravest problem.
+func HostsOf(m *model.Model) []Host {
+	trouble := map[string]string{}
+	for _, f := range slices.Backward(m.Findings) {
+		if f.Severity != model.Problem {
+			continue
+		}
+		for _, host := range f.Hosts {
+			trouble[host] = gistOf(f)
+		}
+	}
+	var hosts []Host
+	for _, h := range hostsInGroupOrder(m) {
+		hosts = append(hosts, Host{h.Name, h.Status, plain.Lines(h.Error), trouble[h.Name]})
+	}
+	return hosts
+}
+
+// LevelsOf lists every level of groups, lowest first. One group resolves nothing, so it gives none.
+func LevelsOf(m *model.Model) [][]model.Group {
+	if len(m.Groups) < 2 {
+		return nil
+	}
+	return append([][]model.Group{m.Groups}, m.Levels...)
+}
+
+// GroupName names a group by its level, from 0, and its place in model.json: G1, or L2.1 on the level above.
+func GroupName(level, i int) string {
+	if level == 0 {
+		return fmt.Sprintf("G%d", i+1)
+	}
+	return fmt.Sprintf("L%d.%d", level+1, i+1)
+}
+
+// hostsInGroupOrder puts the hosts of a group side by side on every level, and those of no group last.
+func hostsInGroupOrder(m *model.Model) []model.Host {
+	hosts := slices.Clone(m.Hosts)
+	for _, groups := range LevelsOf(m) {
+		place := map[string]int{}
+		for i, group := range groups {
+			for _, name := range group.Hosts {
+				place[name] = i - len(groups) // negative, so that the others come last
+			}
+		}
+		slices.SortStableFunc(hosts, func(a, b model.Host) int { return place[a.Name] - place[b.Name] })
+	}
+	return hosts
+}
+
+// CouldHaveGroups reports whether the run timed enough hosts for groups to show.
+func CouldHaveGroups(m *model.Model) bool {
+	return len(HostsWith(m, model.StatusOK)) >= 4 && slices.ContainsFunc(networkLinks(m), func(l *model.Link) bool { return l.From != l.To })
+}
+
+// OversubscriptionText is empty if the group's ratio is unknown.
+func OversubscriptionText(g model.Group) string {
+	switch ratio := g.Oversubscription; {
+	case ratio == nil:
+		return ""
+	case *ratio <= NoiseFactor:
+		return "not oversubscribed"
+	case g.UplinkAtLeast:
+		return fmt.Sprintf("at most %.1f:1", *ratio)
+	default:
+		return fmt.Sprintf("%.1f:1 oversubscribed", *ratio)
+	}
+}
+
+// UplinkText gives the capacity of the group's uplink.
+func UplinkText(g model.Group) string {
+	switch {
+	case g.UplinkBytesPerSecond == nil:
+		return "uplink unknown"
+	case g.UplinkAtLeast:
+		return "at least " + units.Rate(*g.UplinkBytesPerSecond)
+	default:
+		return units.Rate(*g.UplinkBytesPerSecond)
+	}
+}
+
+// GroupsLine is the groups in a few words, such as "4 groups of 8 hosts, from contention".
+func GroupsLine(m *model.Model) string {
+	least, most := len(m.Hosts), 0
+	for _, g := range m.Groups {
+		least, most = min(least, len(g.Hosts)), max(most, len(g.Hosts))
+	}
+	line := fmt.Sprintf("%d groups of %s", len(m.Groups), Counted(most, "host"))
+	if least < most {
+		line = fmt.Sprintf("%d groups of %d to %d hosts", len(m.Groups), least, most)
+	}
+	for _, level := range m.Levels {
+		line += fmt.Sprintf(" within %d larger ones", len(level))
+	}
+	return line + ", from " + string(m.GroupedBy)
+}
+
+// groupFacts sums up the groups for the first screen.
+func groupFacts(m *model.Model) []Fact {
+	if len(m.Groups) < 2 {
+		if CouldHaveGroups(m) {
+			return []Fact{{"Groups", "none resolved"}}
+		}
+		return nil
+	}
+	return []Fact{{"Groups", GroupsLine(m)}, {"Uplinks", cmp.Or(uplinksLine(m), "capacity unknown") + ratiosLine(m)}}
+}
+
+// ratiosLine gives the oversubscription of the lowest uplinks that were filled.
+func ratiosLine(m *model.Model) string {
+	var ratios []float64
+	for _, g := range m.Groups {
+		if g.Oversubscription != nil && !g.UplinkAtLeast {
+			ratios = append(ratios, *g.Oversubscription)
+		}
+	}
+	switch s := spreadOf(ratios); {
+	case s.Count == 0:
+		return ", no oversubscription resolved"
+	case s.High <= NoiseFactor:
+		return ", not oversubscribed"
+	default:
+		return ", oversubscribed " + Span(fmt.Sprintf("%.1f:1", s.Low), fmt.Sprintf("%.1f:1", s.High))
+	}
+}
+
+// uplinksLine gives the range of the lowest uplinks that were filled or, failing that, the least that all carried.
+func uplinksLine(m *model.Model) string {
+	var filled, bounds []float64
+	for _, g := range m.Groups {
+		if g.UplinkBytesPerSecond != nil && g.UplinkAtLeast {
+			bounds = append(bounds, *g.UplinkBytesPerSecond)
+		} else if g.UplinkBytesPerSecond != nil {
+			filled = append(filled, *g.UplinkBytesPerSecond)
+		}
+	}
+	var line string
+	s := spreadOf(filled)
+	if s.Count > 0 {
+		line = Span(units.Rate(s.Low), units.Rate(s.High))
+	} else if s = spreadOf(bounds); s.Count > 0 {
+		line = "at least " + units.Rate(s.Low)
+	}
+	if line != "" && s.Count < len(m.Groups) {
+		line += fmt.Sprintf(" (%d of %d groups)", s.Count, len(m.Groups))
+	}
+	return line
+}

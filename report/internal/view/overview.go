@@ -1,0 +1,223 @@
+// Package view holds the figures and the wording that several formats show, so that they all show the same.
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"ape/model"
+	"ape/profile"
+)
+
+// Overview is the report's first screen, and most of the terminal summary.
+type Overview struct {
+	Verdict  Verdict
+	Facts    []Fact
+	Scopes   []Scope
+	Findings []model.Finding
+	Notices  []Remark
+	Warnings []Remark
+	// LeftOut counts the findings and remarks that shortened took away.
+	LeftOut int
+}
+
+// Fact is a labelled line of text.
+type Fact struct{ Label, Value string }
+
+// Scope holds the headline figures between hosts, or within one.
+type Scope struct {
+	Name      string
+	Headlines []Headline
+}
+
+// Headline is one measure over a scope's links. Median is empty if it was not measured.
+type Headline struct {
+	Name, Median, Sizes, Range, Count, Slowest, Absent string
+}
+
+// Label names the measure with its message sizes.
+func (h Headline) Label() string { return strings.Join(NonEmpty(h.Name, h.Sizes), " at ") }
+
+// Remark is a message with the hosts or links that it was said of.
+type Remark struct {
+	Message  string
+	Subjects []string
+}
+
+// About names the first few subjects.
+func (r Remark) About() string { return SomeNames(r.Subjects, 3) }
+
+// OverviewOf takes the links of FiguresOf.
+func OverviewOf(run *profile.Run, m *model.Model, links []LinkFigures) Overview {
+	o := Overview{Verdict: VerdictOf(run, m), Facts: factsOf(run, m, links), Findings: m.Findings}
+	between, within := SplitByScope(links)
+	if len(between) > 0 {
+		o.Scopes = append(o.Scopes, Scope{"Between hosts", headlinesOf(between, "link")})
+	}
+	if len(within) > 0 {
+		o.Scopes = append(o.Scopes, Scope{"Within a host", headlinesOf(within, "host")})
+	}
+	var notices, warnings Remarks
+	for _, n := range NoticesByHost(run) {
+		if !n.Quiet {
+			notices.Add(n.Message, n.Host)
+		}
+	}
+	failed := FailedLinks(run)
+	for _, link := range links {
+		if _, hasFinding := failed[Pair{link.From, link.To}]; link.Warning != "" && !hasFinding {
+			warnings.Add(link.Warning, link.name())
+		}
+	}
+	for _, d := range DevicesOf(run, m) {
+		for _, link := range d.Copies {
+			if link.Link != nil && link.Warning != "" && d.Status != model.StatusFailed {
+				warnings.Add(link.Warning, Joined(link.name(), string(link.Memory)))
+			}
+		}
+	}
+	o.Notices, o.Warnings = notices.List, warnings.List
+	return o
+}
+
+// NoticesByHost has those of the whole run first, then the hosts' in list order, not that in which they answered.
+func NoticesByHost(run *profile.Run) []profile.Notice {
+	place := map[string]int{}
+	for i, host := range run.Header.Hosts {
+		place[host.Name] = i + 1
+	}
+	return slices.SortedStableFunc(slices.Values(run.Notices), func(a, b profile.Notice) int { return cmp.Compare(place[a.Host], place[b.Host]) })
+}
+
+// Remarks folds equal messages together, in the order they were first seen.
+type Remarks struct {
+	List  []Remark
+	index map[string]int
+	said  map[[2]string]bool
+}
+
+// Add notes a message, and what it was said of unless subject is empty.
+func (r *Remarks) Add(message, subject string) {
+	i, seen := r.index[message]
+	if !seen {
+		if r.index == nil {
+			r.index, r.said = map[string]int{}, map[[2]string]bool{}
+		}
+		i = len(r.List)
+		r.index[message] = i
+		r.List = append(r.List, Remark{Message: message})
+	}
+	if subject != "" && !r.said[[2]string{message, subject}] {
+		r.said[[2]string{message, subject}] = true
+		r.List[i].Subjects = append(r.List[i].Subjects, subject)
+	}
+}
+
+func headlinesOf(links []LinkFigures, noun string) []Headline {
+	var headlines []Headline
+	for what, info := range Measures {
+		h := Headline{Name: info.Name, Absent: info.Absent}
+		if t := TallyOf(links, Measure(what)); t.Count > 0 {
+			h.Median, h.Sizes, h.Count = info.format(t.Median), t.Sizes(), Counted(t.Count, noun)
+			if t.Count > 1 {
+				h.Range = Span(info.format(t.Low), info.format(t.High))
+			}
+			if t.Count > 1 && t.what != UnderLoad { // under load, the slowest only met the most traffic
+				h.Slowest = slowestOf(links, Measure(what), t)
+			}
+		}
+		if h.Median != "" || Measure(what) != UnderLoad {
+			headlines = append(headlines, h)
+		}
+	}
+	return headlines
+}
+
+// slowestOf names the link at the slow end of a tally, unless it is so near the median that noise picked it.
+func slowestOf(links []LinkFigures, what Measure, t Tally) string {
+	worst := t.High
+	if Measures[what].IsRate {
+		worst = t.Low
+	}
+	if max(worst/t.Median, t.Median/worst) < NoiseFactor {
+		return ""
+	}
+	return links[slices.IndexFunc(links, func(l LinkFigures) bool { return l.Figure(what).Value == worst })].name()
+}
+
+func factsOf(run *profile.Run, m *model.Model, links []LinkFigures) []Fact {
+	hosts := fmt.Sprintf("%s of %s answered", Number(len(HostsWith(m, model.StatusOK))), Number(len(m.Hosts)))
+	if IsImported(run) {
+		hosts = Number(len(m.Hosts)) + " in the data"
+	}
+	facts := []Fact{{"Hosts", hosts}}
+	if m.Coverage.Pairs > 0 && run.Header.Options.Wants(profile.SectionNetwork) {
+		facts = append(facts, Fact{"Pairs", coverageLine(m.Coverage)})
+	}
+	if len(links)+len(m.Collectives)+len(m.Trained) > 0 {
+		facts = append(facts, Fact{"Transport", TransportOf(m)})
+	}
+	facts = append(facts, groupFacts(m)...)
+	if len(m.GPUs) > 0 {
+		facts = append(facts, Fact{"GPUs", GpuCount(m)})
+	}
+	if IsImported(run) {
+		return append(facts, Fact{"Imported from", SomeNames(run.Header.Imported, 3)})
+	}
+	if took, known := DurationOf(run); known {
+		facts = append(facts, Fact{"Took", roundDuration(took).String()})
+	}
+	return facts
+}
+
+func coverageLine(c model.Coverage) string {
+	line := fmt.Sprintf("%s of %s swept (%s)", Number(c.Swept), Number(c.Pairs), share(c.Swept, c.Pairs))
+	if c.WithLatency > c.Swept {
+		line += ", latency on " + share(c.WithLatency, c.Pairs)
+	}
+	if c.UnderLoad > 0 {
+		line += ", " + share(c.UnderLoad, c.Pairs) + " under load"
+	}
+	return line
+}
+
+// TransportOf names the transport and its library.
+func TransportOf(m *model.Model) string {
+	transport := cmp.Or(strings.ToUpper(string(m.Transport)), "not recorded")
+	if m.Library == "" {
+		return transport
+	}
+	return transport + " (" + m.Library + ")"
+}
+
+// IsImported reports whether the timings are another tool's.
+func IsImported(run *profile.Run) bool { return len(run.Header.Imported) > 0 }
+
+// DurationOf is unknown for an import, whose times are those of the import itself, and for a run that was resumed.
+func DurationOf(run *profile.Run) (took time.Duration, known bool) {
+	if run.End == nil || IsImported(run) || len(run.Resumes) > 0 || run.Header.Started.IsZero() || run.End.Time.Before(run.Header.Started) {
+		return 0, false
+	}
+	return run.End.Time.Sub(run.Header.Started), true
+}
+
+func roundDuration(d time.Duration) time.Duration {
+	if d < time.Second {
+		return d.Round(time.Millisecond)
+	}
+	return d.Round(time.Second)
+}
+
+// HostsWith names the hosts that have a status.
+func HostsWith(m *model.Model, status model.Status) []string {
+	var names []string
+	for _, host := range m.Hosts {
+		if host.Status == status {
+			names = append(names, host.Name)
+		}
+	}
+	return names
+}
