@@ -18,7 +18,7 @@ const (
 	idleShare = 0.03
 )
 
-// busyTimeout bounds the look at all devices, which may make a context on each at half a second apiece.
+// busyTimeout bounds the check of all devices, which may make a context on each at half a second apiece.
 // A device that has not answered by then is left to its Check, which will hang in turn.
 const busyTimeout = 10 * time.Second
 

@@ -12,7 +12,7 @@ func hostCopies(d *device, asked []int64, sink sample.Sink) error {
 	if err != nil {
 		return err
 	}
-	sizes := fitting(asked, room, d.gpu.Host, "copies on "+d.gpu.Device(), sink)
+	sizes := sizesThatFit(asked, room, d.gpu.Host, "copies on "+d.gpu.Device(), sink)
 	if len(sizes) == 0 {
 		return nil
 	}
@@ -21,7 +21,7 @@ func hostCopies(d *device, asked []int64, sink sample.Sink) error {
 			return err
 		}
 	}
-	sink.Expect(slowly(2*minBatch, largestDefault))
+	sink.Expect(worstCase(2*minBatch, largestDefault))
 	gpu := d.gpu
 	if gpu.Link, err = linkUnderLoad(d, min(room, largestDefault)); err != nil {
 		return err
@@ -33,7 +33,7 @@ func hostCopies(d *device, asked []int64, sink sample.Sink) error {
 func sweepMemory(d *device, memory profile.Memory, sizes []int64, sink sample.Sink) error {
 	defer d.Scope()()
 	largest := sizes[len(sizes)-1]
-	sink.Expect(slowly(hostBuffers, largest))
+	sink.Expect(worstCase(hostBuffers, largest))
 	b, err := newBuffers(d, memory, largest)
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func linkUnderLoad(d *device, size int64) (link profile.PCIeLink, err error) {
 		return link, err
 	}
 	in := b.routes()[0]
-	if err := in.wake(size); err != nil {
+	if err := in.warmUp(size); err != nil {
 		return link, err
 	}
 	_, err = d.TimeOnDevice(in.copy(size), minBatch, func() { link = pciDevice(d.gpu.BusID).link("current") })
@@ -61,22 +61,22 @@ func linkUnderLoad(d *device, size int64) (link profile.PCIeLink, err error) {
 }
 
 func peerCopies(sender *device, to profile.GPU, asked []int64, sink sample.Sink) error {
-	sink.Expect(startTime)
+	sink.Expect(coldStartTime)
 	receiver, err := openDevice(to)
 	if err != nil {
 		return fmt.Errorf("%s: %w", to.Device(), err)
 	}
 	defer receiver.Close()
-	room, memory, err := joinPeers(sender, receiver)
+	room, memory, err := enablePeerAccess(sender, receiver)
 	if err != nil {
 		return err
 	}
-	sizes := fitting(asked, room, to.Host, fmt.Sprintf("copies from %s to %s", sender.gpu.Device(), to.Device()), sink)
+	sizes := sizesThatFit(asked, room, to.Host, fmt.Sprintf("copies from %s to %s", sender.gpu.Device(), to.Device()), sink)
 	if len(sizes) == 0 {
 		return nil
 	}
 	largest := sizes[len(sizes)-1]
-	sink.Expect(slowly(2*hostBuffers, largest))
+	sink.Expect(worstCase(2*hostBuffers, largest))
 	var ends [2]*buffers
 	for i, d := range []*device{sender, receiver} {
 		if err := d.MakeCurrent(); err != nil {
@@ -89,8 +89,8 @@ func peerCopies(sender *device, to profile.GPU, asked []int64, sink sample.Sink)
 	return peerRoute(ends[0], ends[1], memory).sweep(sizes, sink)
 }
 
-// joinPeers lets two devices reach each other if they can. Without that the driver copies through the host.
-func joinPeers(a, b *device) (room int64, memory profile.Memory, err error) {
+// enablePeerAccess lets two devices reach each other if they can. Without that the driver copies through the host.
+func enablePeerAccess(a, b *device) (room int64, memory profile.Memory, err error) {
 	memory = profile.Peer
 	var rooms [2]int64
 	for i, pair := range [][2]*device{{a, b}, {b, a}} {

@@ -19,8 +19,8 @@ import (
 // ErrAbsent is wrapped by the error for a host that has no GPU to use. Any other error from List is a fault.
 var ErrAbsent = errors.New("no GPU")
 
-// startTime is what a cold driver may need to start, make a context, or load cuBLAS from a network file system.
-const startTime = 20 * time.Second
+// coldStartTime is what a cold driver may need to start, make a context, or load cuBLAS from a network file system.
+const coldStartTime = 20 * time.Second
 
 // Kind is a kind of Task.
 type Kind string
@@ -52,7 +52,7 @@ type Task struct {
 // Run does a task. It takes at most half of the free memory of a GPU or of the host,
 // and records a notice of the sizes that would need more. A wrong result wraps payload.ErrWrong.
 func Run(task Task, sink sample.Sink) error {
-	sink.Expect(startTime)
+	sink.Expect(coldStartTime)
 	switch count := len(task.GPUs); {
 	case task.Kind == Check && count == 1:
 		return onDevice(task.GPUs[0], check)

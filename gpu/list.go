@@ -32,7 +32,7 @@ func List(host string) ([]profile.GPU, error) {
 		gpus[ordinal] = describe(driver, ordinal)
 		gpus[ordinal].Host, gpus[ordinal].Driver = host, version
 	}
-	gpus = number(gpus, onBus)
+	gpus = assignIndexes(gpus, onBus)
 	markBusy(driver, nvml, gpus)
 	return gpus, nil
 }
@@ -51,7 +51,7 @@ func countDevices() (cuda.Driver, int, error) {
 
 // explainNoDevices tells a host without GPUs from one whose driver is broken.
 func explainNoDevices(err error, onBus []pciDevice) error {
-	onBus = slices.DeleteFunc(onBus, pciDevice.forGuest)
+	onBus = slices.DeleteFunc(onBus, pciDevice.passedThrough)
 	visible, limited := os.LookupEnv("CUDA_VISIBLE_DEVICES")
 	switch {
 	case !errors.Is(err, cuda.ErrNoLibrary) && !errors.Is(err, cuda.ErrNoDevice) && !errors.Is(err, cuda.ErrStubLibrary):
@@ -88,7 +88,7 @@ func deniedToJob() bool {
 // driverVersion is such as "550.54.15, CUDA 12.4".
 func driverVersion(driver cuda.Driver, nvml *cuda.NVML) string {
 	var parts []string
-	module := readText(filepath.Join(sysfs, "module/nvidia/version"))
+	module := sysfs.Text("module/nvidia/version")
 	if module == "" && nvml != nil {
 		module, _ = nvml.DriverVersion()
 	}
@@ -111,15 +111,15 @@ func describe(driver cuda.Driver, ordinal int) (gpu profile.GPU) {
 	gpu.MemoryBytes, _ = device.TotalMemory()
 	id, _ := device.BusID()
 	if pci := parseBusID(id); pci != "" {
-		gpu.BusID, gpu.NUMANode = string(pci), pci.numaNode()
+		gpu.BusID, gpu.NUMANode = string(pci), pci.dir().NUMANode("numa_node")
 		gpu.Link, gpu.BestLink = pci.link("current"), pci.link("max")
 	}
 	return gpu
 }
 
-// number sets each GPU's place among all that sysfs or the driver shows, and sorts by it.
+// assignIndexes sets each GPU's place among all that sysfs or the driver shows, and sorts by it.
 // One without an address of its own, such as a second MIG slice, comes after the others.
-func number(gpus []profile.GPU, onBus []pciDevice) []profile.GPU {
+func assignIndexes(gpus []profile.GPU, onBus []pciDevice) []profile.GPU {
 	all := slices.Clone(onBus)
 	for _, gpu := range gpus {
 		if gpu.BusID != "" {

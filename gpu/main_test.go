@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"ape/internal/kernelfs"
 	"ape/internal/payload"
 	"ape/internal/testing/fakecuda"
 	"ape/profile"
@@ -56,7 +57,7 @@ func TestMain(m *testing.M) {
 	if json.Unmarshal([]byte(os.Getenv(requestVariable)), &r) != nil {
 		os.Exit(m.Run())
 	}
-	sysfs = r.Sysfs
+	sysfs = kernelfs.Dir(r.Sysfs)
 	out := printer{json.NewEncoder(os.Stdout)}
 	var last outcome
 	var err error
@@ -91,7 +92,7 @@ func standIn(t *testing.T, config fakecuda.Config) *machine {
 // anyDriver is the host's own if APE_TEST_REAL_GPU=1.
 func anyDriver(t *testing.T) *machine {
 	if os.Getenv("APE_TEST_REAL_GPU") == "1" {
-		return &machine{T: t, sysfs: sysfs, env: os.Environ(), timeout: workerTimeout}
+		return &machine{T: t, sysfs: string(sysfs), env: os.Environ(), timeout: workerTimeout}
 	}
 	return standIn(t, fakecuda.Config{Devices: make([]fakecuda.Device, 2), CuBLAS: true})
 }

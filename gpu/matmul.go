@@ -21,7 +21,7 @@ func check(d *device) error {
 }
 
 func products(d *device, plan matmul.Plan, sink sample.Sink) error {
-	sink.Expect(startTime)
+	sink.Expect(coldStartTime)
 	multiplier, err := chooseMultiplier(d, sink)
 	if err != nil {
 		return err
@@ -36,7 +36,7 @@ func products(d *device, plan matmul.Plan, sink sample.Sink) error {
 func chooseMultiplier(d *device, sink sample.Sink) (cuda.Multiplier, error) {
 	blas, err := d.BLAS()
 	if err == nil {
-		sink.Expect(startTime)
+		sink.Expect(coldStartTime)
 		trial := newEngine(d, blas)
 		err = matmul.Check(trial)
 		trial.free()
@@ -96,7 +96,7 @@ func (e *engine) Load(n int, fill func(a, b []float32)) error {
 	fill(floats(host[0]), floats(host[1]))
 	e.product, e.fetched = host[2], false
 	e.copyA, e.copyB, e.copyOut = d.CopyIn(remote[0], host[0]), d.CopyIn(remote[1], host[1]), d.CopyOut(host[2], remote[2])
-	return d.finish(e.copyA, e.copyB)
+	return d.runAndWait(e.copyA, e.copyB)
 }
 
 // Time waits for every product, as TimeCopied does and as a program that needs the result would.
@@ -114,7 +114,7 @@ func (e *engine) Product() ([]float32, error) {
 	if e.fetched {
 		return floats(e.product), nil
 	}
-	return floats(e.product), e.device.finish(e.copyOut)
+	return floats(e.product), e.device.runAndWait(e.copyOut)
 }
 
 func floats(bytes []byte) []float32 {

@@ -9,11 +9,12 @@ import (
 	"strconv"
 	"strings"
 
+	"ape/internal/kernelfs"
 	"ape/profile"
 )
 
 // sysfs is where the kernel describes devices. Tests use a tree of their own.
-var sysfs = "/sys"
+var sysfs = kernelfs.Dir("/sys")
 
 const (
 	nvidiaVendor = "0x10de"
@@ -40,32 +41,22 @@ func pciOrder(a, b pciDevice) int { return cmp.Or(cmp.Compare(len(a), len(b)), c
 
 // gpusOnBus lists the host's NVIDIA GPUs, whether or not a driver shows them.
 func gpusOnBus() []pciDevice {
-	entries, _ := os.ReadDir(filepath.Join(sysfs, "bus/pci/devices"))
 	var gpus []pciDevice
-	for _, entry := range entries {
-		if d := pciDevice(entry.Name()); d.read("vendor") == nvidiaVendor && strings.HasPrefix(d.read("class"), displayClass) {
+	for _, name := range sysfs.Sub("bus/pci/devices").Names() {
+		if d := pciDevice(name); d.dir().Text("vendor") == nvidiaVendor && strings.HasPrefix(d.dir().Text("class"), displayClass) {
 			gpus = append(gpus, d)
 		}
 	}
 	return gpus
 }
 
-func (d pciDevice) path(name string) string {
-	return filepath.Join(sysfs, "bus/pci/devices", string(d), name)
-}
-
-func (d pciDevice) read(name string) string { return readText(d.path(name)) }
-
-func readText(path string) string {
-	text, _ := os.ReadFile(path)
-	return strings.TrimSpace(string(text))
-}
+func (d pciDevice) dir() kernelfs.Dir { return sysfs.Sub("bus/pci/devices").Sub(string(d)) }
 
 // link reads the "current" or the "max" link.
 func (d pciDevice) link(which string) profile.PCIeLink {
-	number, _, _ := strings.Cut(d.read(which+"_link_speed"), " ")
+	number, _, _ := strings.Cut(d.dir().Text(which+"_link_speed"), " ")
 	speed, _ := strconv.ParseFloat(number, 64)
-	width, _ := strconv.Atoi(d.read(which + "_link_width"))
+	width, _ := strconv.Atoi(d.dir().Text(which + "_link_width"))
 	if width > 32 {
 		// A device that is not on a real link, or does not answer, reads as all ones.
 		width = 0
@@ -73,15 +64,8 @@ func (d pciDevice) link(which string) profile.PCIeLink {
 	return profile.PCIeLink{Generation: slices.Index(gigatransfers, speed) + 1, Width: width}
 }
 
-func (d pciDevice) numaNode() *int {
-	if node, err := strconv.Atoi(d.read("numa_node")); err == nil && node >= 0 {
-		return &node
-	}
-	return nil
-}
-
-// forGuest reports whether the device is set aside for a virtual machine.
-func (d pciDevice) forGuest() bool {
-	driver, _ := os.Readlink(d.path("driver"))
+// passedThrough reports whether the device is set aside for a virtual machine.
+func (d pciDevice) passedThrough() bool {
+	driver, _ := os.Readlink(d.dir().Path("driver"))
 	return strings.Contains(filepath.Base(driver), "vfio")
 }

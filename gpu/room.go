@@ -13,23 +13,19 @@ import (
 	"ape/profile"
 )
 
-const (
-	// memoryPercent is the most that is taken of the free memory of a GPU, or of the host.
-	memoryPercent = 50
-	// largestDefault is far past the size at which a copy's time is all bandwidth.
-	largestDefault = 64 << 20
-)
+// largestDefault is far past the size at which a copy's time is all bandwidth.
+const largestDefault = 64 << 20
 
 // room is the largest size that fits once on the device and hostCopies times on the host.
 func (d *device) room(hostCopies int) (int64, error) {
 	free, _, err := d.Memory()
 	hostFree, hostErr := freemem.Bytes("/")
-	return min(free, hostFree/int64(hostCopies)) / 100 * memoryPercent, errors.Join(err, hostErr)
+	return min(free, hostFree/int64(hostCopies)) / 100 * freemem.UsablePercent, errors.Join(err, hostErr)
 }
 
 func describeRoom(room int64) string {
 	return fmt.Sprintf("ape takes at most %d%% of the free memory of the GPU and of the host, which leaves room for %s",
-		memoryPercent, humanize.IBytes(uint64(room)))
+		freemem.UsablePercent, humanize.IBytes(uint64(room)))
 }
 
 // sizesOrDefault is in rising order.
@@ -43,8 +39,8 @@ func sizesOrDefault(asked []int64) (sizes []int64) {
 	return sizes
 }
 
-// fitting gives the sizes that can be copied, and records a notice of the others.
-func fitting(asked []int64, room int64, host, what string, sink sample.Sink) (sizes []int64) {
+// sizesThatFit gives the sizes that can be copied, and records a notice of the others.
+func sizesThatFit(asked []int64, room int64, host, what string, sink sample.Sink) (sizes []int64) {
 	var large []string
 	for _, size := range sizesOrDefault(asked) {
 		switch {

@@ -76,17 +76,17 @@ func (b *buffers) copyIn(size int64) cuda.Op  { return b.device.CopyIn(b.remote,
 func (b *buffers) copyOut(size int64) cuda.Op { return b.device.CopyOut(b.received[:size], b.remote) }
 
 func (b *buffers) wipeRemote(size int64) error {
-	return b.device.finish(b.device.Clear(b.remote, size))
+	return b.device.runAndWait(b.device.Clear(b.remote, size))
 }
-func (b *buffers) fillRemote(size int64) error { return b.device.finish(b.copyIn(size)) }
+func (b *buffers) fillRemote(size int64) error { return b.device.runAndWait(b.copyIn(size)) }
 
 func (b *buffers) readRemote(size int64) ([]byte, error) {
 	clear(b.received[:size])
-	return b.received[:size], b.device.finish(b.copyOut(size))
+	return b.received[:size], b.device.runAndWait(b.copyOut(size))
 }
 
-// finish makes the device current, queues ops and waits for them.
-func (d *device) finish(ops ...cuda.Op) error {
+// runAndWait makes the device current, queues ops and waits for them.
+func (d *device) runAndWait(ops ...cuda.Op) error {
 	if err := d.MakeCurrent(); err != nil {
 		return err
 	}

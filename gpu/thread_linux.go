@@ -2,10 +2,9 @@ package gpu
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"unsafe"
+
+	"ape/internal/kernelfs"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,10 +18,8 @@ func bindThread(node int) {
 	if unix.SchedGetaffinity(0, &allowed) != nil {
 		return
 	}
-	links, _ := filepath.Glob(fmt.Sprintf("%s/devices/system/node/node%d/cpu[0-9]*", sysfs, node))
-	for _, link := range links {
-		var cpu int
-		if _, err := fmt.Sscanf(filepath.Base(link), "cpu%d", &cpu); err == nil && allowed.IsSet(cpu) {
+	for _, cpu := range sysfs.Sub(fmt.Sprintf("devices/system/node/node%d", node)).Numbered("cpu") {
+		if allowed.IsSet(cpu) {
 			near.Set(cpu)
 		}
 	}
@@ -37,8 +34,5 @@ func bindThread(node int) {
 
 // threadCores lists the CPUs that the calling thread may run on.
 func threadCores() string {
-	status, _ := os.ReadFile("/proc/thread-self/status")
-	_, rest, _ := strings.Cut(string(status), "Cpus_allowed_list:")
-	list, _, _ := strings.Cut(rest, "\n")
-	return strings.TrimSpace(list)
+	return kernelfs.Dir("/proc/thread-self").Field("status", "Cpus_allowed_list")
 }

@@ -14,28 +14,28 @@ const (
 	sizeTime = 10 * time.Millisecond
 	// minSamples is the fewest that give the median a 95% interval, however long they take.
 	minSamples = 6
-	// blockSamples are taken between two looks at the clock, unless they would outlast sizeTime.
+	// blockSamples are taken between two checks of the time spent, unless they would outlast sizeTime.
 	blockSamples = 100
 	// streamTime is what a batch should last: a thousand times the resolution of an event, and far above the cost of starting.
 	streamTime = time.Millisecond
 	// A batch has at least minBatch copies, so that they overlap, and at most maxBatch, which the driver's queue holds.
 	minBatch, maxBatch = 4, 256
-	// wakeTime lets an idle GPU raise its clocks and its link's generation.
-	wakeTime = 50 * time.Millisecond
+	// warmUpTime lets an idle GPU raise its clocks and its link's generation.
+	warmUpTime = 50 * time.Millisecond
 	// slowBytesPerSecond is the pace of the worst link, or of filling and pinning memory on a busy host.
 	slowBytesPerSecond = 200e6
 )
 
-// slowly is how long so many passes over size bytes may take.
-func slowly(passes int, size int64) time.Duration {
+// worstCase is the longest that a number of passes over size bytes should take.
+func worstCase(passes int, size int64) time.Duration {
 	return time.Second + time.Duration(float64(passes)*float64(size)/slowBytesPerSecond*float64(time.Second))
 }
 
 // sweep records one copy's time and the streamed time at each size, once its bytes have proved right.
 func (r route) sweep(sizes []int64, sink sample.Sink) error {
 	largest := sizes[len(sizes)-1]
-	sink.Expect(slowly(2, largest))
-	if err := r.wake(largest); err != nil {
+	sink.Expect(worstCase(2, largest))
+	if err := r.warmUp(largest); err != nil {
 		return r.describe(largest, err)
 	}
 	for _, size := range sizes {
@@ -46,9 +46,9 @@ func (r route) sweep(sizes []int64, sink sample.Sink) error {
 	return nil
 }
 
-func (r route) wake(size int64) error {
-	for start := time.Now(); time.Since(start) < wakeTime; {
-		if err := r.device.finish(r.copy(size)); err != nil {
+func (r route) warmUp(size int64) error {
+	for start := time.Now(); time.Since(start) < warmUpTime; {
+		if err := r.device.runAndWait(r.copy(size)); err != nil {
 			return err
 		}
 	}
@@ -56,7 +56,7 @@ func (r route) wake(size int64) error {
 }
 
 func (r route) measure(size int64, sink sample.Sink) error {
-	sink.Expect(slowly(minSamples+4, size))
+	sink.Expect(worstCase(minSamples+4, size))
 	if err := r.reset(size); err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (r route) measure(size int64, sink sample.Sink) error {
 	if err != nil {
 		return err
 	}
-	sink.Expect(slowly(4, size) + time.Duration(minSamples*minBatch*transit.Median*float64(time.Second)))
+	sink.Expect(worstCase(4, size) + time.Duration(minSamples*minBatch*transit.Median*float64(time.Second)))
 	stream, err := r.stream(size, batchFor(transit.Median))
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (r route) timing(pattern profile.Pattern, size int64, stats profile.Stats) 
 	}
 }
 
-// batchFor is the length of a streamed batch, if one copy takes so many seconds.
+// batchFor is the length of a streamed batch, given the seconds that one copy takes.
 func batchFor(seconds float64) int {
 	return int(min(max(streamTime.Seconds()/seconds, minBatch), maxBatch))
 }

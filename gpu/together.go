@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ape/internal/matmul"
 	"ape/internal/sample"
 	"ape/profile"
 )
@@ -16,14 +17,12 @@ import (
 // windowTime is the least that all GPUs copy together: many batches, so that their turns on a shared link even out.
 const windowTime = 200 * time.Millisecond
 
-var errNoRoom = errors.New("not enough memory")
-
 // window is the time in which every GPU copies. It opens when the last has
 // started and closes when the last has enough samples; none stops before that.
 type window struct{ toStart, toFinish atomic.Int64 }
 
-// crowd is the GPUs that copy at once.
-type crowd struct {
+// concurrentCopies is the GPUs that copy at once.
+type concurrentCopies struct {
 	count   int
 	size    int64
 	windows [2]window
@@ -35,18 +34,18 @@ func together(gpus []profile.GPU, asked []int64, sink sample.Sink) error {
 	if cores := runtime.NumCPU(); cores < len(gpus) {
 		notice(sink, gpus[0].Host, "%d GPUs copied at once from %d cores, which can hide a PCIe switch that they share", len(gpus), cores)
 	}
-	c := &crowd{count: len(gpus), size: max(1, slices.Max(sizesOrDefault(asked)))}
+	c := &concurrentCopies{count: len(gpus), size: max(1, slices.Max(sizesOrDefault(asked)))}
 	for i := range c.windows {
 		c.windows[i].toStart.Store(int64(c.count))
 		c.windows[i].toFinish.Store(int64(c.count))
 	}
-	sink.Expect(startTime + slowly(2*minBatch*minSamples, c.size))
+	sink.Expect(coldStartTime + worstCase(2*minBatch*minSamples, c.size))
 	timings, errs := make([][]profile.Timing, c.count), make([]error, c.count)
 	var running sync.WaitGroup
 	for i, gpu := range gpus {
 		running.Go(func() {
 			err := onDevice(gpu, func(d *device) (err error) {
-				timings[i], err = c.join(d)
+				timings[i], err = c.copyBothWays(d)
 				return err
 			})
 			if err != nil {
@@ -61,7 +60,7 @@ func together(gpus []profile.GPU, asked []int64, sink sample.Sink) error {
 		for _, timing := range slices.Concat(timings...) {
 			sink.Record(timing)
 		}
-	case slices.ContainsFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, errNoRoom) }):
+	case slices.ContainsFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, matmul.ErrNoRoom) }):
 		return err
 	default:
 		notice(sink, gpus[0].Host, "copies on all GPUs at once were skipped: %v", err)
@@ -69,14 +68,14 @@ func together(gpus []profile.GPU, asked []int64, sink sample.Sink) error {
 	return nil
 }
 
-// join is one GPU's part in both directions.
-func (c *crowd) join(d *device) ([]profile.Timing, error) {
+// copyBothWays is one GPU's part in both directions.
+func (c *concurrentCopies) copyBothWays(d *device) ([]profile.Timing, error) {
 	room, err := d.room(hostBuffers * c.count)
 	if err != nil {
 		return nil, err
 	}
 	if c.size > room {
-		return nil, fmt.Errorf("%w: %s", errNoRoom, describeRoom(room))
+		return nil, fmt.Errorf("%w: %s", matmul.ErrNoRoom, describeRoom(room))
 	}
 	b, err := newBuffers(d, profile.Pinned, c.size)
 	if err != nil {
@@ -84,7 +83,7 @@ func (c *crowd) join(d *device) ([]profile.Timing, error) {
 	}
 	var timings []profile.Timing
 	for i, r := range b.routes() {
-		stats, err := c.load(r, &c.windows[i])
+		stats, err := c.copyInWindow(r, &c.windows[i])
 		if err != nil || c.failed.Load() {
 			return nil, r.describe(c.size, err)
 		}
@@ -93,8 +92,8 @@ func (c *crowd) join(d *device) ([]profile.Timing, error) {
 	return timings, nil
 }
 
-// load copies until the window closes, and counts the batches that lay wholly inside it.
-func (c *crowd) load(r route, w *window) (stats profile.Stats, err error) {
+// copyInWindow copies until the window closes, and counts the batches that lay wholly inside it.
+func (c *concurrentCopies) copyInWindow(r route, w *window) (stats profile.Stats, err error) {
 	if err := r.reset(c.size); err != nil {
 		return stats, err
 	}

@@ -24,7 +24,7 @@ func OpenTrainer(gpu profile.GPU, work train.Work, fill func(gradients []byte), 
 	if gpu.NUMANode != nil {
 		bindThread(*gpu.NUMANode)
 	}
-	sink.Expect(startTime)
+	sink.Expect(coldStartTime)
 	d, err := openDevice(gpu)
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func OpenTrainer(gpu profile.GPU, work train.Work, fill func(gradients []byte), 
 		return nil, err
 	}
 	fill(t.in)
-	if err := d.finish(d.CopyIn(t.gradients, t.in)); err != nil || work.Products == 0 {
+	if err := d.runAndWait(d.CopyIn(t.gradients, t.in)); err != nil || work.Products == 0 {
 		return t, err
 	}
 	multiplier, err := chooseMultiplier(d, sink)
@@ -51,5 +51,7 @@ func OpenTrainer(gpu profile.GPU, work train.Work, fill func(gradients []byte), 
 }
 
 func (t *trainer) Buffers() (out, in []byte) { return t.out, t.in }
-func (t *trainer) Fetch(bytes int64) error   { return t.finish(t.CopyOut(t.out[:bytes], t.gradients)) }
-func (t *trainer) Store(bytes int64) error   { return t.finish(t.CopyIn(t.reduced, t.in[:bytes])) }
+func (t *trainer) Fetch(bytes int64) error {
+	return t.runAndWait(t.CopyOut(t.out[:bytes], t.gradients))
+}
+func (t *trainer) Store(bytes int64) error { return t.runAndWait(t.CopyIn(t.reduced, t.in[:bytes])) }

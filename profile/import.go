@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"ape/internal/endpoint"
 	"ape/profile/internal/benchlog"
 )
 
@@ -186,20 +187,20 @@ func (im *importer) endpoint(spelling string) (string, error) {
 		return name, nil
 	}
 	spelling = strings.Clone(spelling) // or it would keep its whole row in memory
-	host, device, hasDevice := strings.Cut(spelling, "/")
+	end := endpoint.Parse(spelling)
 	switch {
 	case strings.ContainsRune(spelling, unicode.ReplacementChar):
 		return "", badInput(encodingHint, "the name %.80q is not UTF-8", spelling)
 	case strings.ContainsFunc(spelling, func(r rune) bool { return !unicode.IsPrint(r) }):
 		return "", badInput("type the name again", "the name %.80q holds an invisible character", spelling)
-	case host == "" || hasDevice && device == "":
+	case end.Host == "" || strings.Trim(spelling, "/") != spelling:
 		return "", badInput("write a host, such as n01, or a device in it, such as n01/gpu0", "%.80q is not an endpoint", spelling)
 	}
-	first, err := im.host(host)
+	first, err := im.host(end.Host)
 	if err != nil {
 		return "", err
 	}
-	name := first + spelling[len(host):]
+	name := endpoint.Of(first, end.Device).String()
 	im.endpoints[spelling] = name
 	return name, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"ape/internal/endpoint"
 	"ape/profile/internal/benchlog"
 )
 
@@ -69,9 +70,8 @@ func isOfTwoHosts(t *benchlog.Table) bool {
 	return t.Kind == benchlog.Transit || t.Kind == benchlog.Stream
 }
 
-func isOn(endpoint, host string) bool {
-	name, _, _ := strings.Cut(endpoint, "/")
-	return name != "" && strings.EqualFold(name, host)
+func isOn(name, host string) bool {
+	return host != "" && strings.EqualFold(endpoint.Parse(name).Host, host)
 }
 
 // picksAmong reports whether --from and --to choose among a log's tables. If it knows neither host, they rename its ends.
@@ -96,13 +96,14 @@ func (im *importer) seriesOf(t *benchlog.Table) series {
 	switch t.Kind {
 	case benchlog.Allreduce:
 		s.pattern, s.ranks = "", cmp.Or(t.Ranks, im.options.Ranks)
-		if s.Library = t.Library; t.Library != "" {
+		s.Library = t.Library
+		if t.Library != "" {
 			s.Transport = ""
 		}
 	case benchlog.ToGPU, benchlog.FromGPU:
-		host, _, _ := strings.Cut(cmp.Or(from, unnamedHost), "/")
+		host := endpoint.Parse(cmp.Or(from, unnamedHost)).Host
 		s.from, s.to, s.Conditions = host, GPU{Host: host, Index: t.GPU}.Endpoint(), Conditions{Memory: Pinned}
-		if i := slices.IndexFunc([]string{from, to}, func(end string) bool { return strings.HasPrefix(end, host+"/") }); i >= 0 {
+		if i := slices.IndexFunc([]string{from, to}, func(end string) bool { return end != host && endpoint.Parse(end).Host == host }); i >= 0 {
 			s.to = []string{from, to}[i]
 		}
 		if t.Kind == benchlog.FromGPU {
@@ -115,9 +116,9 @@ func (im *importer) seriesOf(t *benchlog.Table) series {
 		if t.Kind == benchlog.Transit {
 			s.pattern = Transit
 		}
-		device := map[bool]string{true: "/gpu0"}
-		s.from = cmp.Or(from, cmp.Or(t.Hosts[0], unnamedSender)+device[t.OnGPU[0]])
-		s.to = cmp.Or(to, cmp.Or(t.Hosts[1], unnamedReceiver)+device[t.OnGPU[1]])
+		device := map[bool]string{true: "gpu0"}
+		s.from = cmp.Or(from, endpoint.Of(cmp.Or(t.Hosts[0], unnamedSender), device[t.OnGPU[0]]).String())
+		s.to = cmp.Or(to, endpoint.Of(cmp.Or(t.Hosts[1], unnamedReceiver), device[t.OnGPU[1]]).String())
 	}
 	return s
 }
@@ -149,13 +150,14 @@ func (im *importer) addTable(t *benchlog.Table, s series) error {
 		what = "an allreduce; give --ranks to have its bus bandwidth"
 	case t.Kind == benchlog.Allreduce:
 		what = fmt.Sprintf("an allreduce on %d ranks", s.ranks)
-	case t.OnGPU != [2]bool{} && !strings.Contains(s.from+s.to, "/"):
+	case t.OnGPU != [2]bool{} && endpoint.Parse(s.from).Kind == endpoint.Host && endpoint.Parse(s.to).Kind == endpoint.Host:
 		what += "; its buffers were on GPUs, which names such as n01/gpu0 would show"
 	}
 	if isOfTwoHosts(t) && t.Hosts[0] != "" && im.options.From != "" && !im.isAskedFor(t) {
 		what += fmt.Sprintf("; the log calls them %s and %s", t.Hosts[0], t.Hosts[1])
 	}
-	if im.note("line %d: read %s of %s as %s", t.Line, english.Plural(len(rows), "row", ""), t.Title, what); len(t.Damaged) > 0 {
+	im.note("line %d: read %s of %s as %s", t.Line, english.Plural(len(rows), "row", ""), t.Title, what)
+	if len(t.Damaged) > 0 {
 		im.note("passed over lines that are cut short or are no rows: %v", t.Damaged[:min(len(t.Damaged), 10)])
 	}
 	if repeats {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/stats"
 	"ape/profile"
 )
 
@@ -34,7 +35,9 @@ func (k kit) judge(c *comparison) error {
 	if len(c.ratios) == 0 {
 		return fmt.Errorf("%s: not compared", c.name)
 	}
-	median := slices.Sorted(slices.Values(c.ratios))[(len(c.ratios)-1)/2]
+	// Of two middle rounds the worse counts, so that a good round cannot make up for a bad one.
+	const lowerMedian = 0.499
+	median := stats.Quantile(c.ratios, lowerMedian)
 	verdict := fmt.Sprintf("%s: %.3fx, the median of %d (wanted %.2fx to %.2fx)", c.name, median, len(c.ratios), c.target, mostCredible)
 	if median >= c.target && median <= mostCredible {
 		fmt.Fprintln(k.out, "ok", verdict)

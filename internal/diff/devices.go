@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
+	"ape/internal/endpoint"
 	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
 )
 
 // The ratios from which a change counts. Clocks move with temperature, and a CPU has other work.
-const gpuStep, cpuStep = 1.15, 1.3
+const gpuThreshold, cpuThreshold = 1.15, 1.3
 
 // identity is a GPU's UUID or, in an import, its place.
 func identity(g model.GPU) string { return cmp.Or(g.UUID, g.Endpoint()) }
@@ -25,33 +25,35 @@ func (c *comparison) compareDevices() {
 	}
 	before, after := computesOf(c.before.Model), computesOf(c.after.Model)
 	hostsBefore, hostsAfter := statuses(c.before.Model), statuses(c.after.Model)
-	equipped := map[string]int{}
+	gpusGained := map[string]int{}
 	for _, g := range c.after.Model.GPUs {
 		was, known := earlier[identity(g)]
 		delete(earlier, identity(g))
 		change := Change{Hosts: []string{g.Host}, Device: g.Device()}
-		equipped[g.Host]++
-		if change.Kind = Came; !known {
+		gpusGained[g.Host]++
+		if !known {
+			change.Kind = Came
 			if hostsBefore[g.Host] == model.StatusOK && listsGPUs(c.before.Run) {
 				c.add(change, "%s is a new GPU: %s.", g.Endpoint(), describe(g))
 			}
 			continue
 		}
-		if change.Kind = Inventory; was.Endpoint() != g.Endpoint() {
+		if was.Endpoint() != g.Endpoint() {
+			change.Kind = Inventory
 			c.add(change, "The GPU %s is now %s, was %s.", g.UUID, g.Endpoint(), was.Endpoint())
 		}
 		if was.Busy == "" && g.Busy == "" {
 			c.compareCopies(was, g, change)
-			c.compareMatmuls(before[was.Endpoint()], after[g.Endpoint()], gpuStep, change)
+			c.compareMatmuls(before[was.Endpoint()], after[g.Endpoint()], gpuThreshold, change)
 		}
 	}
 	for _, g := range c.before.Model.GPUs {
-		equipped[g.Host]--
+		gpusGained[g.Host]--
 	}
 	for _, g := range c.before.Model.GPUs {
 		if _, gone := earlier[identity(g)]; gone && hostsAfter[g.Host] == model.StatusOK && listsGPUs(c.after.Run) {
 			kind := Went // it was replaced
-			if equipped[g.Host] < 0 {
+			if gpusGained[g.Host] < 0 {
 				kind = Failed
 			}
 			c.add(Change{Kind: kind, Hosts: []string{g.Host}, Device: g.Device()}, "%s has lost a GPU: %s.", g.Host, describe(g))
@@ -61,7 +63,7 @@ func (c *comparison) compareDevices() {
 		return
 	}
 	for _, h := range c.after.Model.Hosts {
-		c.compareMatmuls(before[h.Name], after[h.Name], cpuStep, Change{Hosts: []string{h.Name}, Device: profile.DeviceCPU})
+		c.compareMatmuls(before[h.Name], after[h.Name], cpuThreshold, Change{Hosts: []string{h.Name}, Device: profile.DeviceCPU})
 	}
 }
 
@@ -93,7 +95,8 @@ func (c *comparison) compareCopies(was, g model.GPU, change Change) {
 		}
 		if before, after := bandwidths(a, b); before > 0 {
 			c.Compared++
-			if change.Speed = after / before; beyond(change.Speed, gpuStep) {
+			change.Speed = after / before
+			if beyond(change.Speed, gpuThreshold) {
 				c.addSpeed(change, fmt.Sprintf("Copies %s %s", way.name, named(g)), units.Rate(before), units.Rate(after))
 			}
 		}
@@ -108,13 +111,14 @@ func named(g model.GPU) string {
 }
 
 // compareMatmuls takes the largest order that both have, if it is large enough to fill a device.
-func (c *comparison) compareMatmuls(before, after model.Compute, step float64, change Change) {
+func (c *comparison) compareMatmuls(before, after model.Compute, threshold float64, change Change) {
 	const leastOrder = 500
 	for _, old := range slices.Backward(before.Matmul.Points) {
 		if i := slices.IndexFunc(after.Matmul.Points, func(p model.MatmulPoint) bool { return p.N == old.N }); i >= 0 && old.N >= leastOrder {
 			c.Compared++
 			now := after.Matmul.Points[i]
-			if change.Speed = old.Seconds / now.Seconds; beyond(change.Speed, step) && (now.Low > old.High || now.High < old.Low) {
+			change.Speed = old.Seconds / now.Seconds
+			if beyond(change.Speed, threshold) && (now.Low > old.High || now.High < old.Low) {
 				c.addSpeed(change, fmt.Sprintf("A matmul of N = %d on %s", old.N, after.Endpoint), units.Seconds(old.Seconds), units.Seconds(now.Seconds))
 			}
 			return
@@ -134,26 +138,26 @@ func (c *comparison) comparePeers() {
 		return found
 	}
 	identities, places := idle(c.after.Model, model.GPU.Endpoint, identity), idle(c.before.Model, identity, model.GPU.Endpoint)
-	changed := map[string][]*shift{}
+	changed := map[string][]*linkChange{}
 	for i := range c.after.Model.Links {
 		l := &c.after.Model.Links[i]
 		from, to := places[identities[l.From]], places[identities[l.To]]
 		if old, known := c.before.Model.Link(from, to); known && old.Memory == l.Memory {
 			if before, after := bandwidths(old, l); before > 0 {
-				host, _, _ := strings.Cut(l.From, "/")
-				if c.Compared++; beyond(after/before, gpuStep) {
-					changed[host] = append(changed[host], &shift{from: l.From, to: l.To, before: before, after: after})
+				host := endpoint.Parse(l.From).Host
+				c.Compared++
+				if beyond(after/before, gpuThreshold) {
+					changed[host] = append(changed[host], &linkChange{from: l.From, to: l.To, before: before, after: after})
 				}
 			}
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(changed)) {
-		s := slices.MinFunc(changed[host], func(x, y *shift) int { return cmp.Compare(x.speed(), y.speed()) })
+		s := slices.MinFunc(changed[host], func(x, y *linkChange) int { return cmp.Compare(x.speed(), y.speed()) })
 		subject := fmt.Sprintf("The bandwidth from %s to %s", s.from, s.to)
 		if n := len(changed[host]); n > 1 {
 			subject = fmt.Sprintf("%s (%d links of its host's GPUs changed)", subject, n)
 		}
-		peer, _, _ := strings.Cut(s.to, "/")
-		c.addSpeed(Change{Hosts: slices.Compact([]string{host, peer}), Speed: s.speed()}, subject, units.Rate(s.before), units.Rate(s.after))
+		c.addSpeed(Change{Hosts: slices.Compact([]string{host, endpoint.Parse(s.to).Host}), Speed: s.speed()}, subject, units.Rate(s.before), units.Rate(s.after))
 	}
 }

@@ -97,7 +97,8 @@ func (c *comparison) add(change Change, format string, args ...any) {
 
 // addSpeed adds a figure that went from one value to another.
 func (c *comparison) addSpeed(change Change, subject, before, after string) {
-	if change.Kind = Faster; change.Speed < 1 {
+	change.Kind = Faster
+	if change.Speed < 1 {
 		change.Kind = Slower
 	}
 	c.add(change, "%s: %s, was %s (%.0f%% of the speed).", subject, after, before, 100*change.Speed)
@@ -164,7 +165,7 @@ func (c *comparison) compareHosts() {
 	}
 	say := func(kind Kind, hosts []string, label string) {
 		if len(hosts) > 0 {
-			c.add(Change{Kind: kind, Hosts: hosts}, "%s: %s.", label, some(hosts))
+			c.add(Change{Kind: kind, Hosts: hosts}, "%s: %s.", label, listNames(hosts))
 		}
 	}
 	say(Failed, failed, "Failed, and worked before")
@@ -187,8 +188,8 @@ func (c *comparison) compareFailures() {
 	}
 }
 
-// some lists a few names, and counts the rest.
-func some(names []string) string {
+// listNames lists a few names, and counts the rest.
+func listNames(names []string) string {
 	const most = 6
 	if len(names) > most {
 		names = append(names[:most:most], fmt.Sprint(len(names)-most, " more"))

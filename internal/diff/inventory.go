@@ -66,7 +66,7 @@ func lookedForMPI(side Side) bool {
 	return options.Transport != string(profile.TCP) && (options.Wants(profile.SectionNetwork) || side.Model.Transport == profile.MPI)
 }
 
-// compareInventories gives hosts that changed alike one sentence between them.
+// compareInventories gives hosts with the same change one sentence between them.
 func (c *comparison) compareInventories() {
 	before, after := hostTraits(c.before, c.after), hostTraits(c.after, c.before)
 	var sentences []string
@@ -89,6 +89,6 @@ func (c *comparison) compareInventories() {
 		}
 	}
 	for _, sentence := range sentences {
-		c.add(Change{Kind: Inventory, Hosts: hostsOf[sentence]}, "On %s, %s.", some(hostsOf[sentence]), sentence)
+		c.add(Change{Kind: Inventory, Hosts: hostsOf[sentence]}, "On %s, %s.", listNames(hostsOf[sentence]), sentence)
 	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // The ratios from which a change counts. A small allreduce waits for the latest of all its ranks.
-const largeAllreduceStep, smallAllreduceStep, trainingStep = 1.3, 2, 1.1
+const largeAllreduceThreshold, smallAllreduceThreshold, trainingThreshold = 1.3, 2, 1.1
 
 // compareAllreduces reports none if a part is blamed already, since it only follows from that.
 func (c *comparison) compareAllreduces() {
@@ -21,19 +21,19 @@ func (c *comparison) compareAllreduces() {
 		if i < 0 || now.Operation != profile.Allreduce || now.Scope != profile.ScopeAll && now.Scope != "" {
 			continue
 		}
-		compare := func(step float64, wanted func(bytes int64) bool) {
+		compare := func(threshold float64, wanted func(bytes int64) bool) {
 			for _, old := range slices.Backward(c.before.Model.Collectives[i].Points) {
 				if k := slices.IndexFunc(now.Points, func(p model.CollectivePoint) bool { return p.Bytes == old.Bytes }); k >= 0 && wanted(old.Bytes) {
 					c.Compared++
-					if p := now.Points[k]; beyond(old.Seconds/p.Seconds, step) && (p.Low > old.High || p.High < old.Low) && !blamed {
+					if p := now.Points[k]; beyond(old.Seconds/p.Seconds, threshold) && (p.Low > old.High || p.High < old.Low) && !blamed {
 						c.addSpeed(Change{Speed: old.Seconds / p.Seconds}, allreduceName(now, p.Bytes), units.Seconds(old.Seconds), units.Seconds(p.Seconds))
 					}
 					return
 				}
 			}
 		}
-		compare(largeAllreduceStep, func(bytes int64) bool { return bytes >= largeBytes })
-		compare(smallAllreduceStep, func(bytes int64) bool { return timesLatency && bytes > 0 && bytes <= smallBytes })
+		compare(largeAllreduceThreshold, func(bytes int64) bool { return bytes >= largeBytes })
+		compare(smallAllreduceThreshold, func(bytes int64) bool { return timesLatency && bytes > 0 && bytes <= smallBytes })
 	}
 }
 
@@ -55,7 +55,7 @@ func (c *comparison) compareTraining() {
 	was, now := c.before.Run.Header.Options.Training, c.after.Run.Header.Options.Training
 	if len(before) > 0 && len(after) > 0 && was != nil && now != nil && *was == *now {
 		c.Compared++
-		if speed := after[0].Mean / before[0].Mean; beyond(speed, trainingStep) {
+		if speed := after[0].Mean / before[0].Mean; beyond(speed, trainingThreshold) {
 			c.addSpeed(Change{Speed: speed}, "Training, in samples per second and device", fmt.Sprintf("%.1f", before[0].Mean), fmt.Sprintf("%.1f", after[0].Mean))
 		}
 	}

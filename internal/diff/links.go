@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 
+	"ape/internal/endpoint"
+	"ape/internal/stats"
 	"ape/internal/units"
 	"ape/model"
 )
@@ -23,8 +24,8 @@ type figure struct {
 	// of gives the same figure from both runs, or zeros.
 	of     func(before, after *model.Link) (float64, float64)
 	format func(speed float64) string
-	// A change counts from a ratio of leastStep, or of what the links' scatter calls for, up to mostStep.
-	leastStep, mostStep float64
+	// A change counts from a ratio of minThreshold, or of what the links' scatter calls for, up to maxThreshold.
+	minThreshold, maxThreshold float64
 }
 
 var (
@@ -60,51 +61,49 @@ func commonPoint(a, b *model.Link, wanted func(bytes int64) bool) (before, after
 	return before, after
 }
 
-// shift is one link's figure in both runs.
-type shift struct {
+// linkChange is one link's figure in both runs.
+type linkChange struct {
 	from, to      string
 	before, after float64
 	explained     bool
 }
 
-func (s *shift) speed() float64 { return s.after / s.before }
+func (s *linkChange) speed() float64 { return s.after / s.before }
 
-// shifts lists the links between two hosts, or with within those on one host, that have the figure in both runs.
-func (c *comparison) shifts(f figure, within bool) (all []*shift) {
-	type pair struct{ from, to string }
-	earlier := make(map[pair]*model.Link, len(c.before.Model.Links))
-	for i := range c.before.Model.Links {
-		l := &c.before.Model.Links[i]
-		earlier[pair{l.From, l.To}] = l
-	}
+// linkChanges lists the links between two hosts, or with within those on one host, that have the figure in both runs.
+func (c *comparison) linkChanges(f figure, within bool) (all []*linkChange) {
 	for i := range c.after.Model.Links {
 		l := &c.after.Model.Links[i]
-		if old := earlier[pair{l.From, l.To}]; old != nil && (l.From == l.To) == within && !strings.Contains(l.From+l.To, "/") {
+		if old, ok := c.before.Model.Link(l.From, l.To); ok && (l.From == l.To) == within && isHost(l.From) && isHost(l.To) {
 			if before, after := f.of(old, l); before > 0 {
-				all = append(all, &shift{from: l.From, to: l.To, before: before, after: after})
+				all = append(all, &linkChange{from: l.From, to: l.To, before: before, after: after})
 			}
 		}
 	}
 	return all
 }
 
-func median(items []*shift, value func(*shift) float64) float64 {
-	values := make([]float64, len(items))
-	for i, item := range items {
-		values[i] = value(item)
+func isHost(name string) bool { return endpoint.Parse(name).Kind == endpoint.Host }
+
+func valuesOf(links []*linkChange, value func(*linkChange) float64) []float64 {
+	values := make([]float64, len(links))
+	for i, link := range links {
+		values[i] = value(link)
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return values
 }
 
-// scatterStep is the ratio that so many links do not reach by chance.
-func scatterStep(all []*shift) float64 {
+func medianSpeed(links []*linkChange) float64 {
+	return stats.Median(valuesOf(links, (*linkChange).speed))
+}
+
+// noiseThreshold is the ratio that none of the links reaches by chance.
+func noiseThreshold(all []*linkChange) float64 {
 	if len(all) < fewestForScatter {
 		return 1
 	}
-	usual := median(all, (*shift).speed)
-	deviation := 1.48 * median(all, func(s *shift) float64 { return math.Abs(math.Log(s.speed() / usual)) })
-	return math.Exp((math.Sqrt(2*math.Log(float64(len(all)))) + 2.5) * deviation)
+	_, sigma := stats.Scatter(valuesOf(all, (*linkChange).speed))
+	return math.Exp(stats.OutlierBound(len(all)) * sigma)
 }
 
-func beyond(speed, step float64) bool { return max(speed, 1/speed) > step }
+func beyond(speed, threshold float64) bool { return max(speed, 1/speed) > threshold }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"ape/internal/stats"
 	"ape/model"
 	"ape/profile"
 )
@@ -13,10 +14,10 @@ import (
 const (
 	// pairsShown is how many changed pairs get a sentence each.
 	pairsShown = 8
-	// loneMargin is asked of one pair on top of a host's step, since one timing has no second witness.
-	loneMargin = 1.1
-	// withinHostStep allows for two ranks on one host, whose times differ up to twofold from launch to launch.
-	withinHostStep = 2.5
+	// singlePairMargin raises the threshold for one pair, since a single timing may be noise.
+	singlePairMargin = 1.1
+	// withinHostThreshold allows for two ranks on one host, whose times differ up to twofold from launch to launch.
+	withinHostThreshold = 2.5
 )
 
 func (c *comparison) compareNetwork() {
@@ -25,17 +26,17 @@ func (c *comparison) compareNetwork() {
 		figures = figures[:1] // their latency is that of the scheduler
 	}
 	for _, f := range figures {
-		all := c.shifts(f, false)
+		all := c.linkChanges(f, false)
 		if len(all) == 0 {
-			all, f.leastStep, f.mostStep = c.shifts(f, true), withinHostStep, withinHostStep
+			all, f.minThreshold, f.maxThreshold = c.linkChanges(f, true), withinHostThreshold, withinHostThreshold
 		}
 		c.Compared += len(all)
-		chance := scatterStep(all)
-		b := blame{c, f, all, min(max(chance, f.leastStep), f.mostStep)}
-		b.everything(max(chance, f.leastStep))
+		noise := noiseThreshold(all)
+		b := blame{c, f, all, min(max(noise, f.minThreshold), f.maxThreshold)}
+		b.wholeCluster(max(noise, f.minThreshold))
 		b.hosts()
 		b.uplinks()
-		b.pairs(max(chance, f.leastStep*loneMargin))
+		b.pairs(max(noise, f.minThreshold*singlePairMargin))
 	}
 }
 
@@ -54,19 +55,19 @@ func sharesKernel(run *profile.Run) bool {
 type blame struct {
 	*comparison
 	figure
-	all  []*shift
-	step float64
+	all       []*linkChange
+	threshold float64
 }
 
-// changed lists the links that changed in the way of speed and have no explanation yet.
-func (b blame) changed(links []*shift, speed float64) []*shift {
-	return slices.DeleteFunc(slices.Clone(links), func(s *shift) bool {
-		return s.explained || !beyond(s.speed(), b.step) || (s.speed() < 1) != (speed < 1)
+// changed lists the links that changed in the same direction as speed and have no explanation yet.
+func (b blame) changed(links []*linkChange, speed float64) []*linkChange {
+	return slices.DeleteFunc(slices.Clone(links), func(s *linkChange) bool {
+		return s.explained || !beyond(s.speed(), b.threshold) || (s.speed() < 1) != (speed < 1)
 	})
 }
 
-// claim reports the changed links, if there are at least so many.
-func (b blame) claim(links []*shift, speed float64, fewest int, change Change, subject string) {
+// report adds one change for the changed links, if there are at least fewest of them, and marks the links as explained.
+func (b blame) report(links []*linkChange, speed float64, fewest int, change Change, subject string) {
 	changed := b.changed(links, speed)
 	if len(changed) < fewest {
 		return
@@ -74,25 +75,26 @@ func (b blame) claim(links []*shift, speed float64, fewest int, change Change, s
 	for _, s := range links {
 		s.explained = s.explained || (s.speed() < 1) == (speed < 1)
 	}
-	before, after := median(changed, func(s *shift) float64 { return s.before }), median(changed, func(s *shift) float64 { return s.after })
+	before := stats.Median(valuesOf(changed, func(s *linkChange) float64 { return s.before }))
+	after := stats.Median(valuesOf(changed, func(s *linkChange) float64 { return s.after }))
 	change.Speed = after / before
 	b.addSpeed(change, fmt.Sprintf("%s, on %d of %d links", subject, len(changed), len(links)), b.format(before), b.format(after))
 }
 
-// everything goes by the hosts' best links, since a few slow hosts or uplinks have a part in most of the links.
-func (b blame) everything(step float64) {
+// wholeCluster goes by the hosts' best links, since a few slow hosts or uplinks have a part in most of the links.
+func (b blame) wholeCluster(threshold float64) {
 	if len(b.all) < fewestForScatter {
 		return
 	}
-	sides, speed := sidesOf(b.all), median(b.all, (*shift).speed)
+	sides, speed := sidesOf(b.all), medianSpeed(b.all)
 	changed := 0
 	for _, links := range sides {
-		if best := bestSpeed(links); beyond(best, b.step) && (best < 1) == (speed < 1) {
+		if best := bestSpeed(links); beyond(best, b.threshold) && (best < 1) == (speed < 1) {
 			changed++
 		}
 	}
-	if 3*changed > 2*len(sides) && beyond(speed, min(step, b.mostStep*b.mostStep)) {
-		b.claim(b.all, speed, len(b.all)*2/3, Change{}, "The whole cluster's "+b.name)
+	if 3*changed > 2*len(sides) && beyond(speed, min(threshold, b.maxThreshold*b.maxThreshold)) {
+		b.report(b.all, speed, len(b.all)*2/3, Change{}, "The whole cluster's "+b.name)
 	}
 }
 
@@ -102,10 +104,10 @@ type side struct {
 	direction model.Direction
 }
 
-func (s *shift) ends() [2]side { return [2]side{{s.from, model.Out}, {s.to, model.In}} }
+func (s *linkChange) ends() [2]side { return [2]side{{s.from, model.Out}, {s.to, model.In}} }
 
-func sidesOf(all []*shift) map[side][]*shift {
-	sides := map[side][]*shift{}
+func sidesOf(all []*linkChange) map[side][]*linkChange {
+	sides := map[side][]*linkChange{}
 	for _, s := range all {
 		for _, at := range s.ends() {
 			sides[at] = append(sides[at], s)
@@ -115,7 +117,7 @@ func sidesOf(all []*shift) map[side][]*shift {
 }
 
 // bestSpeed compares the best of the links in each run, which a slow peer or uplink does not hold back.
-func bestSpeed(links []*shift) float64 {
+func bestSpeed(links []*linkChange) float64 {
 	var before, after float64
 	for _, s := range links {
 		before, after = max(before, s.before), max(after, s.after)
@@ -125,21 +127,21 @@ func bestSpeed(links []*shift) float64 {
 
 // hosts blames a host whose best link changed, unless its peers account for all of its changes.
 func (b blame) hosts() {
-	sides, suspects := sidesOf(b.all), map[side][]*shift{}
+	sides, suspects := sidesOf(b.all), map[side][]*linkChange{}
 	for at, links := range sides {
 		// One link cannot tell its two ends apart.
-		if speed := bestSpeed(links); beyond(speed, b.step) && len(b.changed(links, speed)) > 1 {
+		if speed := bestSpeed(links); beyond(speed, b.threshold) && len(b.changed(links, speed)) > 1 {
 			suspects[at] = b.changed(links, speed)
 		}
 	}
 	byName := func(x, y side) int { return cmp.Or(cmp.Compare(x.host, y.host), cmp.Compare(y.direction, x.direction)) }
 	for _, at := range slices.SortedFunc(maps.Keys(suspects), func(x, y side) int { return cmp.Or(len(suspects[x])-len(suspects[y]), byName(x, y)) }) {
-		if !slices.ContainsFunc(suspects[at], func(s *shift) bool { return suspects[s.ends()[0]] == nil || suspects[s.ends()[1]] == nil }) {
+		if !slices.ContainsFunc(suspects[at], func(s *linkChange) bool { return suspects[s.ends()[0]] == nil || suspects[s.ends()[1]] == nil }) {
 			delete(suspects, at)
 		}
 	}
 	for _, at := range slices.SortedFunc(maps.Keys(suspects), byName) {
-		b.claim(sides[at], bestSpeed(sides[at]), 1, Change{Hosts: []string{at.host}, Direction: at.direction},
+		b.report(sides[at], bestSpeed(sides[at]), 1, Change{Hosts: []string{at.host}, Direction: at.direction},
 			fmt.Sprintf("%s's %sbound %s", at.host, at.direction, b.name))
 	}
 }
@@ -149,13 +151,13 @@ func (b blame) uplinks() {
 	if len(groups) < 2 {
 		return
 	}
-	groupOf, crossing := map[string]int{}, make([][]*shift, len(groups))
+	groupOf, crossing := map[string]int{}, make([][]*linkChange, len(groups))
 	for i, g := range groups {
 		for _, host := range g.Hosts {
 			groupOf[host] = i
 		}
 	}
-	var between []*shift
+	var between []*linkChange
 	for _, s := range b.all {
 		if from, to := groupOf[s.from], groupOf[s.to]; from != to {
 			crossing[from], crossing[to], between = append(crossing[from], s), append(crossing[to], s), append(between, s)
@@ -163,21 +165,21 @@ func (b blame) uplinks() {
 	}
 	var suspects []int
 	for i, links := range crossing {
-		if len(links) > 1 && len(b.changed(links, median(links, (*shift).speed))) >= max(2, len(links)*3/4) {
+		if len(links) > 1 && len(b.changed(links, medianSpeed(links))) >= max(2, len(links)*3/4) {
 			suspects = append(suspects, i)
 		}
 	}
 	if len(suspects) == len(groups) { // as with two groups, whose uplinks cannot be told apart
-		b.claim(between, median(between, (*shift).speed), 1, Change{}, fmt.Sprintf("The %s between the groups", b.name))
+		b.report(between, medianSpeed(between), 1, Change{}, fmt.Sprintf("The %s between the groups", b.name))
 	}
 	for _, i := range suspects {
-		b.claim(crossing[i], median(crossing[i], (*shift).speed), 1, Change{}, fmt.Sprintf("The %s across the uplink of %s", b.name, some(groups[i].Hosts)))
+		b.report(crossing[i], medianSpeed(crossing[i]), 1, Change{}, fmt.Sprintf("The %s across the uplink of %s", b.name, listNames(groups[i].Hosts)))
 	}
 }
 
-func (b blame) pairs(step float64) {
-	left := slices.DeleteFunc(slices.Clone(b.all), func(s *shift) bool { return s.explained || !beyond(s.speed(), step) })
-	slices.SortStableFunc(left, func(x, y *shift) int { return cmp.Compare(x.speed(), y.speed()) })
+func (b blame) pairs(threshold float64) {
+	left := slices.DeleteFunc(slices.Clone(b.all), func(s *linkChange) bool { return s.explained || !beyond(s.speed(), threshold) })
+	slices.SortStableFunc(left, func(x, y *linkChange) int { return cmp.Compare(x.speed(), y.speed()) })
 	for i, s := range left[:min(len(left), pairsShown)] {
 		subject := fmt.Sprintf("The %s from %s to %s", b.name, s.from, s.to)
 		if i == pairsShown-1 && len(left) > pairsShown {

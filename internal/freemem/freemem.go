@@ -3,12 +3,16 @@ package freemem
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"ape/internal/kernelfs"
 )
+
+// UsablePercent is the most of the free memory that a probe takes. Other jobs keep the rest.
+const UsablePercent = 50
 
 // cgroupFiles is where one version of cgroups keeps the figures for memory.
 type cgroupFiles struct {
@@ -28,14 +32,12 @@ var cgroupVersions = []cgroupFiles{
 // Bytes is the least that the host, the process's cgroup or any above it has left.
 // Slurm sets its limit on the job, some levels above the task.
 func Bytes(root string) (int64, error) {
-	meminfo := filepath.Join(root, "proc/meminfo")
-	kibibytes, ok := number(meminfo, "MemAvailable:")
-	if !ok {
-		return 0, fmt.Errorf("%s does not give the available memory\nhint: check that /proc is mounted", meminfo)
+	proc := kernelfs.Dir(root).Sub("proc")
+	if proc.Field("meminfo", "MemAvailable") == "" {
+		return 0, fmt.Errorf("%s does not give the available memory\nhint: check that /proc is mounted", proc.Path("meminfo"))
 	}
-	available := kibibytes << 10
-	groups, _ := os.ReadFile(filepath.Join(root, "proc/self/cgroup")) // A kernel without cgroups sets no limit.
-	for line := range strings.Lines(string(groups)) {
+	available := proc.Bytes("meminfo", "MemAvailable")
+	for line := range strings.Lines(proc.Text("self/cgroup")) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		for _, files := range cgroupVersions {
 			if len(fields) == 3 && slices.Contains(strings.Split(fields[1], ","), files.controller) {
@@ -48,11 +50,12 @@ func Bytes(root string) (int64, error) {
 
 func (f cgroupFiles) narrow(available int64, root, group string) int64 {
 	for group = filepath.Join("/", group); ; group = filepath.Dir(group) {
-		dir := filepath.Join(root, "sys/fs/cgroup", f.controller, group)
-		usage, _ := number(filepath.Join(dir, f.usage), "")
-		reclaimable, _ := number(filepath.Join(dir, "memory.stat"), f.reclaimable+" ")
+		dir := kernelfs.Dir(filepath.Join(root, "sys/fs/cgroup", f.controller, group))
+		usage, _ := strconv.ParseInt(dir.Text(f.usage), 10, 64)
+		reclaimable := dir.Bytes("memory.stat", f.reclaimable)
 		for _, name := range f.limits {
-			if limit, ok := number(filepath.Join(dir, name), ""); ok {
+			// A limit of "max" is no number.
+			if limit, err := strconv.ParseInt(dir.Text(name), 10, 64); err == nil {
 				available = min(available, max(0, limit-max(0, usage-reclaimable)))
 			}
 		}
@@ -60,16 +63,4 @@ func (f cgroupFiles) narrow(available int64, root, group string) int64 {
 			return available
 		}
 	}
-}
-
-// number reads what follows prefix on the first line that starts with it. A limit of "max" is no number.
-func number(path, prefix string) (int64, bool) {
-	text, _ := os.ReadFile(path)
-	for line := range strings.Lines(string(text)) {
-		if rest, ok := strings.CutPrefix(line, prefix); ok {
-			value, err := strconv.ParseInt(strings.Trim(rest, " kB\n"), 10, 64)
-			return value, err == nil
-		}
-	}
-	return 0, false
 }

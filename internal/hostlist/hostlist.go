@@ -137,7 +137,8 @@ func readFile(path string, r io.Reader) (string, error) {
 }
 
 func (l *list) add(host profile.Host) error {
-	if l.mentions++; l.mentions > maxMentions {
+	l.mentions++
+	if l.mentions > maxMentions {
 		return bad("name each host once, with slots=N", "hosts are named more than %d times in all", maxMentions)
 	}
 	key := strings.ToLower(host.Name)

@@ -59,7 +59,8 @@ func (d *device) seconds(n int) float64 {
 func (d *device) Time(batch int, samples []time.Duration) error {
 	for i := range samples {
 		samples[i] = d.overhead + time.Duration(float64(batch)*d.seconds(d.n)*1e9)
-		if d.calls++; d.calls == 1 {
+		d.calls++
+		if d.calls == 1 {
 			samples[i] += d.first
 		}
 		d.silent += samples[i]

@@ -12,7 +12,7 @@ const (
 	sampleTime = 500 * time.Microsecond
 	// warmTime lets threads start and clocks rise.
 	warmTime = 20 * time.Millisecond
-	// blockTime is how long samples are taken between two looks at them. One block outlasts a short disturbance.
+	// blockTime is how long samples are taken before they are checked. One block outlasts a short disturbance.
 	blockTime = 50 * time.Millisecond
 	// sizeTime ends the sampling of a size whose median will not settle.
 	sizeTime = 200 * time.Millisecond
@@ -30,7 +30,7 @@ type timer func(batch int, samples []time.Duration) error
 // Check makes one small product and checks it.
 func Check(engine Engine) error { return Prepare(engine, checkN) }
 
-// cost is the most that measure should take, if a product takes so many seconds.
+// cost is the most that measure should take, given the seconds that one product takes.
 func cost(product float64) time.Duration {
 	one := time.Duration(product * float64(time.Second))
 	return max(warmTime, one) + max(sizeTime, minSamples*one)

@@ -18,10 +18,10 @@ const (
 	quickSeconds = 0.1
 )
 
-// gap is the sizes between two that were timed. doubt is how far off the line the last look into it was.
+// gap is the sizes between two that were timed. deviation is how far the latest size timed there was from a straight line.
 type gap struct {
 	low, high int
-	doubt     float64
+	deviation float64
 }
 
 // refine times sizes between the default ones, and closes in on steps in the curve.
@@ -34,11 +34,11 @@ func (s *sweep) refine(budget time.Duration) error {
 		}
 	}
 	for range maxRefinements {
-		gaps = slices.DeleteFunc(gaps, func(g gap) bool { return g.high-g.low < 2 || g.doubt < smoothWithin })
+		gaps = slices.DeleteFunc(gaps, func(g gap) bool { return g.high-g.low < 2 || g.deviation < smoothWithin })
 		if len(gaps) == 0 || s.spent > budget {
 			break
 		}
-		slices.SortStableFunc(gaps, func(a, b gap) int { return cmp.Compare(b.doubt, a.doubt) })
+		slices.SortStableFunc(gaps, func(a, b gap) int { return cmp.Compare(b.deviation, a.deviation) })
 		g := gaps[0]
 		middle := int(math.Round(math.Sqrt(float64(g.low * g.high))))
 		s.lastN, s.lastSeconds = g.high, map[profile.Pattern]float64{profile.Matmul: s.medians[g.high]}
@@ -47,8 +47,8 @@ func (s *sweep) refine(budget time.Duration) error {
 		}
 		along := math.Log(float64(middle)/float64(g.low)) / math.Log(float64(g.high)/float64(g.low))
 		line := s.medians[g.low] * math.Pow(s.medians[g.high]/s.medians[g.low], along)
-		doubt := math.Abs(math.Log(s.medians[middle] / line))
-		gaps = append(gaps[1:], gap{g.low, middle, doubt}, gap{middle, g.high, doubt})
+		deviation := math.Abs(math.Log(s.medians[middle] / line))
+		gaps = append(gaps[1:], gap{g.low, middle, deviation}, gap{middle, g.high, deviation})
 	}
 	return nil
 }

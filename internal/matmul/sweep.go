@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"ape/internal/endpoint"
 	"ape/internal/sample"
 	"ape/profile"
 )
@@ -17,8 +18,8 @@ import (
 const (
 	// pilotN is quick anywhere, yet large enough that its time is arithmetic and not overhead.
 	pilotN = 500
-	// reach is the most times its own order that a size's time is scaled to.
-	reach = 10
+	// maxScale is how many times larger an order may be than the one that its time is guessed from.
+	maxScale = 10
 	// slowFlops stands for an engine that has not been timed yet.
 	slowFlops = 1e9
 	// slowBytesPerSecond is the pace at which fresh memory is filled, pinned and copied on a busy host.
@@ -111,7 +112,7 @@ func (s *sweep) need(n int) (total time.Duration) {
 }
 
 func (s *sweep) size(n int) error {
-	if n > 2*pilotN && s.lastN < pilotN && n > reach*s.lastN {
+	if n > 2*pilotN && s.lastN < pilotN && n > maxScale*s.lastN {
 		if err := s.time(pilotN, func(profile.Record) {}); err != nil {
 			return err
 		}
@@ -159,9 +160,9 @@ func (s *sweep) skip(sizes []int, why string) {
 	for _, n := range sizes {
 		names = append(names, strconv.Itoa(n))
 	}
-	host, device, _ := strings.Cut(s.template.From, "/")
+	on := endpoint.Parse(s.template.From)
 	s.sink.Record(profile.Notice{
-		Section: profile.SectionCompute, Host: host,
-		Message: fmt.Sprintf("matmul on %s skipped N = %s: %s", cmp.Or(device, "the CPU"), strings.Join(names, ", "), why),
+		Section: profile.SectionCompute, Host: on.Host,
+		Message: fmt.Sprintf("matmul on %s skipped N = %s: %s", cmp.Or(on.Device, "the CPU"), strings.Join(names, ", "), why),
 	})
 }

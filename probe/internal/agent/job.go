@@ -59,7 +59,7 @@ func (a *agent) openJob(id uint64, spec wire.Job) {
 	}}
 	if !spec.SharedKernel && !spec.Unbound {
 		allowed := inventory.AllowedCPUs()
-		j.cores = inventory.ChooseCores("/", spec.Ranks, inventory.NodeCPUs(a.inventory, a.portNode(spec), allowed), allowed)
+		j.cores = inventory.ChooseCores("/", spec.Ranks, inventory.NodeCPUs("/", a.portNode(spec), allowed), allowed)
 	}
 	if spec.Transport == profile.MPI {
 		network := mpi.Network{

@@ -18,12 +18,8 @@ import (
 	"ape/internal/timedloop"
 )
 
-const (
-	// memoryPercent is the most of the available memory that the matrices take. Other jobs keep the rest.
-	memoryPercent = 50
-	// cacheLine aligns each matrix, as vector loads like it.
-	cacheLine = 64
-)
+// cacheLine aligns each matrix, as vector loads like it.
+const cacheLine = 64
 
 // scalars are sgemm_'s other arguments, which Fortran takes by address.
 type scalars struct {
@@ -49,9 +45,9 @@ func (e *engine) Load(n int, fill func(a, b []float32)) error {
 	if err != nil {
 		return err
 	}
-	if need := matmul.Bytes(n); need > available/100*memoryPercent {
+	if need := matmul.Bytes(n); need > available/100*freemem.UsablePercent {
 		return fmt.Errorf("%w: N = %d needs %s, and ape takes at most %d%% of the %s available", matmul.ErrNoRoom,
-			n, humanize.IBytes(uint64(need)), memoryPercent, humanize.IBytes(uint64(available)))
+			n, humanize.IBytes(uint64(need)), freemem.UsablePercent, humanize.IBytes(uint64(available)))
 	}
 	stride := (4*n*n + cacheLine - 1) / cacheLine * cacheLine
 	e.mapping, err = timedloop.Alloc(int64(cacheLine + 3*stride))

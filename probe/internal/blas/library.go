@@ -53,7 +53,8 @@ func find(vendors []vendor) library {
 			}
 			s := symbols{handle: handle}
 			lib := library{sgemm: s.address("sgemm_")}
-			if lib.name, lib.threads = v.describe(&s); !s.missing {
+			lib.name, lib.threads = v.describe(&s)
+			if !s.missing {
 				return lib
 			}
 		}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"ape/internal/kernelfs"
 
-	"ape/profile"
+	"golang.org/x/sys/unix"
 )
 
 // AllowedCPUs lists the CPUs that the calling thread may run on.
@@ -26,14 +26,12 @@ func AllowedCPUs() []int {
 }
 
 // NodeCPUs lists those of the allowed CPUs that belong to a NUMA node, which may be nil for unknown.
-func NodeCPUs(host profile.Inventory, node *int, allowed []int) []int {
-	for _, candidate := range host.NUMA {
-		if node != nil && candidate.ID == *node {
-			cpus, _ := ParseCPUList(candidate.CPUs)
-			return slices.DeleteFunc(cpus, func(cpu int) bool { return !slices.Contains(allowed, cpu) })
-		}
+func NodeCPUs(root string, node *int, allowed []int) []int {
+	if node == nil {
+		return nil
 	}
-	return nil
+	cpus := kernelfs.Dir(root).Sub(fmt.Sprintf("sys/devices/system/node/node%d", *node)).Numbered("cpu")
+	return slices.DeleteFunc(cpus, func(cpu int) bool { return !slices.Contains(allowed, cpu) })
 }
 
 // ChooseCores picks count CPUs on separate cores, from the first list that has enough of them.
@@ -54,7 +52,7 @@ func onePerCore(root string, cpus []int) []int {
 	var chosen []int
 	seen := map[string]bool{}
 	for _, cpu := range cpus {
-		siblings := tree(root).text(fmt.Sprintf("sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
+		siblings := kernelfs.Dir(root).Text(fmt.Sprintf("sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
 		if siblings == "" || !seen[siblings] {
 			chosen = append(chosen, cpu)
 		}

@@ -3,8 +3,6 @@ package inventory
 import (
 	"fmt"
 	"testing"
-
-	"ape/profile"
 )
 
 func TestChooseCores(t *testing.T) {
@@ -22,9 +20,13 @@ func TestChooseCores(t *testing.T) {
 }
 
 func TestNodeCPUs(t *testing.T) {
-	host := profile.Inventory{NUMA: []profile.NUMANode{{ID: 0, CPUs: "0-3"}, {ID: 2, CPUs: "4-7"}}}
+	f := files{}
+	for cpu := range 8 {
+		f[fmt.Sprintf("sys/devices/system/node/node%d/cpu%d/online", cpu/4*2, cpu)] = "1"
+	}
+	root := string(f.write(t))
 	allowed := []int{0, 5, 6}
-	wantEqual(t, NodeCPUs(host, new(2), allowed), []int{5, 6})
-	wantEqual(t, NodeCPUs(host, new(1), allowed), nil)
-	wantEqual(t, NodeCPUs(host, nil, allowed), nil)
+	wantEqual(t, NodeCPUs(root, new(2), allowed), []int{5, 6})
+	wantEqual(t, NodeCPUs(root, new(1), allowed), nil)
+	wantEqual(t, NodeCPUs(root, nil, allowed), nil)
 }

@@ -2,9 +2,8 @@ package inventory
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
+	"ape/internal/kernelfs"
 	"ape/profile"
 )
 
@@ -24,20 +23,20 @@ var armCores = map[[2]string]string{
 }
 
 // readCPU counts the processors that are online; the others have no topology.
-func readCPU(root tree) profile.CPU {
-	cpu := profile.CPU{Model: cpuModel(root.text("proc/cpuinfo"))}
-	dir := root.sub("sys/devices/system/cpu")
+func readCPU(root kernelfs.Dir) profile.CPU {
+	cpu := profile.CPU{Model: cpuModel(root)}
+	dir := root.Sub("sys/devices/system/cpu")
 	// Core ids repeat from socket to socket and from die to die. Lists of siblings do not.
 	sockets, cores := map[string]bool{}, map[string]bool{}
-	for _, n := range dir.numbered("cpu") {
-		topology := dir.sub(fmt.Sprintf("cpu%d/topology", n))
-		siblings := topology.text("thread_siblings_list")
+	for _, n := range dir.Numbered("cpu") {
+		topology := dir.Sub(fmt.Sprintf("cpu%d/topology", n))
+		siblings := topology.Text("thread_siblings_list")
 		if siblings == "" {
 			continue
 		}
 		cpu.Threads++
 		cores[siblings] = true
-		if id := topology.text("physical_package_id"); id != "" && id != "-1" {
+		if id := topology.Text("physical_package_id"); id != "" && id != "-1" {
 			sockets[id] = true
 		}
 	}
@@ -46,10 +45,10 @@ func readCPU(root tree) profile.CPU {
 }
 
 // cpuModel finds the model in /proc/cpuinfo, which on arm64 has only numbers for it.
-func cpuModel(cpuinfo string) string {
-	implementer, part := field(cpuinfo, "CPU implementer"), field(cpuinfo, "CPU part")
+func cpuModel(root kernelfs.Dir) string {
+	implementer, part := root.Field("proc/cpuinfo", "CPU implementer"), root.Field("proc/cpuinfo", "CPU part")
 	if part == "" {
-		return field(cpuinfo, "model name")
+		return root.Field("proc/cpuinfo", "model name")
 	}
 	if name, ok := armCores[[2]string{implementer, part}]; ok {
 		return name
@@ -57,14 +56,13 @@ func cpuModel(cpuinfo string) string {
 	return fmt.Sprintf("Arm implementer %s part %s", implementer, part)
 }
 
-func readNUMA(root tree) []profile.NUMANode {
-	dir := root.sub("sys/devices/system/node")
+func readNUMA(root kernelfs.Dir) []profile.NUMANode {
+	dir := root.Sub("sys/devices/system/node")
 	var nodes []profile.NUMANode
-	for _, id := range dir.numbered("node") {
-		node := dir.sub(fmt.Sprintf("node%d", id))
-		total := field(node.text("meminfo"), fmt.Sprintf("Node %d MemTotal", id))
-		kib, _ := strconv.ParseInt(strings.TrimSuffix(total, " kB"), 10, 64)
-		nodes = append(nodes, profile.NUMANode{ID: id, CPUs: node.text("cpulist"), MemoryBytes: kib * 1024})
+	for _, id := range dir.Numbered("node") {
+		node := dir.Sub(fmt.Sprintf("node%d", id))
+		total := node.Bytes("meminfo", fmt.Sprintf("Node %d MemTotal", id))
+		nodes = append(nodes, profile.NUMANode{ID: id, CPUs: node.Text("cpulist"), MemoryBytes: total})
 	}
 	return nodes
 }

@@ -12,8 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/procfs"
-
+	"ape/internal/kernelfs"
 	"ape/profile"
 )
 
@@ -24,18 +23,18 @@ const readTimeout = 5 * time.Second
 // settingPrefixes begin the names of the variables that steer MPI and its transports.
 var settingPrefixes = []string{"OMPI_", "PMIX_MCA_", "PRTE_", "UCX_", "FI_", "MPICH_", "MPIR_CVAR_", "I_MPI_"}
 
-// Read describes this host, but for Host and MPI. It finds proc and sys under root, which
+// Read describes this host, except for the fields Host and MPI. It finds proc and sys under root, which
 // is "/" outside tests. The interfaces and the settings are those that this process sees.
 // What cannot be read, or not in time, stays zero.
 func Read(root string) profile.Inventory {
-	inv := read(tree(root), liveLinks, readTimeout)
+	inv := read(kernelfs.Dir(root), liveLinks, readTimeout)
 	inv.Arch = runtime.GOARCH
 	inv.Hostname, _ = os.Hostname()
 	inv.Settings = settings(os.Environ())
 	return inv
 }
 
-func read(root tree, links func() []link, timeout time.Duration) profile.Inventory {
+func read(root kernelfs.Dir, links func() []link, timeout time.Duration) profile.Inventory {
 	// The parts are read side by side, so that one which blocks costs no other.
 	deadline := time.Now().Add(timeout)
 	cpu := start(deadline, func() profile.CPU { return readCPU(root) })
@@ -43,9 +42,9 @@ func read(root tree, links func() []link, timeout time.Duration) profile.Invento
 	rdma := start(deadline, func() []profile.RDMAPort { return readRDMA(root) })
 	interfaces := start(deadline, func() []profile.Interface { return readInterfaces(root, links()) })
 	return profile.Inventory{
-		BootID:      root.text("proc/sys/kernel/random/boot_id"),
-		Kernel:      root.text("proc/sys/kernel/osrelease"),
-		MemoryBytes: readMemory(root),
+		BootID:      root.Text("proc/sys/kernel/random/boot_id"),
+		Kernel:      root.Text("proc/sys/kernel/osrelease"),
+		MemoryBytes: root.Bytes("proc/meminfo", "MemTotal"),
 		CPU:         cpu(),
 		NUMA:        numa(),
 		RDMA:        rdma(),
@@ -64,18 +63,6 @@ func start[T any](deadline time.Time, part func() T) (wait func() T) {
 		timer.Stop()
 	}()
 	return func() T { return <-result }
-}
-
-func readMemory(root tree) int64 {
-	fs, err := procfs.NewFS(root.path("proc"))
-	if err != nil {
-		return 0
-	}
-	info, err := fs.Meminfo()
-	if err != nil || info.MemTotalBytes == nil {
-		return 0
-	}
-	return int64(*info.MemTotalBytes)
 }
 
 func settings(environ []string) []string {

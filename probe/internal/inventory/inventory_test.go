@@ -14,20 +14,21 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ape/internal/kernelfs"
 	"ape/profile"
 )
 
 // files maps a path to its content, or to "-> TARGET" for a symbolic link.
 type files map[string]string
 
-func (f files) write(t *testing.T) tree {
+func (f files) write(t *testing.T) kernelfs.Dir {
 	t.Helper()
-	root := tree(t.TempDir())
+	root := kernelfs.Dir(t.TempDir())
 	for name, content := range f {
-		path := root.path(name)
+		path := root.Path(name)
 		must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		if target, ok := strings.CutPrefix(content, "-> "); ok {
-			must(t, os.Symlink(root.path(target), path))
+			must(t, os.Symlink(root.Path(target), path))
 		} else {
 			must(t, os.WriteFile(path, []byte(content+"\n"), 0o644))
 		}
@@ -80,7 +81,7 @@ func wantEqual[T any](t *testing.T, got, want T) {
 	}
 }
 
-func readWith(root tree, links ...link) profile.Inventory {
+func readWith(root kernelfs.Dir, links ...link) profile.Inventory {
 	return read(root, func() []link { return links }, time.Minute)
 }
 
@@ -158,7 +159,7 @@ func TestArm64VirtualMachine(t *testing.T) {
 			{Name: "eth1", Up: true, Physical: true, MTU: 1500, NUMANode: new(0)},
 		},
 	})
-	wantEqual(t, cpuModel("CPU implementer\t: 0x99\nCPU part\t: 0x123"), "Arm implementer 0x99 part 0x123")
+	wantEqual(t, cpuModel(files{"proc/cpuinfo": "CPU implementer\t: 0x99\nCPU part\t: 0x123"}.write(t)), "Arm implementer 0x99 part 0x123")
 }
 
 func TestSysfsOfAnotherNamespaceIsIgnored(t *testing.T) {
@@ -169,12 +170,12 @@ func TestSysfsOfAnotherNamespaceIsIgnored(t *testing.T) {
 }
 
 func TestNothingToRead(t *testing.T) {
-	wantEqual(t, readWith(tree(t.TempDir())), profile.Inventory{})
+	wantEqual(t, readWith(kernelfs.Dir(t.TempDir())), profile.Inventory{})
 }
 
 func TestWedgedDeviceDoesNotBlock(t *testing.T) {
 	root := files{"proc/sys/kernel/osrelease": "6.1", "sys/class/infiniband/mlx5_0/ports/1/rate": ""}.write(t)
-	state := root.path("sys/class/infiniband/mlx5_0/ports/1/state")
+	state := root.Path("sys/class/infiniband/mlx5_0/ports/1/state")
 	must(t, unix.Mkfifo(state, 0o600))
 	// While the pipe is open and silent, its reader blocks.
 	pipe, err := os.OpenFile(state, os.O_RDWR, 0)

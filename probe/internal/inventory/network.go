@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ape/internal/kernelfs"
 	"ape/profile"
 )
 
@@ -31,18 +32,18 @@ func liveLinks() []link {
 	return links
 }
 
-func readInterfaces(root tree, links []link) []profile.Interface {
+func readInterfaces(root kernelfs.Dir, links []link) []profile.Interface {
 	var interfaces []profile.Interface
 	for _, l := range links {
 		if l.Flags&net.FlagLoopback == 0 {
-			interfaces = append(interfaces, l.describe(root.sub("sys/class/net").sub(l.Name)))
+			interfaces = append(interfaces, l.describe(root.Sub("sys/class/net").Sub(l.Name)))
 		}
 	}
 	slices.SortFunc(interfaces, func(a, b profile.Interface) int { return strings.Compare(a.Name, b.Name) })
 	return interfaces
 }
 
-func (l link) describe(dir tree) profile.Interface {
+func (l link) describe(dir kernelfs.Dir) profile.Interface {
 	const upWithCarrier = net.FlagUp | net.FlagRunning
 	iface := profile.Interface{
 		Name:      l.Name,
@@ -51,30 +52,30 @@ func (l link) describe(dir tree) profile.Interface {
 		MTU:       l.MTU,
 	}
 	// If these differ, dir describes another namespace's interface of the same name.
-	if dir.text("ifindex") != strconv.Itoa(l.Index) || dir.text("address") != l.HardwareAddr.String() {
+	if dir.Text("ifindex") != strconv.Itoa(l.Index) || dir.Text("address") != l.HardwareAddr.String() {
 		return iface
 	}
-	if device, ok := hardware(dir); ok {
-		iface.Physical = true
-		iface.BitsPerSecond = interfaceSpeed(dir.text("speed"))
-		iface.NUMANode = numaNode(device)
-	} else if device, ok := hardwareBelow(dir); ok {
-		iface.BitsPerSecond = interfaceSpeed(dir.text("speed"))
-		iface.NUMANode = numaNode(device)
+	device, found := hardware(dir)
+	iface.Physical = found
+	if !found {
+		device, found = hardwareBelow(dir)
+	}
+	if found {
+		iface.BitsPerSecond, iface.NUMANode = interfaceSpeed(dir.Text("speed")), numaNode(device)
 	}
 	return iface
 }
 
 // hardwareBelow finds a device under a bond, VLAN or bridge, which then has a speed that means something.
-func hardwareBelow(dir tree) (tree, bool) {
-	for _, name := range dir.names() {
+func hardwareBelow(dir kernelfs.Dir) (kernelfs.Dir, bool) {
+	for _, name := range dir.Names() {
 		if !strings.HasPrefix(name, "lower_") {
 			continue
 		}
-		if device, ok := hardware(dir.sub(name)); ok {
+		if device, ok := hardware(dir.Sub(name)); ok {
 			return device, true
 		}
-		if device, ok := hardwareBelow(dir.sub(name)); ok {
+		if device, ok := hardwareBelow(dir.Sub(name)); ok {
 			return device, true
 		}
 	}
@@ -90,13 +91,13 @@ func interfaceSpeed(text string) int64 {
 	return megabits * 1e6
 }
 
-func readRDMA(root tree) []profile.RDMAPort {
-	class := root.sub("sys/class/infiniband")
+func readRDMA(root kernelfs.Dir) []profile.RDMAPort {
+	class := root.Sub("sys/class/infiniband")
 	var ports []profile.RDMAPort
-	for _, name := range class.names() {
-		dir := class.sub(name)
-		for _, number := range dir.sub("ports").numbered("") {
-			port := readPort(dir.sub("ports").sub(strconv.Itoa(number)))
+	for _, name := range class.Names() {
+		dir := class.Sub(name)
+		for _, number := range dir.Sub("ports").Numbered("") {
+			port := readPort(dir.Sub("ports").Sub(strconv.Itoa(number)))
 			port.Device, port.Port = name, number
 			if device, ok := hardware(dir); ok {
 				port.NUMANode = numaNode(device)
@@ -107,11 +108,11 @@ func readRDMA(root tree) []profile.RDMAPort {
 	return ports
 }
 
-func readPort(dir tree) profile.RDMAPort {
-	state := dir.text("state")
-	port := profile.RDMAPort{LinkLayer: dir.text("link_layer"), Active: state == "4: ACTIVE"}
+func readPort(dir kernelfs.Dir) profile.RDMAPort {
+	state := dir.Text("state")
+	port := profile.RDMAPort{LinkLayer: dir.Text("link_layer"), Active: state == "4: ACTIVE"}
 	// A port that is down shows a rate too, but has agreed on none.
-	if number, _, ok := strings.Cut(dir.text("rate"), " Gb/sec"); ok && state != "1: DOWN" {
+	if number, _, ok := strings.Cut(dir.Text("rate"), " Gb/sec"); ok && state != "1: DOWN" {
 		gigabits, _ := strconv.ParseFloat(number, 64)
 		port.BitsPerSecond = int64(math.Round(gigabits * 1e9))
 	}
@@ -119,21 +120,15 @@ func readPort(dir tree) profile.RDMAPort {
 }
 
 // hardware returns the folder of the device behind an interface. A software interface has none.
-func hardware(dir tree) (tree, bool) {
-	path, err := filepath.EvalSymlinks(dir.path("device"))
-	return tree(path), err == nil
+func hardware(dir kernelfs.Dir) (kernelfs.Dir, bool) {
+	path, err := filepath.EvalSymlinks(dir.Path("device"))
+	return kernelfs.Dir(path), err == nil
 }
 
-// numaNode returns nil if the firmware does not say where the device is.
-func numaNode(device tree) *int {
-	text := device.text("numa_node")
-	if text == "" {
-		// A virtio device or a sub-function lies below the PCI function that knows.
-		text = device.text("../numa_node")
+// numaNode also looks one folder up: a virtio device or a sub-function lies below the PCI function that knows.
+func numaNode(device kernelfs.Dir) *int {
+	if device.Text("numa_node") == "" {
+		return device.NUMANode("../numa_node")
 	}
-	node, err := strconv.Atoi(text)
-	if err != nil || node < 0 {
-		return nil
-	}
-	return &node
+	return device.NUMANode("numa_node")
 }

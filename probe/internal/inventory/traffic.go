@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"ape/internal/kernelfs"
+
 	"github.com/prometheus/procfs"
 )
 
@@ -26,7 +28,7 @@ func ReadTraffic(root string) Traffic {
 	devices := filepath.Join(root, "sys/class/infiniband")
 	counters, _ := filepath.Glob(filepath.Join(devices, "*/ports/*/counters/port_*_data"))
 	for _, path := range counters {
-		if words, err := strconv.ParseUint(tree("").text(path), 10, 64); err == nil {
+		if words, err := strconv.ParseUint(kernelfs.Dir("").Text(path), 10, 64); err == nil {
 			device, _, _ := strings.Cut(strings.TrimPrefix(path, devices+"/"), "/")
 			traffic[device] += 4 * words // these count in units of four bytes
 		}

@@ -30,7 +30,7 @@ type Identity struct {
 	Index int
 }
 
-var errStranger = errors.New("another program or host answers at this address")
+var errWrongPeer = errors.New("another program or host answers at this address")
 
 // Listen serves the peers that know id, each on a goroutine of its own, until the listener is closed.
 // serve gets the label that the peer dialled with, and owns the connection.
@@ -50,7 +50,7 @@ func Listen(id Identity, serve func(conn *net.TCPConn, label uint64)) (*net.TCPL
 				continue
 			}
 			go func() {
-				if label, err := id.admit(conn); err != nil {
+				if label, err := id.serverHandshake(conn); err != nil {
 					_ = conn.Close()
 				} else {
 					serve(conn, label)
@@ -73,9 +73,9 @@ func Dial(ctx context.Context, id Identity, address string, port int, label uint
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if err := id.introduce(conn, label); err != nil {
+	if err := id.clientHandshake(conn, label); err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("%s: %w", address, errStranger)
+		return nil, fmt.Errorf("%s: %w", address, errWrongPeer)
 	}
 	return conn.(*net.TCPConn), nil
 }
@@ -92,7 +92,7 @@ func (id Identity) proof(role string, label uint64, nonce [nonceSize]byte) [sha2
 	return [sha256.Size]byte(mac.Sum(nil))
 }
 
-func (id Identity) admit(conn net.Conn) (uint64, error) {
+func (id Identity) serverHandshake(conn net.Conn) (uint64, error) {
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	var nonce [nonceSize]byte
 	_, _ = rand.Read(nonce[:])
@@ -104,7 +104,7 @@ func (id Identity) admit(conn net.Conn) (uint64, error) {
 		return 0, err
 	}
 	if want := id.proof("dialer", peer.Label, nonce); !hmac.Equal(peer.Proof[:], want[:]) {
-		return 0, errStranger
+		return 0, errWrongPeer
 	}
 	answer := id.proof("listener", peer.Label, peer.Nonce)
 	if _, err := conn.Write(answer[:]); err != nil {
@@ -113,7 +113,7 @@ func (id Identity) admit(conn net.Conn) (uint64, error) {
 	return peer.Label, conn.SetDeadline(time.Time{})
 }
 
-func (id Identity) introduce(conn net.Conn, label uint64) error {
+func (id Identity) clientHandshake(conn net.Conn, label uint64) error {
 	var nonce [nonceSize]byte
 	if _, err := io.ReadFull(conn, nonce[:]); err != nil {
 		return err
@@ -128,7 +128,7 @@ func (id Identity) introduce(conn net.Conn, label uint64) error {
 		return err
 	}
 	if want := id.proof("listener", label, self.Nonce); !hmac.Equal(answer[:], want[:]) {
-		return errStranger
+		return errWrongPeer
 	}
 	return nil
 }

@@ -37,14 +37,14 @@ func TestListenerServesOnlyItsOwnRun(t *testing.T) {
 	}
 
 	connect() // stays silent throughout
-	babbler := connect()
-	_, _ = babbler.Write(bytes.Repeat([]byte("hello\n"), 100))
-	_ = babbler.SetDeadline(time.Now().Add(time.Minute))
-	if heard, err := io.ReadAll(babbler); len(heard) > nonceSize || errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Errorf("a babbler heard %d bytes, then %v", len(heard), err)
+	noisy := connect()
+	_, _ = noisy.Write(bytes.Repeat([]byte("hello\n"), 100))
+	_ = noisy.SetDeadline(time.Now().Add(time.Minute))
+	if heard, err := io.ReadAll(noisy); len(heard) > nonceSize || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("a peer that sent junk heard %d bytes, then %v", len(heard), err)
 	}
 	for _, wrong := range []Identity{{"other", 3}, {"", 3}, {"token", 4}} {
-		if _, err := Dial(t.Context(), wrong, loopback, Port(listener), 1); !errors.Is(err, errStranger) {
+		if _, err := Dial(t.Context(), wrong, loopback, Port(listener), 1); !errors.Is(err, errWrongPeer) {
 			t.Errorf("%+v: %v", wrong, err)
 		}
 	}
@@ -64,14 +64,14 @@ func TestSilentPeerIsDropped(t *testing.T) {
 		near, far := net.Pipe()
 		defer near.Close()
 		go func() { _, _ = io.Copy(io.Discard, far) }()
-		if _, err := ours.admit(near); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if _, err := ours.serverHandshake(near); !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Error(err)
 		}
 	})
 }
 
 func TestDialRefusesAnotherProgram(t *testing.T) {
-	for name, says := range map[string][]byte{"silent": nil, "babbling": make([]byte, 100)} {
+	for name, says := range map[string][]byte{"silent": nil, "noisy": make([]byte, 100)} {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
 		if err != nil {
 			t.Fatal(err)
@@ -80,7 +80,8 @@ func TestDialRefusesAnotherProgram(t *testing.T) {
 		go func() {
 			if conn, err := listener.Accept(); err == nil {
 				defer conn.Close()
-				if _, _ = conn.Write(says); says == nil {
+				_, _ = conn.Write(says)
+				if says == nil {
 					cancel()
 				}
 				_, _ = io.Copy(io.Discard, conn)

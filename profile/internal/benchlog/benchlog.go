@@ -91,7 +91,8 @@ const maxLineBytes = 1024
 func Tables(text string) []*Table {
 	s := new(scanner)
 	for line := range strings.Lines(text) {
-		if s.line++; len(line) > maxLineBytes {
+		s.line++
+		if len(line) > maxLineBytes {
 			continue
 		}
 		line = colour.ReplaceAllString(strings.TrimPrefix(line, "\ufeff"), "")
@@ -137,7 +138,8 @@ func (t *Table) skip(format string, args ...any) {
 
 func (s *scanner) close() {
 	t := s.open
-	switch s.open = nil; {
+	s.open = nil
+	switch {
 	case t == nil:
 	case len(t.Rows) == 0 && len(t.Damaged) > 0:
 		t.skip("its rows are not as the tool writes them, as on line %d", t.Damaged[0])
@@ -166,7 +168,8 @@ func (s *scanner) row(cells []string) {
 		t.Damaged = append(t.Damaged, s.line)
 		return
 	}
-	if s.decimals = len(figure[1]); len(t.Rows) > 0 && bytes < t.Rows[len(t.Rows)-1].Bytes {
+	s.decimals = len(figure[1])
+	if len(t.Rows) > 0 && bytes < t.Rows[len(t.Rows)-1].Bytes {
 		t.skip("its sizes start again on line %d, as when two outputs are mixed", s.line)
 	}
 	if s.inspect != nil {

@@ -70,7 +70,8 @@ func (s *scanner) bandwidthTest(line string) bool {
 		s.next.GPU, _ = strconv.Atoi(device[1])
 	case title != nil:
 		kind := map[string]Kind{"Host to Device": ToGPU, "Device to Host": FromGPU}[title[1]]
-		if s.announce(Table{Title: "bandwidthTest " + title[1], Kind: kind, GPU: s.next.GPU, Library: "CUDA"}); kind == 0 {
+		s.announce(Table{Title: "bandwidthTest " + title[1], Kind: kind, GPU: s.next.GPU, Library: "CUDA"})
+		if kind == 0 {
 			s.next.skip("a copy within one GPU is no link")
 		} else if title[2] != "1" {
 			s.next.skip("it is the sum over %s GPUs", title[2])

@@ -76,7 +76,8 @@ func (s *scanner) imb(line string) bool {
 	}
 	known := imbColumns[strings.TrimPrefix(s.next.Title, "IMB ")]
 	t := s.begin(layout{column: slices.Index(names, known.column), width: len(names), unit: microsecond})
-	switch t.Kind = known.kind; {
+	t.Kind = known.kind
+	switch {
 	case t.Kind == 0 || s.column < 0 || names[0] != "#bytes":
 		t.skip(notRead)
 	case t.Kind != Allreduce && t.Ranks != 2:
@@ -89,7 +90,8 @@ func (s *scanner) imb(line string) bool {
 
 // readUniband tells from the messages per second whether an Mbyte is 10^6 bytes or, as in older versions, 2^20.
 func (s *scanner) readUniband(t *Table, messages int) {
-	if s.unit, s.isRate = 1e6, true; messages < 0 {
+	s.unit, s.isRate = 1e6, true
+	if messages < 0 {
 		t.skip("without Msg/sec its unit is unknown")
 	}
 	var surest, mbyte float64
@@ -115,9 +117,10 @@ var (
 func (s *scanner) netPIPE(line string) bool {
 	cells, unit := netPIPEFile.FindStringSubmatch(line), 1.0
 	if cells == nil {
-		if cells, unit = netPIPEScreen.FindStringSubmatch(line), microsecond; cells == nil {
-			return false
-		}
+		cells, unit = netPIPEScreen.FindStringSubmatch(line), microsecond
+	}
+	if cells == nil {
+		return false
 	}
 	bytes, _ := strconv.ParseInt(cells[1], 10, 64)
 	mbps, _ := strconv.ParseFloat(cells[2], 64)
