@@ -1,197 +1,106 @@
 package probe
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"sync/atomic"
-	"time"
+	"slices"
 
+	"ape/probe/internal/mpijob"
 	"ape/probe/internal/plan"
-	"ape/probe/internal/wire"
+	"ape/probe/internal/session"
 	"ape/profile"
 )
 
-const (
-	// maxUnexplained is how many jobs in a row may break for no known reason before the run gives up.
-	maxUnexplained = 3
-	// peersBeforeBlame is how many peers a host may fail with, having worked with none, before
-	// the host is blamed. Each such failure costs a timeout.
-	peersBeforeBlame = 3
-	// launcherLag is how long after a rank's end its launcher's own may be reported.
-	launcherLag = 500 * time.Millisecond
-)
+// peersBeforeBlame is how many peers a host may fail with, having worked with none, before
+// the host is blamed. Each such failure costs a timeout.
+const peersBeforeBlame = 3
 
-type link struct{ from, to int }
-
-// linkHistory is how the steps so far have gone.
-type linkHistory struct {
-	failed map[link]bool
-	// worked holds the hosts that have finished a step with another, and badPeers those they failed with.
-	worked   map[int]bool
-	badPeers map[int]map[int]bool
-	// diedWith holds the pair that a host's rank was measuring when it died.
-	diedWith map[int]pair
-	// measured is set by the first timing, after which the transport can no longer change.
-	measured bool
+// hostHistory is how a host's steps have gone so far. It names other hosts by their indexes.
+type hostHistory struct {
+	// worked is set once it has finished a step with another host.
+	worked bool
+	// failedTo are the hosts to which its link is used no more.
+	failedTo []int
+	// stalledWith are its peers, in either direction, in the steps that broke a job.
+	stalledWith []int
+	// diedWith is its peer when one of its ranks died, or nil.
+	diedWith *int
 }
 
-func newLinkHistory() linkHistory {
-	return linkHistory{failed: map[link]bool{}, worked: map[int]bool{}, badPeers: map[int]map[int]bool{}, diedWith: map[int]pair{}}
-}
-
-func (h *linkHistory) note(s plan.Step, measured, finished bool) {
-	h.measured = h.measured || measured
-	if finished && s.From != s.To {
-		h.worked[s.From], h.worked[s.To] = true, true
+// noteOutcome keeps the history that blame rests on. A link that changes bytes is used no more.
+func (p *linkProbe) noteOutcome(s *stepRun) {
+	if s.finished && s.From != s.To {
+		p.history[s.From].worked, p.history[s.To].worked = true, true
+	}
+	if s.wrongBytes != "" {
+		p.failLink(s.Step, profile.CauseWrongBytes, s.wrongBytes)
 	}
 }
 
-// fail rules a link out, and returns those of its hosts that now look to be at fault themselves.
-func (h *linkHistory) fail(s plan.Step) (suspects []int) {
-	h.failed[link{s.From, s.To}] = true
-	for _, l := range []link{{s.From, s.To}, {s.To, s.From}} {
-		if h.badPeers[l.from] == nil {
-			h.badPeers[l.from] = map[int]bool{}
+// blame puts a break, as mpijob explained it, down to a link or a host. It returns an explanation that is neither's.
+func (p *linkProbe) blame(explanation error, underWay []plan.Step) error {
+	if loss, ok := errors.AsType[*mpijob.LossError](explanation); ok {
+		p.blameLoss(loss, stepsWith(underWay, loss.Host))
+		return nil
+	}
+	if failed, ok := errors.AsType[*mpijob.TaskError](explanation); ok {
+		// Under load a host is in two steps. One whose ends both hung is the likelier cause.
+		steps := stepsWith(underWay, failed.Hosts...)
+		both := slices.IndexFunc(steps, func(s plan.Step) bool {
+			from, to := p.hosts(s)
+			return slices.Contains(failed.Hosts, from) && slices.Contains(failed.Hosts, to)
+		})
+		if len(steps) > 0 {
+			p.blameStep(steps[max(both, 0)], failed.Why)
 		}
-		h.badPeers[l.from][l.to] = true
-		if !h.worked[l.from] && len(h.badPeers[l.from]) >= peersBeforeBlame {
-			suspects = append(suspects, l.from)
-		}
+		return nil
 	}
-	return suspects
+	return explanation
 }
 
-// culprit is the first rank or daemon to have gone, unless that was because the launcher was killed.
-func (j *job) culprit() *loss {
-	j.mu.Lock()
-	first := j.firstLoss
-	j.mu.Unlock()
-	if first == nil || j.transport != profile.MPI {
-		return first
-	}
-	select {
-	case <-j.launcherEnded:
-		if strings.HasPrefix(j.launcher.Error, "signal:") {
-			return nil
-		}
-	case <-time.After(launcherLag):
-	}
-	return first
-}
-
-// launcherOutput is what the launcher printed. Call it once the job is closed.
-func (j *job) launcherOutput() string {
-	if j.transport != profile.MPI {
-		return ""
-	}
-	select {
-	case <-j.launcherEnded:
-		return j.launcher.Output
-	case <-time.After(launcherLag):
-		return ""
-	}
-}
-
-// blameBreak deals with a job that broke at work, and closes it. It blames the smallest part that
-// explains the break: a lost host, then a dead or stopped rank, and only then the link.
-func (x *executor) blameBreak(ctx context.Context) error {
-	j := x.job
-	defer x.closeJob(ctx)
-	if !x.rollCall(ctx, j.hosts) {
-		return nil
-	}
-	if culprit := j.culprit(); culprit != nil {
-		x.closeJob(ctx)
-		x.blameLoss(culprit.host, withOutput(culprit.why, j.launcherOutput()), j.stepsOf(culprit.host))
-		return nil
-	}
-	cause := context.Cause(j.healthy)
-	if failed := new(stepError); errors.As(cause, &failed) {
-		x.blameStep(ctx, failed)
-		return nil
-	}
-	if x.unexplained++; x.unexplained < maxUnexplained {
-		return nil
-	}
-	x.closeJob(ctx)
-	return fmt.Errorf("the job broke %d times in a row: %s", maxUnexplained, withOutput(cause.Error(), j.launcherOutput()))
-}
-
-// blameRanks closes a job that broke with all its ranks at work together. It blames a lost host, or else
-// a dead or stopped rank. If there is none, it returns why the job broke.
-func (x *executor) blameRanks(ctx context.Context) (unexplained error) {
-	j := x.job
-	defer x.closeJob(ctx)
-	if !x.rollCall(ctx, j.hosts) {
-		return nil
-	}
-	if culprit := j.culprit(); culprit != nil {
-		x.closeJob(ctx)
-		x.failHost(culprit.host, profile.CauseStalled, withOutput(culprit.why, j.launcherOutput()))
-		return nil
-	}
-	cause := context.Cause(j.healthy)
-	if errors.Is(cause, errLauncherEnded) {
-		if x.unexplained++; x.unexplained < maxUnexplained {
-			return nil
-		}
-		return cause
-	}
-	var silent atomic.Bool
-	onEach(j.hosts, func(h *host) {
-		for slot := 0; slot < len(j.members[h].ranks) && !h.failed.Load(); slot++ {
-			if !x.rankAnswers(ctx, h, slot) {
-				silent.Store(true)
-			}
-		}
-	})
-	if silent.Load() {
-		return nil
-	}
-	return cause
-}
-
-func (x *executor) blameStep(ctx context.Context, failed *stepError) {
-	s := failed.step
-	from, to := x.hosts[s.From], x.hosts[s.To]
-	if x.rankAnswers(ctx, from, 0) && x.rankAnswers(ctx, to, followerSlot(s)) {
-		x.failStep(s, failed.why)
-	}
+func stepsWith(steps []plan.Step, hosts ...*session.Host) []plan.Step {
+	wanted := indexes(hosts)
+	return slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return !slices.Contains(wanted, s.From) && !slices.Contains(wanted, s.To) })
 }
 
 // blameLoss fails the link that a rank died on, since a library may abort over its peer's fault.
 // It fails the host if the rank had no one peer, or if that has happened with another peer before.
-func (x *executor) blameLoss(h *host, why string, active []plan.Step) {
-	if len(active) != 1 || active[0].From == active[0].To {
-		x.failHost(h, profile.CauseStalled, why)
-		return
+func (p *linkProbe) blameLoss(loss *mpijob.LossError, steps []plan.Step) {
+	h, history := loss.Host, &p.history[loss.Host.Index]
+	if len(steps) == 1 && steps[0].From != steps[0].To {
+		if peer := peerOf(h.Index, steps[0]); history.diedWith == nil || *history.diedWith == peer {
+			history.diedWith = &peer
+			p.blameStep(steps[0], "on "+h.Name+" "+loss.Why)
+			return
+		}
 	}
-	s := active[0]
-	if earlier, died := x.links.diedWith[h.index]; died && earlier != pairOf(s.From, s.To) {
-		x.failHost(h, profile.CauseStalled, why)
-		return
-	}
-	x.links.diedWith[h.index] = pairOf(s.From, s.To)
-	x.failStep(s, "on "+h.Name+" "+why)
+	p.session.FailHost(h, profile.CauseStalled, loss.Why)
 }
 
-func (x *executor) failStep(s plan.Step, why string) {
-	x.failLink(x.hosts[s.From], x.hosts[s.To], profile.CauseStalled, why)
-	for _, suspect := range x.links.fail(s) {
-		x.failHost(x.hosts[suspect], profile.CauseStalled,
-			fmt.Sprintf("no measurement with it finished, with any of %d peers: %s", peersBeforeBlame, why))
+func peerOf(host int, s plan.Step) int {
+	if host == s.From {
+		return s.To
+	}
+	return s.From
+}
+
+// blameStep fails a link, and then those of its hosts that look to be at fault themselves.
+func (p *linkProbe) blameStep(s plan.Step, why string) {
+	p.failLink(s, profile.CauseStalled, why)
+	for _, host := range []int{s.From, s.To} {
+		history := &p.history[host]
+		if peer := peerOf(host, s); !slices.Contains(history.stalledWith, peer) {
+			history.stalledWith = append(history.stalledWith, peer)
+		}
+		if !history.worked && len(history.stalledWith) >= peersBeforeBlame {
+			p.session.FailHost(p.session.Hosts[host], profile.CauseStalled,
+				fmt.Sprintf("no measurement with it finished, with any of %d peers: %s", peersBeforeBlame, why))
+		}
 	}
 }
 
-// rankAnswers fails the host if its rank shows no sign of life.
-func (x *executor) rankAnswers(ctx context.Context, h *host, slot int) bool {
-	patience, cancel := context.WithTimeout(ctx, x.Timeout/3)
-	defer cancel()
-	_, err := h.agent.call(patience, wire.Order{Task: &wire.Task{Slot: slot}}, nil)
-	if err != nil && ctx.Err() == nil {
-		x.failHost(h, profile.CauseStalled, "its rank is stopped or frozen")
-	}
-	return err == nil
+func (p *linkProbe) failLink(s plan.Step, cause profile.Cause, why string) {
+	from, to := p.hosts(s)
+	p.history[s.From].failedTo = append(p.history[s.From].failedTo, s.To)
+	p.session.Log.Fail(profile.Failure{Host: from.Name, Peer: to.Name, Cause: cause, Error: why})
 }

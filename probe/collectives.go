@@ -5,200 +5,146 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"time"
 
 	"ape/model"
+	"ape/probe/internal/mpijob"
 	"ape/probe/internal/plan"
+	"ape/probe/internal/rank"
+	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
-const (
-	// collectiveBudget is the time to spend on a size whose interval stays wide.
-	collectiveBudget = 30 * time.Millisecond
-	// Predictions rest on the allreduces, whose single times over TCP differ by a tenth. So they get more samples.
-	allreduceSamples, longestAllreduceBudget = 10, 1500 * time.Millisecond
-	// triesPerSize is a warm-up and the fewest samples.
-	triesPerSize = 4
-	// maxCollectiveBreaks is how often the collectives go on with fewer hosts, or after a hang, before they give up.
-	maxCollectiveBreaks = 3
-)
-
-// collectiveError is a collective that hung or failed.
-type collectiveError struct {
-	record profile.Collective
-	why    string
-}
-
-func (e *collectiveError) Error() string { return e.why }
+// maxCollectiveBreaks is how often the collectives go on with fewer hosts, or after a hang, before they give up.
+const maxCollectiveBreaks = 3
 
 // measureCollectives times collectives on the hosts that all reach each other. If a host is lost, it plans again without it.
-func (x *executor) measureCollectives(ctx context.Context) error {
+func measureCollectives(ctx context.Context, s *session.Session, jobs *mpijob.Runner) error {
 	for breaks := 0; ctx.Err() == nil; {
-		hosts := x.clique()
-		if why := x.whyNoCollectives(hosts); why != "" {
-			return x.skipCollectives(why)
-		}
-		if x.job == nil || slices.ContainsFunc(hosts, func(h *host) bool { return x.job.members[h] == nil }) {
-			x.closeJob(ctx)
-			if err := x.startAmong(ctx, hosts); err != nil {
+		hosts := connectedHosts(s)
+		switch {
+		case jobs.Transport != profile.MPI:
+			return skipCollectives(s, "they need MPI")
+		case len(hosts) < 2:
+			return skipCollectives(s, "they need two hosts that reach each other")
+		case slices.ContainsFunc(hosts, func(h *session.Host) bool { return !jobs.Job.Has(h) }):
+			if err := jobs.Start(ctx, hosts, nil); err != nil {
 				return err
 			}
 			continue
 		}
-		if x.runCollectives(hosts); x.job.healthy.Err() == nil {
+		interrupted := runCollectives(s, jobs.Job, hosts)
+		if interrupted == nil {
 			return nil
 		}
-		if x.blameCollective(ctx); breaks == maxCollectiveBreaks {
-			x.notice(profile.SectionCollectives, "The collectives were given up after they broke %d times.", breaks+1)
-			return nil
+		// The collective itself is blamed only if no host is.
+		if failed, ok := errors.AsType[*mpijob.TaskError](jobs.ExplainJoint(ctx)); ok {
+			i := slices.IndexFunc(interrupted, func(c *communicator) bool { return c.hasAny(failed.Hosts) })
+			interrupted[max(i, 0)].fail(profile.CauseStalled, failed.Why)
 		}
 		breaks++
+		if breaks > maxCollectiveBreaks {
+			s.Log.Notice(profile.SectionCollectives, "The collectives were given up after they broke %d times.", breaks)
+			return nil
+		}
 	}
 	return nil
 }
 
-// clique is live hosts with no failed link between any two.
-func (x *executor) clique() []*host {
-	live, quarrels := x.live(), map[*host][]*host{}
-	for _, f := range x.recorded().Failures {
+// connectedHosts are live hosts with no failed link between any two.
+func connectedHosts(s *session.Session) []*session.Host {
+	badPeers := map[string][]string{}
+	for _, f := range s.Log.Recorded().Failures {
 		if f.Peer != "" {
-			a, b := x.named[f.Host], x.named[f.Peer]
-			quarrels[a], quarrels[b] = append(quarrels[a], b), append(quarrels[b], a)
+			badPeers[f.Host], badPeers[f.Peer] = append(badPeers[f.Host], f.Peer), append(badPeers[f.Peer], f.Host)
 		}
 	}
 	// Those with the fewest failed links stay, so that one bad host does not cost its many peers.
-	slices.SortStableFunc(live, func(a, b *host) int { return len(quarrels[a]) - len(quarrels[b]) })
-	var kept []*host
-	for _, h := range live {
-		if !slices.ContainsFunc(quarrels[h], func(peer *host) bool { return peer != h && slices.Contains(kept, peer) }) {
-			kept = append(kept, h)
-		}
+	live, kept := s.Live(), map[string]bool{}
+	byFailures := func(a, b *session.Host) int { return len(badPeers[a.Name]) - len(badPeers[b.Name]) }
+	for _, h := range slices.SortedStableFunc(slices.Values(live), byFailures) {
+		kept[h.Name] = !slices.ContainsFunc(badPeers[h.Name], func(peer string) bool { return kept[peer] })
 	}
-	slices.SortFunc(kept, func(a, b *host) int { return a.index - b.index })
-	return kept
-}
-
-func (x *executor) whyNoCollectives(hosts []*host) string {
-	switch {
-	case x.transport != profile.MPI:
-		return "they need MPI"
-	case len(hosts) < 2:
-		return "they need two hosts that reach each other"
-	}
-	return ""
+	return slices.DeleteFunc(live, func(h *session.Host) bool { return !kept[h.Name] })
 }
 
 // skipCollectives is an error only if they were all that the user asked for.
-func (x *executor) skipCollectives(why string) error {
-	x.record(profile.Notice{Section: profile.SectionCollectives, Quiet: len(x.Options.Probes) == 0, Message: "No collectives were measured: " + why + "."})
-	if slices.Equal(x.Options.Probes, []profile.Section{profile.SectionCollectives}) && len(x.live()) > 0 {
+func skipCollectives(s *session.Session, why string) error {
+	s.Log.Record(profile.Notice{Section: profile.SectionCollectives, Quiet: len(s.Options.Probes) == 0, Message: "No collectives were measured: " + why + "."})
+	if slices.Equal(s.Options.Probes, []profile.Section{profile.SectionCollectives}) && len(s.Live()) > 0 {
 		return fmt.Errorf("--probes collectives, but %s\nhint: `ape doctor` shows which hosts have MPI", why)
 	}
 	return nil
 }
 
-func (x *executor) runCollectives(hosts []*host) {
-	if left := slices.DeleteFunc(x.live(), func(h *host) bool { return slices.Contains(hosts, h) }); len(left) > 0 {
-		x.noticeOnce(profile.SectionCollectives, "left out", "The collectives leave out %s, because of failed links.", names(left))
+// runCollectives runs the whole plan. If the job breaks, it returns the communicators that were at work.
+func runCollectives(s *session.Session, job *mpijob.Job, hosts []*session.Host) (interrupted []*communicator) {
+	if left := slices.DeleteFunc(s.Live(), func(h *session.Host) bool { return slices.Contains(hosts, h) }); len(left) > 0 {
+		s.Log.NoticeOnce("left out", profile.Notice{Section: profile.SectionCollectives,
+			Message: "The collectives leave out " + session.Names(left) + ", because of failed links."})
 	}
 	if shareKernels(hosts) {
-		x.recordOnce("crowded", profile.Notice{Section: profile.SectionCollectives, Quiet: true,
+		s.Log.NoticeOnce("crowded", profile.Notice{Section: profile.SectionCollectives, Quiet: true,
 			Message: "Some hosts share cores, so the times of small collectives include waits for a core."})
 	}
-	all := plan.Collectives(planConfig(x.Hosts, x.Options), indexes(hosts), model.Build(x.recorded()))
-	advance := x.stage("Timing collectives", len(all))
+	all := plan.Collectives(planConfig(s), indexes(hosts), model.Build(s.Log.Recorded()))
+	advance := s.Log.Stage("Timing collectives", len(all))
 	for _, series := range all {
-		if x.runSeries(series); x.job.healthy.Err() != nil {
-			return
+		var communicators []*communicator
+		for _, members := range series.Teams {
+			if c := newCommunicator(s, job, series, members); len(c.sizes) > 0 {
+				communicators = append(communicators, c)
+			}
+		}
+		if len(communicators) > 0 && !outOfTimeForCollectives(s) && !runSeries(s, job, communicators) {
+			return communicators
 		}
 		advance(1)
 	}
+	return nil
 }
 
-func shareKernels(hosts []*host) bool {
-	kernels := map[string]bool{}
-	for _, h := range hosts {
-		kernels[h.kernel()] = true
-	}
-	return len(kernels) < len(hosts)
-}
+func shareKernels(hosts []*session.Host) bool { return len(session.ByKernel(hosts)) < len(hosts) }
 
-// runSeries runs a series on its teams, side by side unless they share cores.
-func (x *executor) runSeries(series plan.Series) {
-	var teams []*team
-	var everyone []*host
-	for _, places := range series.Teams {
-		if t := x.newTeam(series, places); len(t.sizes) > 0 {
-			teams, everyone = append(teams, t), append(everyone, t.hosts...)
+// runSeries makes the communicators and runs them, side by side unless they share cores. It reports whether the job lasted.
+func runSeries(s *session.Session, job *mpijob.Job, communicators []*communicator) bool {
+	var members []*session.Host
+	places := map[*session.Host]rank.Split{}
+	for color, c := range communicators {
+		for key, h := range c.hosts {
+			members, places[h] = append(members, h), rank.Split{Color: color, Key: key}
 		}
 	}
-	if len(teams) == 0 || x.outOfTimeForCollectives() || !x.split(teams) {
-		return
-	}
-	var group sync.WaitGroup
-	round, inTurns := x.nextRound(), shareKernels(everyone)
-	for _, t := range teams {
-		if inTurns {
-			t.run(x.nextRound())
-		} else {
-			group.Go(func() { t.run(round) })
-		}
-	}
-	group.Wait()
-}
-
-func (x *executor) outOfTimeForCollectives() bool {
-	out := x.timeLeft(collectivesShare(x.Options)) <= 0
-	if out {
-		x.noticeOnce(profile.SectionCollectives, "no time for collectives", "The time limit left out some or all of the collectives.")
-	}
-	return out
-}
-
-// split gives each team a communicator. Every rank of the job has to take part.
-func (x *executor) split(teams []*team) (ok bool) {
-	places := map[*host]wire.Split{}
-	for color, t := range teams {
-		for key, h := range t.hosts {
-			places[h] = wire.Split{Color: color, Key: key}
-		}
-	}
-	subject := teams[0].record(teams[0].sizes[0])
-	defer x.watch(subject, 0).Stop()
-	var group sync.WaitGroup
-	for _, h := range x.job.hosts {
-		for slot := range wire.RanksPerHost {
+	// Every rank of the job has to take part in the split.
+	var tasks []*mpijob.Task
+	for _, h := range job.Hosts {
+		for slot := range mpijob.RanksPerHost {
 			place, member := places[h]
 			if !member || slot > 0 {
 				place.Color = -1
 			}
-			group.Go(func() { x.order(subject, h, wire.Task{Slot: slot, Split: &place}) })
+			tasks = append(tasks, &mpijob.Task{Host: h, Slot: slot, Args: wire.Pack(place)})
 		}
 	}
-	group.Wait()
-	return x.job.healthy.Err() == nil
-}
-
-func (x *executor) watch(subject profile.Collective, expect time.Duration) *time.Timer {
-	j := x.job
-	return time.AfterFunc(x.Timeout+wire.ExpectSlack*expect, func() { j.trouble(&collectiveError{subject, "it hung"}) })
-}
-
-// order has a rank do its part. If that fails, so does the job: the other ranks are left waiting.
-func (x *executor) order(subject profile.Collective, h *host, task wire.Task) wire.Reply {
-	reply, err := h.agent.call(x.job.healthy, wire.Order{Task: &task}, nil)
-	if err != nil {
-		x.job.trouble(&collectiveError{subject, fmt.Sprintf("%s: %v", h.Name, err)})
+	if !job.Do(0, tasks...) {
+		return false
 	}
-	return reply
+	if shareKernels(members) {
+		for _, c := range communicators {
+			c.run(s.Log.NextRound())
+		}
+	} else {
+		round := s.Log.NextRound()
+		session.OnEach(communicators, func(c *communicator) { c.run(round) })
+	}
+	return job.Healthy()
 }
 
-// blameCollective closes a job that broke, and blames the collective if no host is to blame.
-func (x *executor) blameCollective(ctx context.Context) {
-	if failed := new(collectiveError); errors.As(x.blameRanks(ctx), &failed) {
-		failed.record.Cause, failed.record.Error = profile.CauseStalled, failed.why
-		x.record(failed.record)
+func outOfTimeForCollectives(s *session.Session) bool {
+	out := timeLeft(s, collectivesShare(s.Options)) <= 0
+	if out {
+		s.Log.NoticeOnce("no time for collectives", profile.Notice{Section: profile.SectionCollectives,
+			Message: "The time limit left out some or all of the collectives."})
 	}
+	return out
 }

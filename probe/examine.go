@@ -5,8 +5,11 @@ import (
 	"slices"
 
 	"ape/gpu"
+	"ape/probe/internal/mpijob"
 	"ape/probe/internal/plan"
+	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
+	"ape/probe/internal/worker"
 	"ape/profile"
 )
 
@@ -27,27 +30,29 @@ type Checkup struct {
 // The error may come with checkups, as when MPI starts nowhere.
 func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 	var checkups []Checkup
-	err := withFleet(ctx, config, func(ctx context.Context, f *fleet) error {
-		hosts := f.live()
+	err := withSession(ctx, config, func(ctx context.Context, s *session.Session) error {
+		hosts := s.Live()
 		checkups = make([]Checkup, len(hosts))
-		f.listGPUs(ctx, hosts)
-		advance := f.stage("Checking devices", len(hosts))
-		onEach(hosts, func(h *host) {
-			checkups[slices.Index(hosts, h)] = f.examineDevices(ctx, h)
+		devices := findDevices(ctx, s, hosts)
+		advance := s.Log.Stage("Checking devices", len(hosts))
+		session.OnEach(hosts, func(h *session.Host) {
+			checkups[slices.Index(hosts, h)] = devices[h].examine(ctx)
 			advance(1)
 		})
-		if slices.ContainsFunc(hosts, func(h *host) bool { return h.Inventory.MPI != nil }) {
-			f.Options.Transport = string(profile.MPI) // an MPI that is there has to work
+		if slices.ContainsFunc(hosts, func(h *session.Host) bool { return h.Inventory.MPI != nil }) {
+			s.Options.Transport = string(profile.MPI) // an MPI that is there has to work
 		}
-		x, err := newExecutor(ctx, f)
+		jobs, err := mpijob.NewRunner(ctx, s)
 		if err != nil {
 			return err
 		}
-		defer x.closeJob(ctx)
-		err = x.run(ctx, plan.Stage{Name: "Passing messages", Rounds: plan.Ring(indexes(f.live()))})
+		defer jobs.Close(ctx)
+		links := newLinkProbe(s, jobs)
+		err = links.run(ctx, plan.Stage{Name: "Passing messages", Rounds: plan.Ring(indexes(s.Live()))})
+		timedAlone := len(s.Live()) == 1 && len(s.Log.Recorded().Timings) > 0
 		for i, h := range hosts {
-			if x.links.worked[h.index] || len(f.live()) == 1 && x.links.measured && !h.failed.Load() {
-				checkups[i].Transport = x.transport
+			if links.history[h.Index].worked || timedAlone && !h.Failed() {
+				checkups[i].Transport = jobs.Transport
 			}
 		}
 		return err
@@ -55,20 +60,22 @@ func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 	return checkups, err
 }
 
-func (f *fleet) examineDevices(ctx context.Context, h *host) Checkup {
-	checkup := Checkup{Host: h.Name, NoMPI: h.MPIError}
-	if list := h.gpuList; list.Absent {
-		checkup.NoGPU = list.Error
-	} else if list.Cause == profile.CauseDevice {
-		f.failDevice(h, profile.DeviceDriver, list.Cause, list.Error)
+func (d *hostDevices) examine(ctx context.Context) Checkup {
+	checkup := Checkup{Host: d.host.Name, NoMPI: d.host.MPIError}
+	if d.found.Absent {
+		checkup.NoGPU = d.search.Error
+	} else if d.search.Cause == profile.CauseDevice {
+		d.fail(profile.DeviceDriver, d.search)
 	}
-	gpus := f.freeGPUs(h)
-	gpus.each(ctx, gpu.Check, gpus.usable)
-	for _, device := range gpus.usable {
+	d.chooseGPUs()
+	d.onEachGPU(ctx, gpu.Check, d.usable)
+	for _, device := range d.usable {
 		checkup.GoodGPUs = append(checkup.GoodGPUs, device.Index)
 	}
-	if reply, ok := f.workOn(ctx, h, profile.DeviceCPU, wire.Work{}); ok {
+	if reply, ok := d.work(ctx, wire.Pack(worker.CheckCPU{})); ok {
 		checkup.BLAS = reply.Output
+	} else {
+		d.fail(profile.DeviceCPU, reply)
 	}
 	return checkup
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"ape/probe/internal/plan"
+	"ape/probe/internal/session"
 	"ape/profile"
 )
 
@@ -27,18 +28,9 @@ func networkShare(options profile.Options) float64 {
 }
 
 // timeLeft is what remains of a share of the time limit.
-func (f *fleet) timeLeft(share float64) time.Duration {
-	if f.Options.TimeLimit == 0 {
+func timeLeft(s *session.Session, share float64) time.Duration {
+	if s.Options.TimeLimit == 0 {
 		return plan.Unlimited
 	}
-	return time.Duration(share*f.Options.TimeLimit*float64(time.Second)) - time.Since(f.began)
-}
-
-// timeLeftFor is the time for one of so many devices. It is never zero, which would mean the default.
-func (f *fleet) timeLeftFor(devices int) time.Duration {
-	return max(f.timeLeft(deviceShare)/time.Duration(devices), time.Millisecond)
-}
-
-func (f *fleet) noteCut(stage plan.Stage, rounds int) {
-	f.noticeOnce(profile.SectionNetwork, stage.Name, "%s: the time limit left out %d of %d rounds.", stage.Name, rounds, len(stage.Rounds))
+	return time.Duration(share*s.Options.TimeLimit*float64(time.Second)) - time.Since(s.Began)
 }

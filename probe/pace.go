@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ape/probe/internal/wire"
+	"ape/probe/internal/rank"
 )
 
 // loadPace is the message size and the times of a round under load. Links differ by four orders
@@ -26,7 +26,7 @@ const (
 	shortestWindow, longestWindow = 30 * time.Millisecond, time.Second
 	shortestSettle, shortestLead  = 8 * time.Millisecond, 3 * time.Millisecond
 	// windowMessages lets a slow flow turn over all that it has in flight four times.
-	windowMessages = 4 * wire.InFlight
+	windowMessages = 4 * rank.InFlight
 	// pollsPerMessage is enough, since the other messages in flight keep the link busy meanwhile.
 	pollsPerMessage = 4
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"ape/probe/internal/wire"
+	"ape/probe/internal/rank"
 )
 
 func TestPaceSuitsAnyLink(t *testing.T) {
@@ -14,7 +14,7 @@ func TestPaceSuitsAnyLink(t *testing.T) {
 		if again := pace.next(rates, 0, 0); !pace.serves(again) {
 			t.Errorf("at %g B/s the pace does not settle: %+v, then %+v", rate, pace, again)
 		}
-		if messages := rates[0] * pace.window.Seconds() / float64(pace.bytes); messages < 3*wire.InFlight || pace.window > time.Second {
+		if messages := rates[0] * pace.window.Seconds() / float64(pace.bytes); messages < 3*rank.InFlight || pace.window > time.Second {
 			t.Errorf("at %g B/s a slow flow sends %.1f messages in %v", rate, messages, pace.window)
 		}
 	}
@@ -23,7 +23,7 @@ func TestPaceSuitsAnyLink(t *testing.T) {
 func TestPaceFillsALongPathAndWaitsForLateHosts(t *testing.T) {
 	const rate, roundTrip, late = 100e6, 20 * time.Millisecond, 10 * time.Millisecond
 	pace := firstPace.next([]float64{rate}, roundTrip, late)
-	if inFlight := float64(wire.InFlight * pace.bytes); inFlight < rate*roundTrip.Seconds() || pace.lead < firstPace.lead+late {
+	if inFlight := float64(rank.InFlight * pace.bytes); inFlight < rate*roundTrip.Seconds() || pace.lead < firstPace.lead+late {
 		t.Errorf("%+v", pace)
 	}
 }

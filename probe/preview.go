@@ -22,8 +22,10 @@ type PlannedStage struct {
 // Preview forecasts the network's stages for healthy hosts on one switch, with links of the given
 // bytes per second. It contacts nobody.
 func Preview(hosts []profile.Host, options profile.Options, rate float64) []PlannedStage {
-	config := planConfig(hosts, options)
-	config.Rate = rate
+	config := plan.Config{Options: options, Rate: rate}
+	for _, h := range hosts {
+		config.Hosts = append(config.Hosts, h.Name)
+	}
 	state := plan.State{Run: &profile.Run{Header: profile.Header{Hosts: hosts, Options: options}}, Left: plan.Unlimited}
 	if options.TimeLimit > 0 {
 		state.Left = time.Duration(networkShare(options) * options.TimeLimit * float64(time.Second))
@@ -39,7 +41,8 @@ func Preview(hosts []profile.Host, options profile.Options, rate float64) []Plan
 			spent, planned.Bytes = spent+cost.Time, planned.Bytes+cost.Bytes
 			planned.Rounds, planned.Measurements, planned.AtOnce = planned.Rounds+1, planned.Measurements+len(r), max(planned.AtOnce, len(r))
 		}
-		if planned.Seconds = spent.Seconds(); stage.Limit > 0 {
+		planned.Seconds = spent.Seconds()
+		if stage.Limit > 0 {
 			state.Left -= spent
 		}
 		stages = append(stages, planned)

@@ -3,12 +3,17 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"slices"
 	"time"
 
+	"ape/probe/internal/mpijob"
+	"ape/probe/internal/session"
+	"ape/probe/internal/slurm"
+	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -46,6 +51,12 @@ type Stream interface {
 	Stderr() string
 }
 
+// Slurm has agents and ranks start through srun, in the allocation that this process is in.
+type Slurm struct {
+	// Args go to each srun, after ape's own.
+	Args []string
+}
+
 // Progress counts the work of a stage, in units of no set size.
 type Progress struct {
 	Stage       string
@@ -60,56 +71,80 @@ var ErrNoHosts = errors.New("no host could be measured")
 // Run measures the hosts. A host or link that fails is a record and no error.
 // If ctx ends, Run returns its cause. However it returns, its processes have been told to end.
 func Run(ctx context.Context, config Config) error {
-	return withFleet(ctx, config, func(ctx context.Context, f *fleet) error {
-		if f.Options.Training != nil {
-			return f.train(ctx)
+	return withSession(ctx, config, func(ctx context.Context, s *session.Session) error {
+		if s.Options.Training != nil {
+			return runTraining(ctx, s, config.Discover)
 		}
-		if usesNetwork(f.Options) {
-			if err := useNetwork(ctx, f); err != nil || ctx.Err() != nil {
+		if s.UsesNetwork() {
+			if err := measureNetwork(ctx, s); err != nil || ctx.Err() != nil {
 				return err
 			}
 		}
-		f.measureDevices(ctx)
-		if slices.Contains(f.Options.Probes, profile.SectionGPU) {
-			return f.errIfNoGPU()
-		}
-		return nil
+		return measureDevices(ctx, s)
 	})
 }
 
-// withFleet starts the agents, does the work if any of them answers, and ends them.
-func withFleet(ctx context.Context, config Config, work func(context.Context, *fleet) error) (err error) {
+// withSession starts the agents, does the work if any of them answers, and ends them.
+func withSession(ctx context.Context, config Config, work func(context.Context, *session.Session) error) (err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	f := newFleet(config, abort)
-	defer f.close()
-	if f.start(ctx, f.hosts); len(f.live()) > 0 && ctx.Err() == nil {
-		err = work(ctx, f)
+	timeout := cmp.Or(config.Timeout, DefaultTimeout)
+	s := session.New(config.Options, timeout, config.launcher(timeout), config.log(abort))
+	defer s.Close()
+	s.Connect(ctx, config.Hosts)
+	if len(s.Live()) > 0 && ctx.Err() == nil {
+		err = work(ctx, s)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case err == nil && len(f.live()) == 0:
+	case err == nil && len(s.Live()) == 0:
 		return ErrNoHosts
 	}
 	return err
 }
 
-func usesNetwork(options profile.Options) bool {
-	return options.Wants(profile.SectionNetwork) || options.Wants(profile.SectionCollectives) || options.Training != nil
+func (c Config) launcher(timeout time.Duration) session.Launcher {
+	switch {
+	case c.Slurm != nil:
+		return slurm.NewLauncher(c.Slurm.Args, timeout)
+	case c.Launch != nil:
+		return session.StartAgent(func(ctx context.Context, h profile.Host) (session.Stream, error) {
+			return c.Launch(ctx, h, wire.RoleKeeper)
+		})
+	}
+	return session.StartAgent(session.Local)
 }
 
-func useNetwork(ctx context.Context, f *fleet) error {
-	x, err := newExecutor(ctx, f)
+func (c Config) log(abort context.CancelCauseFunc) *session.Log {
+	var run profile.Run
+	if c.Earlier != nil {
+		run = *c.Earlier
+		// The caller appends to its own copy of each list.
+		run.Inventories, run.GPUs, run.Timings = slices.Clip(run.Inventories), slices.Clip(run.GPUs), slices.Clip(run.Timings)
+		run.Collectives, run.Finished = slices.Clip(run.Collectives), slices.Clip(run.Finished)
+		run.Failures, run.Notices = slices.Clip(run.Failures), slices.Clip(run.Notices)
+	}
+	run.Header = profile.Header{Hosts: c.Hosts, Options: c.Options}
+	return session.NewLog(run, c.Record, abort, func(stage string, done, total int, after time.Duration) {
+		if c.Progress != nil {
+			c.Progress(Progress{Stage: stage, Done: done, Total: total, After: after})
+		}
+	})
+}
+
+// measureNetwork times the links and then the collectives, in the same job if it lasts.
+func measureNetwork(ctx context.Context, s *session.Session) error {
+	jobs, err := mpijob.NewRunner(ctx, s)
 	if err != nil {
 		return err
 	}
-	defer x.closeJob(ctx)
-	if f.Options.Wants(profile.SectionNetwork) {
-		err = x.measureNetwork(ctx)
+	defer jobs.Close(ctx)
+	if s.Options.Wants(profile.SectionNetwork) {
+		err = newLinkProbe(s, jobs).measure(ctx)
 	}
-	if err == nil && f.Options.Wants(profile.SectionCollectives) {
-		err = x.measureCollectives(ctx)
+	if err == nil && s.Options.Wants(profile.SectionCollectives) {
+		err = measureCollectives(ctx, s, jobs)
 	}
 	return err
 }

@@ -23,7 +23,7 @@ const (
 )
 
 // connect gives the probes their hosts and a way to reach them. It contacts nobody.
-func (r Request) connect() (config probe.Config, hangUp func(), err error) {
+func (r Request) connect() (config probe.Config, disconnect func(), err error) {
 	config = probe.Config{Hosts: r.Hosts, Options: r.Options, Timeout: r.Timeout, Progress: r.Progress, Discover: r.Discover}
 	slurm, err := r.usesSlurm()
 	switch {

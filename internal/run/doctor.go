@@ -53,11 +53,11 @@ const (
 
 // Diagnose tries each part of each host, and stores nothing. There may be both a diagnosis and an error.
 func Diagnose(ctx context.Context, request Request) (*Diagnosis, error) {
-	config, hangUp, err := request.connect()
+	config, disconnect, err := request.connect()
 	if err != nil {
 		return nil, err
 	}
-	defer hangUp()
+	defer disconnect()
 	found := &profile.Run{Header: profile.Header{Hosts: config.Hosts}}
 	config.Record = func(record profile.Record) error {
 		if _, isTiming := record.(profile.Timing); !isTiming {
@@ -94,7 +94,8 @@ func (h *HostHealth) addCheckup(checkup probe.Checkup, found *profile.Run, overS
 		h.Network.State = Works
 	}
 	if mpi := h.Inventory.MPI; mpi != nil {
-		if h.MPI.Detail = mpi.Version; checkup.Transport == profile.MPI {
+		h.MPI.Detail = mpi.Version
+		if checkup.Transport == profile.MPI {
 			h.MPI.State = Works
 		}
 	} else if checkup.NoMPI != "" {

@@ -56,14 +56,14 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, hangUp, err := request.connect()
+	config, disconnect, err := request.connect()
 	if err != nil {
 		if writer != nil {
 			_ = writer.Close()
 		}
 		return nil, err
 	}
-	defer hangUp()
+	defer disconnect()
 	if writer == nil {
 		stored = &profile.Run{Header: profile.Header{
 			Format: profile.Format, Version: Version(), Started: time.Now(), Hosts: config.Hosts, Options: request.Options,
@@ -78,7 +78,8 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 		if err := writer.Write(record); err != nil {
 			return fmt.Errorf("store a result: %w\nhint: make room, then finish the run with `ape run --resume`", err)
 		}
-		if stored.Add(record); request.Watch != nil {
+		stored.Add(record)
+		if request.Watch != nil {
 			request.Watch(record)
 		}
 		if notice, ok := record.(profile.Notice); ok && notice.Host == "" && !notice.Quiet && request.Notice != nil {

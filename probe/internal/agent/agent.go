@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,7 +31,7 @@ import (
 const helloTimeout = 2 * time.Minute
 
 type agent struct {
-	controller *wire.Servant
+	controller *wire.Server
 	scratch    scratch
 	// These are set by the hello, which is answered before any other order is given.
 	hello        wire.Hello
@@ -38,8 +39,7 @@ type agent struct {
 	mpi          *mpi.Install
 	sharedMemory string
 
-	mu  sync.Mutex
-	job *job
+	job atomic.Pointer[job]
 
 	working sync.Mutex
 	worker  *worker
@@ -47,12 +47,12 @@ type agent struct {
 
 // Serve carries out the orders on stdin until there are no more.
 func Serve(scratchDir string) error {
-	a := &agent{controller: wire.NewServant(os.Stdin, os.Stdout), scratch: scratch(scratchDir)}
+	a := &agent{controller: wire.NewServer(os.Stdin, os.Stdout), scratch: scratch(scratchDir)}
 	defer a.scratch.remove()
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
-	defer func() { a.swapJob(nil).close(0) }()
+	defer func() { a.job.Swap(nil).close(0) }()
 	allowLockedMemory()
 	// With SIGPIPE caught, a write to a lost controller is an error and the clean-up still runs.
 	signals := make(chan os.Signal, 1)
@@ -72,7 +72,7 @@ func Serve(scratchDir string) error {
 			if order.Hello != nil {
 				patience = order.Hello.Timeout
 			}
-			a.obey(order)
+			a.handle(order)
 		case err := <-ended:
 			return err
 		case <-signals:
@@ -99,12 +99,12 @@ func (a *agent) receive(orders chan<- wire.Order) error {
 // reply drops the error: if the stream is broken, Serve sees it end or fall silent.
 func (a *agent) reply(reply wire.Reply) { _ = a.controller.Send(reply) }
 
-// obey starts an order. It never waits for the controller, so that Serve can notice its silence.
-func (a *agent) obey(order wire.Order) {
+// handle starts an order. It never waits for the controller, so that Serve can notice its silence.
+func (a *agent) handle(order wire.Order) {
 	switch {
 	case order.Hello != nil:
 		a.hello = *order.Hello
-		go a.beat()
+		go a.sendHeartbeats()
 		go a.welcome(order.ID)
 	case order.Reach != nil:
 		go func() { a.reply(wire.Reply{ID: order.ID, Done: true, Reached: a.reach(order.Reach.Targets)}) }()
@@ -119,7 +119,7 @@ func (a *agent) obey(order wire.Order) {
 	case order.Work != nil:
 		go a.work(order)
 	case order.Close != nil:
-		job := a.swapJob(nil)
+		job := a.job.Swap(nil)
 		go func() {
 			job.close(order.Close.Grace)
 			a.reply(wire.Reply{ID: order.ID, Done: true})
@@ -129,8 +129,8 @@ func (a *agent) obey(order wire.Order) {
 	}
 }
 
-func (a *agent) beat() {
-	for range time.Tick(a.hello.Timeout / wire.BeatsPerTimeout) {
+func (a *agent) sendHeartbeats() {
+	for range time.Tick(a.hello.Timeout / wire.HeartbeatsPerTimeout) {
 		a.reply(wire.Reply{})
 	}
 }
@@ -165,11 +165,11 @@ func (a *agent) findMPI() (*profile.MPILibrary, error) {
 		return nil, err
 	}
 	inspect := exec.CommandContext(ctx, "/proc/self/exe", wire.RoleInspect, install.Library)
-	complaint := new(transcript.Head)
-	inspect.Stderr = complaint
+	stderr := new(transcript.Head)
+	inspect.Stderr = stderr
 	printed, err := inspect.Output()
 	if err != nil {
-		return nil, fmt.Errorf("the library of %s does not load (%w): %s", install.Launcher, err, complaint)
+		return nil, fmt.Errorf("the library of %s does not load (%w): %s", install.Launcher, err, stderr)
 	}
 	a.mpi = install
 	// A library may print warnings of its own as it loads.

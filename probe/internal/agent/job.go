@@ -34,27 +34,13 @@ type job struct {
 	sharedBefore []string
 
 	mu    sync.Mutex
-	ranks []*wire.Master
+	ranks []*wire.Client
 	// processes are those of the ranks that are still connected. Under srun they are no descendants of the agent.
-	processes map[*wire.Master]*os.Process
-}
-
-func (a *agent) swapJob(next *job) *job {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	previous := a.job
-	a.job = next
-	return previous
-}
-
-func (a *agent) currentJob() *job {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.job
+	processes map[*wire.Client]*os.Process
 }
 
 func (a *agent) openJob(id uint64, spec wire.Job) {
-	j := &job{agent: a, id: id, sharedBefore: sharedFiles(), processes: map[*wire.Master]*os.Process{}, setup: wire.Setup{
+	j := &job{agent: a, id: id, sharedBefore: sharedFiles(), processes: map[*wire.Client]*os.Process{}, setup: wire.Setup{
 		Transport: spec.Transport, Token: a.hello.Token, Index: a.hello.Index, Env: []string{a.tmpdirSetting()},
 	}}
 	if !spec.SharedKernel && !spec.Unbound {
@@ -72,7 +58,7 @@ func (a *agent) openJob(id uint64, spec wire.Job) {
 		j.setup.Library = a.mpi.Library
 		j.setup.Env = append(j.setup.Env, a.mpi.RankEnv(network)...)
 	}
-	a.swapJob(j)
+	a.job.Store(j)
 	go j.report(wire.Event{})
 	if spec.Transport == profile.TCP {
 		for range spec.Ranks {
@@ -106,10 +92,10 @@ func (a *agent) portNode(spec wire.Job) *int {
 
 func (j *job) report(event wire.Event) { j.agent.reply(wire.Reply{ID: j.id, Event: &event}) }
 
-// watch reports a rank of ours that fails, with what it printed.
-func (j *job) watch(wait func() (string, error)) {
-	if printed, err := wait(); err != nil {
-		j.report(wire.Event{Gone: cmp.Or(printed, err.Error())})
+// watch reports a TCP rank that fails, with what it printed.
+func (j *job) watch(exited <-chan wire.Reply) {
+	if exit := <-exited; exit.Error != "" {
+		j.report(wire.Event{Gone: cmp.Or(exit.Output, exit.Error)})
 	}
 }
 
@@ -133,17 +119,16 @@ var errNoJob = errors.New("the job is over")
 
 // runForJob starts the command before the next order is read, so that a Close cannot miss it.
 func (a *agent) runForJob(id uint64, command *exec.Cmd) {
-	if a.currentJob() == nil {
+	if a.job.Load() == nil {
 		go a.reply(wire.Last(id, errNoJob))
 		return
 	}
 	// The launcher's folder has to exist on every host.
 	command.Dir, command.Env = "/", append(mpi.LauncherEnv(os.Environ()), a.tmpdirSetting())
-	wait := startCommand(command)
+	exited := startCommand(command)
 	go func() {
-		printed, err := wait()
-		reply := wire.Last(id, err)
-		reply.Output = printed
+		reply := <-exited
+		reply.ID = id
 		a.reply(reply)
 	}()
 }
@@ -156,9 +141,9 @@ func (a *agent) acceptLocal(listener net.Listener) {
 			return
 		}
 		go func() {
-			peer := wire.NewMaster(conn)
+			peer := wire.NewClient(conn)
 			first, err := peer.Receive()
-			switch j := a.currentJob(); {
+			switch j := a.job.Load(); {
 			case err != nil || first.Event == nil || j == nil:
 			case first.Event.Relay != nil:
 				j.report(*first.Event)
@@ -171,10 +156,11 @@ func (a *agent) acceptLocal(listener net.Listener) {
 	}
 }
 
-func (j *job) serveRank(rank *wire.Master, process *os.Process) {
+func (j *job) serveRank(rank *wire.Client, process *os.Process) {
 	j.mu.Lock()
 	slot := len(j.ranks)
-	if j.ranks = append(j.ranks, rank); process != nil {
+	j.ranks = append(j.ranks, rank)
+	if process != nil {
 		j.processes[rank] = process
 	}
 	j.mu.Unlock()
@@ -184,14 +170,16 @@ func (j *job) serveRank(rank *wire.Master, process *os.Process) {
 		delete(j.processes, rank)
 	}()
 	setup := j.setup
-	if setup.Core = -1; slot < len(j.cores) {
+	setup.Core = -1
+	if slot < len(j.cores) {
 		setup.Core = j.cores[slot]
 	}
 	j.report(wire.Event{Slot: slot, Joined: true})
 	err := rank.Send(wire.Order{Setup: &setup})
 	for err == nil {
 		var reply wire.Reply
-		switch reply, err = rank.Receive(); {
+		reply, err = rank.Receive()
+		switch {
 		case err != nil:
 		case reply.ID != 0:
 			j.agent.reply(reply)
@@ -206,10 +194,7 @@ func (j *job) serveRank(rank *wire.Master, process *os.Process) {
 	j.report(wire.Event{Slot: slot, Gone: "its rank was killed or crashed"})
 }
 
-func (j *job) allRanks() []*wire.Master {
-	if j == nil {
-		return nil
-	}
+func (j *job) allRanks() []*wire.Client {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.ranks
@@ -217,18 +202,14 @@ func (j *job) allRanks() []*wire.Master {
 
 // forward hands a task to its rank. If the rank is gone, the job's events say so.
 func (a *agent) forward(order wire.Order) {
-	ranks := a.currentJob().allRanks()
-	if order.Task.Slot >= len(ranks) {
+	if j := a.job.Load(); j != nil && order.Task.Slot < len(j.allRanks()) {
+		_ = j.allRanks()[order.Task.Slot].Send(order)
+	} else {
 		go a.reply(wire.Last(order.ID, errNoJob))
-		return
 	}
-	_ = ranks[order.Task.Slot].Send(order)
 }
 
 func (j *job) connected() []*os.Process {
-	if j == nil {
-		return nil
-	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Collect(maps.Values(j.processes))
@@ -244,7 +225,7 @@ func (j *job) live() []int {
 }
 
 func (j *job) noteSharedFiles() {
-	if j == nil || j.setup.Transport != profile.MPI {
+	if j.setup.Transport != profile.MPI {
 		return
 	}
 	if !j.agent.mpi.IsOpenMPI() {
@@ -255,23 +236,27 @@ func (j *job) noteSharedFiles() {
 	}
 }
 
+// close ends the ranks, and then all of the agent's other children. j may be nil.
 func (j *job) close(grace time.Duration) {
+	defer killDescendants()
+	if j == nil {
+		return
+	}
 	j.noteSharedFiles()
 	if grace > 0 {
 		for _, rank := range j.allRanks() {
 			_ = rank.Send(wire.Order{Task: &wire.Task{Finish: true}})
 		}
-		awaitNone(j.live, grace, func(int) {})
+		awaitNone(j.live, grace)
 	}
 	// Daemons that see their ranks go remove their own files, some of which ignore TMPDIR.
 	for _, rank := range j.allRanks() {
 		_ = rank.Send(wire.Order{Close: &wire.Close{}})
 	}
 	if len(j.allRanks()) > 0 {
-		awaitNone(j.live, daemonGrace, func(int) {})
+		awaitNone(j.live, daemonGrace)
 	}
 	for _, process := range j.connected() {
 		_ = process.Kill()
 	}
-	killDescendants()
 }

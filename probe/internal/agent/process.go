@@ -17,12 +17,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ape/internal/transcript"
+	"ape/probe/internal/wire"
 )
 
 const (
 	// killPatience bounds the wait for killed processes. One stuck in a driver may never go.
 	killPatience = 2 * time.Second
-	// outputGrace lets the last words of a command arrive when a daemon still holds its pipe.
+	// outputGrace lets the last output of a command arrive when a daemon still holds its pipe.
 	outputGrace = 200 * time.Millisecond
 )
 
@@ -53,21 +54,21 @@ func running(pid int) bool {
 	return err == nil && (stat.State != "Z" || stat.NumThreads > 1)
 }
 
-// awaitNone polls until no process is listed or the time is up, and hands those that remain to each.
-func awaitNone(list func() []int, patience time.Duration, each func(pid int)) {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		live := list()
-		if len(live) == 0 {
-			return
-		}
-		for _, pid := range live {
-			each(pid)
-		}
+// awaitNone polls until no process is listed or the time is up.
+func awaitNone(list func() []int, patience time.Duration) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && len(list()) > 0; {
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
 func killDescendants() {
-	awaitNone(func() []int { return liveDescendants(os.Getpid()) }, killPatience, func(pid int) { _ = unix.Kill(pid, unix.SIGKILL) })
+	awaitNone(func() []int {
+		live := liveDescendants(os.Getpid())
+		for _, pid := range live {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+		return live
+	}, killPatience)
 }
 
 // processBehind returns the process at the other end of a Unix socket, or nil. Its handle cannot come to mean another.
@@ -91,20 +92,21 @@ func reapAll() {
 	}
 }
 
-// startCommand starts a command, and returns a function that waits for it and gives its output.
-func startCommand(command *exec.Cmd) (wait func() (string, error)) {
-	printed := new(transcript.Head)
+// startCommand starts a command, and returns the channel that gets its output and how it exited.
+func startCommand(command *exec.Cmd) <-chan wire.Reply {
+	printed, exited := new(transcript.Head), make(chan wire.Reply, 1)
 	command.Stdout, command.Stderr, command.WaitDelay = printed, printed, outputGrace
-	if err := command.Start(); err != nil {
-		return func() (string, error) { return "", err }
-	}
-	return func() (string, error) {
-		err := command.Wait()
+	err := command.Start()
+	go func() {
+		if err == nil {
+			err = command.Wait()
+		}
 		if errors.Is(err, exec.ErrWaitDelay) {
 			err = nil
 		}
-		return printed.String(), err
-	}
+		exited <- wire.Exited(printed.String(), err)
+	}()
+	return exited
 }
 
 // allowLockedMemory lifts the soft limit that RDMA runs into. An ssh login often has it lower than a batch job.

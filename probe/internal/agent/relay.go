@@ -24,7 +24,7 @@ func Relay(program string, args []string) error {
 	if err != nil {
 		return err
 	}
-	agent := wire.NewServant(conn, conn)
+	agent := wire.NewServer(conn, conn)
 	if err := agent.Send(wire.Reply{Event: &wire.Event{Relay: &wire.Relay{Host: args[0], Command: strings.Join(args[1:], " ")}}}); err != nil {
 		return err
 	}

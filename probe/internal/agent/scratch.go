@@ -36,7 +36,7 @@ func newScratch(name string) (scratch, error) {
 		dir := filepath.Join(base, "ape-"+cmp.Or(name, rand.Text()[:12]))
 		err := os.Mkdir(dir, 0o700)
 		if err == nil {
-			if err = scratch(dir).furnish(); err == nil {
+			if err = scratch(dir).addPrograms(); err == nil {
 				return scratch(dir), nil
 			}
 			scratch(dir).remove()
@@ -46,7 +46,7 @@ func newScratch(name string) (scratch, error) {
 	return "", fmt.Errorf("make a temporary folder: %w", failures)
 }
 
-func (s scratch) furnish() error {
+func (s scratch) addPrograms() error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (s scratch) noteSharedFiles(pid int, before []string) {
 	maps, _ := process.ProcMaps()
 	for _, mapping := range maps {
 		if filepath.Dir(mapping.Pathname) == sharedMemory && !slices.Contains(before, mapping.Pathname) {
-			s.markLitter(mapping.Pathname)
+			s.markForRemoval(mapping.Pathname)
 		}
 	}
 }
@@ -90,7 +90,7 @@ func (s scratch) noteSharedFiles(pid int, before []string) {
 func (s scratch) noteTopologyFiles(before []string) {
 	for _, path := range topologyFiles() {
 		if !slices.Contains(before, path) {
-			s.markLitter(path)
+			s.markForRemoval(path)
 		}
 	}
 }
@@ -103,10 +103,10 @@ func topologyFiles() []string {
 	})
 }
 
-const litterMark = "litter-"
+const removalMark = "remove-"
 
-func (s scratch) markLitter(path string) {
-	_ = os.Symlink(path, filepath.Join(string(s), litterMark+filepath.Base(path)))
+func (s scratch) markForRemoval(path string) {
+	_ = os.Symlink(path, filepath.Join(string(s), removalMark+filepath.Base(path)))
 }
 
 func sharedFiles() []string {
@@ -117,7 +117,7 @@ func sharedFiles() []string {
 func (s scratch) remove() {
 	entries, _ := os.ReadDir(string(s))
 	for _, entry := range entries {
-		if path, err := os.Readlink(filepath.Join(string(s), entry.Name())); err == nil && strings.HasPrefix(entry.Name(), litterMark) {
+		if path, err := os.Readlink(filepath.Join(string(s), entry.Name())); err == nil && strings.HasPrefix(entry.Name(), removalMark) {
 			_ = os.Remove(path)
 		}
 	}

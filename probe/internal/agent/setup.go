@@ -5,6 +5,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -30,10 +31,12 @@ func (a *agent) setUp(command string) error {
 		kept := map[string]bool{}
 		for setting := range strings.SplitSeq(environ, "\x00") {
 			name, value, _ := strings.Cut(setting, "=")
-			if kept[name] = true; name == "" || strings.HasPrefix(name, "APE_SETUP") || os.Getenv(name) == value {
+			kept[name] = true
+			if name == "" || strings.HasPrefix(name, "APE_SETUP") || os.Getenv(name) == value {
 				continue
 			}
-			if _ = os.Setenv(name, value); plainName.MatchString(name) {
+			_ = os.Setenv(name, value)
+			if plainName.MatchString(name) {
 				fmt.Fprintf(&script, "export %s='%s'\n", name, strings.ReplaceAll(value, "'", `'\''`))
 			}
 		}
@@ -56,13 +59,13 @@ func (a *agent) environAfter(command string) (string, error) {
 	run := exec.CommandContext(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-l")
 	run.Stdin = strings.NewReader(setupScript)
 	run.Env = append(os.Environ(), "APE_SETUP="+command, "APE_SETUP_RESULT="+result)
-	printed, err := startCommand(run)()
-	var environ []byte
-	if err == nil {
-		environ, err = os.ReadFile(result)
+	exit := <-startCommand(run)
+	environ, err := os.ReadFile(result)
+	if exit.Error != "" {
+		err = errors.New(exit.Error)
 	}
 	if err != nil {
-		return "", fmt.Errorf("--setup failed (%w): %s\nhint: try the command in a login shell on the host", cmp.Or(ctx.Err(), err), strings.Join(strings.Fields(printed), " "))
+		return "", fmt.Errorf("--setup failed (%w): %s\nhint: try the command in a login shell on the host", cmp.Or(ctx.Err(), err), strings.Join(strings.Fields(exit.Output), " "))
 	}
 	return string(environ), nil
 }

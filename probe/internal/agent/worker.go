@@ -22,9 +22,9 @@ const driverStartup = 4
 // worker is a process for GPU and BLAS calls. It is kept between orders, since a driver is slow to start.
 type worker struct {
 	socket  *os.File
-	conn    *wire.Master
+	conn    *wire.Client
 	command *exec.Cmd
-	wait    func() (string, error)
+	exited  <-chan wire.Reply
 	warm    bool
 }
 
@@ -35,33 +35,24 @@ func startWorker() (*worker, error) {
 	}
 	ours, theirs := os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "agent")
 	defer func() { _ = theirs.Close() }()
-	w := &worker{socket: ours, conn: wire.NewMaster(ours), command: exec.Command("/proc/self/exe", wire.RoleWorker)}
+	w := &worker{socket: ours, conn: wire.NewClient(ours), command: exec.Command("/proc/self/exe", wire.RoleWorker)}
 	w.command.Env = append(os.Environ(), "NVIDIA_TF32_OVERRIDE=0") // float32 has to mean float32
 	w.command.ExtraFiles = []*os.File{theirs}
-	w.wait = startCommand(w.command)
+	w.exited = startCommand(w.command)
 	return w, nil
 }
 
 // end kills the worker, and says how it ended. One that is stuck in a driver is not waited for.
-func (w *worker) end() (printed string, err error) {
+func (w *worker) end() wire.Reply {
 	_ = w.socket.Close()
 	if w.command.Process != nil {
 		_ = w.command.Process.Kill()
 	}
-	type ending struct {
-		printed string
-		err     error
-	}
-	ended := make(chan ending, 1)
-	go func() {
-		printed, err := w.wait()
-		ended <- ending{printed, err}
-	}()
 	select {
-	case e := <-ended:
-		return e.printed, e.err
+	case exit := <-w.exited:
+		return exit
 	case <-time.After(killPatience):
-		return "", errors.New("it cannot be killed")
+		return wire.Reply{Error: "it cannot be killed"}
 	}
 }
 
@@ -77,14 +68,13 @@ func (a *agent) work(order wire.Order) {
 		}
 	}
 	last, err := a.worker.relay(order, a.hello.Timeout, a.reply)
-	// A driver may stay in an error state, and a BLAS keeps its threads spinning.
-	if err != nil || last.Error != "" || order.Work.GPU == nil && !order.Work.ListGPUs {
-		printed, ending := a.worker.end()
+	if err != nil || last.EndWorker {
+		exit := a.worker.end()
 		a.worker = nil
 		if err != nil {
-			last = wire.Reply{ID: order.ID, Done: true, Cause: profile.CauseStalled, Error: "it hung", Output: printed}
+			last = wire.Reply{ID: order.ID, Done: true, Cause: profile.CauseStalled, Error: "it hung", Output: exit.Output}
 			if !errors.Is(err, os.ErrDeadlineExceeded) {
-				last.Error = fmt.Sprintf("it crashed (%v)", ending)
+				last.Error = fmt.Sprintf("it crashed (%s)", exit.Error)
 			}
 		}
 	}

@@ -46,16 +46,16 @@ type leader struct {
 
 func (l *leader) keep(timing profile.Timing) {
 	timing.Time = time.Now()
-	l.reply.Timings = append(l.reply.Timings, timing)
+	l.reply.Records = append(l.reply.Records, timing)
 }
 
 // run times a block that should take about expect, and has the follower check what arrived.
 func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
 	if time.Since(l.lastReply)+expect > replyEvery {
-		if err := l.send(wire.Reply{ID: l.reply.ID, Timings: l.reply.Timings, Expect: expect}); err != nil {
+		if err := l.send(wire.Reply{ID: l.reply.ID, Records: l.reply.Records, Expect: expect}); err != nil {
 			return nil, err
 		}
-		l.reply.Timings, l.lastReply = nil, time.Now()
+		l.reply.Records, l.lastReply = nil, time.Now()
 	}
 	buffer, err := l.memory.outgoing(b.Bytes)
 	if err != nil {

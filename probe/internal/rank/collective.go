@@ -11,7 +11,6 @@ import (
 	"ape/internal/timedloop"
 	"ape/probe/internal/mpi"
 	"ape/probe/internal/wire"
-	"ape/profile"
 )
 
 // maxRepetitions bounds a block, whose times the ranks exchange at its end.
@@ -20,7 +19,7 @@ const maxRepetitions = 512
 var errNeedsMPI = errors.New("collectives need MPI")
 
 // split leaves the rank's communicator for a new one, or for none.
-func (r *rank) split(order wire.Split) error {
+func (r *rank) split(order Split, _ *wire.Reply) error {
 	t, ok := r.transport.(*mpiTransport)
 	if !ok {
 		return errNeedsMPI
@@ -45,7 +44,7 @@ type collective struct {
 
 // runCollective times an operation. All ranks hold the same samples, and so agree on when to stop.
 // One that finds a wrong result goes on, since the others would wait for it.
-func (r *rank) runCollective(order wire.Collective, reply *wire.Reply) error {
+func (r *rank) runCollective(order Collective, reply *wire.Reply) error {
 	t, ok := r.transport.(*mpiTransport)
 	if !ok || r.comm == nil {
 		return errNeedsMPI
@@ -59,7 +58,7 @@ func (r *rank) runCollective(order wire.Collective, reply *wire.Reply) error {
 	samples, err := c.block(1)
 	if err == nil && order.Budget > 0 {
 		if samples, err = c.sampleUntilTight(samples[0], order.Budget); err == nil && r.comm.Rank == 0 {
-			reply.Timings = []profile.Timing{{Stats: sample.Summarize(samples, 1)}}
+			reply.Result = wire.Pack(sample.Summarize(samples, 1))
 		}
 	}
 	if c.wrong != nil {

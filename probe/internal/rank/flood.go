@@ -29,13 +29,13 @@ func nanosleep(pause time.Duration) {
 // flows is a rank's part in a round under load. Either path may be nil.
 type flows struct{ out, in path }
 
-// flood is messages sent as fast as they are taken, with at most wire.InFlight of them on their way.
+// flood is messages sent as fast as they are taken, with at most InFlight of them on their way.
 // That bounds the queues, so flows share a link evenly from the start and end promptly.
 type flood struct {
 	flows
 	message []byte
 	// slots take the incoming messages by turns. An empty message, which leaves a zero in the first byte, ends the flow.
-	slots [wire.InFlight][]byte
+	slots [InFlight][]byte
 	until time.Duration
 	pause time.Duration
 }
@@ -49,7 +49,7 @@ func (f flows) close() {
 }
 
 // joinFlows connects to the peers of a round and tells the controller the time.
-func (r *rank) joinFlows(join wire.Join, reply *wire.Reply) (err error) {
+func (r *rank) joinFlows(join Join, reply *wire.Reply) (err error) {
 	arrived := clock()
 	r.flows.close()
 	r.flows = flows{}
@@ -68,13 +68,13 @@ func (r *rank) joinFlows(join wire.Join, reply *wire.Reply) (err error) {
 	if err == nil {
 		_, err = r.transport.flood(f)
 	}
-	reply.Clock = &wire.Clock{Arrived: arrived, Left: clock()}
+	reply.Result = wire.Pack(Clock{Arrived: arrived, Left: clock()})
 	return err
 }
 
 func (r *rank) newFlood(bytes int64, until, pause time.Duration) (*flood, error) {
 	f := &flood{flows: r.flows, until: until, pause: pause}
-	room, err := r.memory.incoming(wire.InFlight * bytes)
+	room, err := r.memory.incoming(InFlight * bytes)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (r *rank) newFlood(bytes int64, until, pause time.Duration) (*flood, error)
 }
 
 // runFlood sends and receives for the given time, and reports how many messages came in during the window.
-func (r *rank) runFlood(order wire.Flood, reply *wire.Reply) error {
+func (r *rank) runFlood(order Flood, reply *wire.Reply) error {
 	f, err := r.newFlood(order.Bytes, order.Until, order.Pause)
 	if err != nil {
 		return err
@@ -97,10 +97,11 @@ func (r *rank) runFlood(order wire.Flood, reply *wire.Reply) error {
 	if err != nil {
 		return err
 	}
-	reply.Flooded = &wire.Flooded{Late: late}
+	result := Flooded{Late: late}
 	if len(arrivals) > 0 {
-		reply.Flooded.Messages = arrivedBy(arrivals, order.Start, order.WindowEnd) - arrivedBy(arrivals, order.Start, order.WindowStart)
+		result.Messages = arrivedBy(arrivals, order.Start, order.WindowEnd) - arrivedBy(arrivals, order.Start, order.WindowStart)
 	}
+	reply.Result = wire.Pack(result)
 	for _, slot := range f.slots[:min(len(arrivals), len(f.slots))] {
 		slot[0] = f.message[0]
 		if offset := payload.FirstWrong(slot); offset >= 0 {
@@ -122,7 +123,7 @@ func arrivedBy(arrivals []time.Duration, start, at time.Duration) float64 {
 		start = arrivals[n-1]
 	}
 	var part float64
-	for i, arrived := range arrivals[n:min(n+wire.InFlight, len(arrivals))] {
+	for i, arrived := range arrivals[n:min(n+InFlight, len(arrivals))] {
 		part = max(part, float64(i+1)*float64(at-start)/float64(arrived-start))
 	}
 	return float64(n) + part

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"ape/probe/internal/mpi"
-	"ape/probe/internal/wire"
 )
 
 // floodDirection is the sending or the receiving half of a flood: a ring of transfers in flight, which end in order.
@@ -37,16 +36,16 @@ func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
 		})
 	}
 	if f.out != nil {
-		var ended [wire.InFlight]bool
+		var ended [InFlight]bool
 		directions = append(directions, &floodDirection{
-			first: wire.InFlight,
+			first: InFlight,
 			start: func(slot int) error {
 				message := f.message
 				ended[slot] = clock() >= f.until
 				if ended[slot] {
 					message = message[:0]
 				}
-				return t.world.Start(mpi.Issend, message, f.out.(mpiPath).peer, t.request(wire.InFlight+slot))
+				return t.world.Start(mpi.Issend, message, f.out.(mpiPath).peer, t.request(InFlight+slot))
 			},
 			finish: func(slot int) bool { return !ended[slot] },
 		})
@@ -57,7 +56,7 @@ func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
 
 func (t *mpiTransport) drive(directions []*floodDirection, pause time.Duration) error {
 	for _, d := range directions {
-		for slot := range wire.InFlight {
+		for slot := range InFlight {
 			if err := d.start(slot); err != nil {
 				return err
 			}

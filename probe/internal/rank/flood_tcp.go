@@ -4,8 +4,6 @@ package rank
 
 import (
 	"time"
-
-	"ape/probe/internal/wire"
 )
 
 // flood acknowledges each message with a byte. The flow ends with a zero in place of a message.
@@ -33,7 +31,7 @@ func floodOut(f *flood) error {
 			return err
 		}
 		unacknowledged++
-		if unacknowledged == wire.InFlight {
+		if unacknowledged == InFlight {
 			if err := f.out.receive(ack); err != nil {
 				return err
 			}

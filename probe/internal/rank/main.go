@@ -1,7 +1,5 @@
 //go:build linux
 
-// Package rank is the process that moves and times the bytes. It takes tasks from
-// its agent over a Unix socket, sleeps between them, and exits when the socket closes.
 package rank
 
 import (
@@ -26,7 +24,7 @@ import (
 var progressPauses = []time.Duration{time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond, 2 * time.Second}
 
 type rank struct {
-	agent     *wire.Servant
+	agent     *wire.Server
 	transport transport
 	memory    *memory
 	flows     flows
@@ -41,7 +39,7 @@ func Main(socket string) error {
 	if err != nil {
 		return fmt.Errorf("reach the agent: %w", err)
 	}
-	r := &rank{agent: wire.NewServant(conn, conn)}
+	r := &rank{agent: wire.NewServer(conn, conn)}
 	if err := r.agent.Send(wire.Reply{Event: &wire.Event{Joined: true}}); err != nil {
 		return err
 	}
@@ -69,7 +67,7 @@ func (r *rank) listen(orders chan<- wire.Order) {
 		if err != nil || order.Task == nil {
 			os.Exit(1) // the main thread may never return from C
 		}
-		if *order.Task == (wire.Task{Slot: order.Task.Slot}) {
+		if order.Task.Args.Type == "" && !order.Task.Finish {
 			_ = r.agent.Send(wire.Reply{ID: order.ID, Done: true})
 		} else {
 			orders <- order
@@ -109,31 +107,23 @@ func bind(core int) string {
 }
 
 func (r *rank) work(orders <-chan wire.Order) error {
+	// A new task needs a type for its arguments, a method, and a row here.
+	handlers := []wire.Handler{
+		wire.Handle(r.lead),
+		wire.Handle(r.follow),
+		wire.Handle(r.joinFlows),
+		wire.Handle(r.runFlood),
+		wire.Handle(r.split),
+		wire.Handle(r.runCollective),
+		wire.Handle(r.startTraining),
+		wire.Handle(r.runBatches),
+	}
 	for {
 		order := r.next(orders)
-		var err error
-		reply := wire.Reply{ID: order.ID}
-		switch task := order.Task; {
-		case task.Finish:
+		if order.Task.Finish {
 			return r.transport.finish()
-		case task.Lead != nil:
-			err = r.lead(*task.Lead, &reply)
-		case task.Follow != nil:
-			err = r.follow(*task.Follow, &reply)
-		case task.Join != nil:
-			err = r.joinFlows(*task.Join, &reply)
-		case task.Flood != nil:
-			err = r.runFlood(*task.Flood, &reply)
-		case task.Split != nil:
-			err = r.split(*task.Split)
-		case task.Collective != nil:
-			err = r.runCollective(*task.Collective, &reply)
-		case task.Enlist != nil:
-			err = r.startTraining(*task.Enlist, &reply)
-		case task.Batches != nil:
-			err = r.training.run(*task.Batches, &reply)
 		}
-		reply.Done = true
+		reply, err := wire.Dispatch(handlers, order.ID, order.Task.Args)
 		if err != nil {
 			reply.Error = err.Error()
 		}
@@ -155,7 +145,7 @@ func (r *rank) next(orders <-chan wire.Order) wire.Order {
 	return <-orders
 }
 
-func (r *rank) lead(sweep wire.Sweep, reply *wire.Reply) error {
+func (r *rank) lead(sweep Sweep, reply *wire.Reply) error {
 	path, err := r.transport.connect(sweep.Peer, true)
 	if err != nil {
 		return err
@@ -163,25 +153,25 @@ func (r *rank) lead(sweep wire.Sweep, reply *wire.Reply) error {
 	defer path.close()
 	before := inventory.ReadTraffic("/")
 	l := &leader{path: path, memory: r.memory, reply: reply, send: r.agent.Send, lastReply: time.Now()}
-	reply.Rest, err = runSweep(newTimer(l.run, sweep.Budget), sweep, l.keep)
+	rest, err := runSweep(newTimer(l.run, sweep.Budget), sweep, l.keep)
 	if wrong := new(wrongBytesError); errors.As(err, &wrong) {
 		reply.WrongBytes, err = wrong.Error(), nil
 	}
 	if err != nil {
 		return err
 	}
-	reply.Port = inventory.ReadTraffic("/").Carrier(before, l.moved)
+	reply.Result = wire.Pack(Swept{Port: inventory.ReadTraffic("/").Carrier(before, l.moved), Rest: rest})
 	return l.endTask()
 }
 
-func (r *rank) follow(peer wire.Peer, reply *wire.Reply) error {
-	path, err := r.transport.connect(peer, false)
+func (r *rank) follow(task Follow, reply *wire.Reply) error {
+	path, err := r.transport.connect(task.Leader, false)
 	if err != nil {
 		return err
 	}
 	defer path.close()
 	before := inventory.ReadTraffic("/")
 	moved, err := followBlocks(path, r.memory)
-	reply.Port = inventory.ReadTraffic("/").Carrier(before, moved)
+	reply.Result = wire.Pack(Swept{Port: inventory.ReadTraffic("/").Carrier(before, moved)})
 	return err
 }

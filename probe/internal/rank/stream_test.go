@@ -11,7 +11,6 @@ import (
 	"pgregory.net/rapid"
 
 	"ape/internal/testing/property"
-	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -38,7 +37,7 @@ func (p stallingPath) measure(sizes ...int64) (timings []profile.Timing, last bl
 		blocks, last = blocks+1, b
 		return samples, nil
 	}
-	order := wire.Sweep{Sizes: sizes, NoTransit: len(sizes) == 0, NoStream: len(sizes) > 0}
+	order := Sweep{Sizes: sizes, NoTransit: len(sizes) == 0, NoStream: len(sizes) > 0}
 	_, err = runSweep(newTimer(run, 10*time.Millisecond), order, func(t profile.Timing) { timings = append(timings, t) })
 	return timings, last, err
 }
@@ -135,8 +134,8 @@ func TestAStalledReceiverDoesNotMakeAFloodReadFast(t *testing.T) {
 		stallEnd := stallStart + i%40*each
 		var seen []time.Duration
 		for arrived := time.Duration(0); arrived < 3*to; {
-			if n := len(seen); n >= wire.InFlight {
-				arrived = max(arrived, seen[n-wire.InFlight]) // the sender waits for that one to be seen
+			if n := len(seen); n >= InFlight {
+				arrived = max(arrived, seen[n-InFlight]) // the sender waits for that one to be seen
 			}
 			arrived += each
 			if arrived > stallStart {

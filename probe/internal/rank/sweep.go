@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -46,7 +45,7 @@ type measureSize func(bytes int64) (point, error)
 
 // runSweep does what the order asks: transit at the given sizes or at sizes of its own choice, and then a stream.
 // If it is to do only the quick part, it returns what the rest needs to know.
-func runSweep(t *timer, order wire.Sweep, keep func(profile.Timing)) (*wire.Rest, error) {
+func runSweep(t *timer, order Sweep, keep func(profile.Timing)) (*Rest, error) {
 	var curve []point
 	if order.Rest == nil {
 		if err := t.warmUp(); err != nil {
@@ -72,7 +71,7 @@ func runSweep(t *timer, order wire.Sweep, keep func(profile.Timing)) (*wire.Rest
 		}
 	}
 	if order.QuickPart {
-		rest := &wire.Rest{Empty: t.empty}
+		rest := &Rest{Empty: t.empty}
 		for _, p := range curve {
 			rest.Done = append(rest.Done, profile.Timing{Bytes: p.bytes, Stats: p.Stats})
 		}
@@ -90,7 +89,7 @@ func runSweep(t *timer, order wire.Sweep, keep func(profile.Timing)) (*wire.Rest
 
 // extendCurve measures the sizes that the curve lacks. Sizes of its own choice double until
 // the curve has nothing more to tell, and then it looks into the outliers and jumps among them.
-func extendCurve(curve []point, order wire.Sweep, t *timer, measure measureSize) ([]point, error) {
+func extendCurve(curve []point, order Sweep, t *timer, measure measureSize) ([]point, error) {
 	sizes, measured := order.Sizes, len(curve)
 	for bytes := int64(1); len(order.Sizes) == 0 && bytes <= maxSweepBytes; bytes *= 2 {
 		sizes = append(sizes, bytes)

@@ -15,7 +15,6 @@ import (
 
 	"ape/internal/sample"
 	"ape/internal/testing/property"
-	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -66,7 +65,7 @@ type swept struct {
 func (p simulated) sweep(t *testing.T, sizes ...int64) (s swept) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		_, err := runSweep(newTimer(p.blocks(), 10*time.Millisecond), wire.Sweep{Sizes: sizes}, func(timing profile.Timing) {
+		_, err := runSweep(newTimer(p.blocks(), 10*time.Millisecond), Sweep{Sizes: sizes}, func(timing profile.Timing) {
 			if timing.Pattern == profile.Stream {
 				s.streamRate = float64(timing.Bytes) / timing.Median
 				return
@@ -149,7 +148,7 @@ func TestFailureKeepsTheSizesBeforeIt(t *testing.T) {
 				return nil, broken
 			}
 			return good(b, expect)
-		}, time.Millisecond), wire.Sweep{}, func(timing profile.Timing) { kept = append(kept, timing.Bytes) })
+		}, time.Millisecond), Sweep{}, func(timing profile.Timing) { kept = append(kept, timing.Bytes) })
 		if !errors.Is(err, broken) || !slices.Equal(kept, []int64{1, 2, 4}) {
 			t.Errorf("kept %v, error %v", kept, err)
 		}

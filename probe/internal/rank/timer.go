@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"ape/internal/sample"
-	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -63,7 +62,7 @@ func (t *timer) warmUp() error {
 
 // resume takes up a sweep whose quick part is done. The empty round trip is not measured again,
 // since others may now be using the same cores.
-func (t *timer) resume(rest wire.Rest) {
+func (t *timer) resume(rest Rest) {
 	t.empty, t.resumed = rest.Empty, true
 	t.roundTrips[0] = duration(t.empty.Median)
 	for _, timing := range rest.Done {

@@ -17,7 +17,6 @@ import (
 	"ape/probe/internal/inventory"
 	"ape/probe/internal/mpi"
 	"ape/probe/internal/wire"
-	"ape/profile"
 )
 
 // training is one rank's part in the training benchmark.
@@ -31,7 +30,7 @@ type training struct {
 }
 
 // startTraining splits the world twice, as ChainerMN does, and readies the device.
-func (r *rank) startTraining(order wire.Enlist, reply *wire.Reply) (err error) {
+func (r *rank) startTraining(order PrepareTraining, reply *wire.Reply) (err error) {
 	transport, ok := r.transport.(*mpiTransport)
 	if !ok {
 		return errNeedsMPI
@@ -44,7 +43,7 @@ func (r *rank) startTraining(order wire.Enlist, reply *wire.Reply) (err error) {
 		return err
 	}
 	if order.GPU != nil {
-		t.device, err = gpu.OpenTrainer(*order.GPU, t.work, t.fill, replySink{r.agent, reply})
+		t.device, err = gpu.OpenTrainer(*order.GPU, t.work, t.fill, wire.Sink{Agent: r.agent, ID: reply.ID})
 	} else {
 		t.device, err = t.openCPU(r.memory, order.RanksOnKernel)
 	}
@@ -69,22 +68,6 @@ func (t *training) openCPU(m *memory, ranksOnKernel int) (train.Device, error) {
 	return blas.OpenTrainer(t.work, out, in)
 }
 
-// replySink passes on how long a device expects to be busy, and keeps its notices for the last reply.
-type replySink struct {
-	agent *wire.Servant
-	reply *wire.Reply
-}
-
-func (s replySink) Expect(busy time.Duration) {
-	_ = s.agent.Send(wire.Reply{ID: s.reply.ID, Expect: busy})
-}
-
-func (s replySink) Record(record profile.Record) {
-	if notice, ok := record.(profile.Notice); ok {
-		s.reply.Notices = append(s.reply.Notices, notice)
-	}
-}
-
 // fill makes every gradient one. MPI has no 16-bit float, so integers of that size stand in.
 func (t *training) fill(gradients []byte) {
 	if t.work.FP16 {
@@ -100,8 +83,9 @@ func fillWith[T number](values []T, value T) {
 	}
 }
 
-// run times some batches, from a barrier. Alone, the rank computes the whole model and sends nothing.
-func (t *training) run(order wire.Batches, reply *wire.Reply) error {
+// runBatches times some batches, from a barrier. Alone, the rank computes the whole model and sends nothing.
+func (r *rank) runBatches(order Batches, reply *wire.Reply) error {
+	t := r.training
 	work, batch := t.work.Part(order.Share), t.batch
 	if order.Alone {
 		batch = func(work train.Work) error { return t.compute(work, train.Sixths) }
@@ -115,7 +99,7 @@ func (t *training) run(order wire.Batches, reply *wire.Reply) error {
 			return err
 		}
 	}
-	reply.Trained = &wire.Trained{Took: clock() - began, Computed: t.computed}
+	reply.Result = wire.Pack(Trained{Took: clock() - began, Computed: t.computed})
 	if order.Alone {
 		return nil
 	}

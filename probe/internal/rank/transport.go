@@ -4,13 +4,11 @@ package rank
 
 import (
 	"time"
-
-	"ape/probe/internal/wire"
 )
 
 // transport is MPI or TCP.
 type transport interface {
-	connect(peer wire.Peer, leading bool) (path, error)
+	connect(peer Peer, leading bool) (path, error)
 	// flood returns the times at which messages came in.
 	flood(f *flood) ([]time.Duration, error)
 	progress()

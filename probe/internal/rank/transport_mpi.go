@@ -29,7 +29,7 @@ func startMPI(library string, m *memory) (transport, wire.Ready, error) {
 	return &mpiTransport{lib: lib, world: world, requests: m.requests}, wire.Ready{Rank: world.Rank, WorldSize: world.Size, Library: lib.Version}, nil
 }
 
-func (t *mpiTransport) connect(peer wire.Peer, _ bool) (path, error) {
+func (t *mpiTransport) connect(peer Peer, _ bool) (path, error) {
 	p := mpiPath{mpiTransport: t, peer: peer.Rank}
 	if peer.Polite {
 		return sleepingPath{p}, nil

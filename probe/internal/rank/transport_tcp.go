@@ -40,7 +40,7 @@ func startTCP(setup wire.Setup) (transport, wire.Ready, error) {
 }
 
 // connect has no deadline of its own: the controller watches every task.
-func (t *tcpTransport) connect(peer wire.Peer, leading bool) (path, error) {
+func (t *tcpTransport) connect(peer Peer, leading bool) (path, error) {
 	if leading {
 		id := tcp.Identity{Token: t.token, Index: peer.Index}
 		conn, err := tcp.Dial(context.Background(), id, peer.Address, peer.Port, peer.Step)

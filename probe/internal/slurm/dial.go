@@ -18,44 +18,44 @@ import (
 )
 
 const (
-	// invitationVariable keeps the token out of the command line, which other users can read.
-	invitationVariable = "APE_CONTROLLER"
+	// controllerVariable keeps the token out of the command line, which other users can read.
+	controllerVariable = "APE_CONTROLLER"
 	// closeTimeout is the time that an agent gets to stop its children once its stream has ended.
 	closeTimeout = 3 * time.Second
 	maxNameBytes = 256
 )
 
-// invitation tells an agent how to dial back.
-type invitation struct {
+// controller is what tells an agent how to dial back.
+type controller struct {
 	Token     string
 	Addresses []string
 	Port      int
 	Patience  time.Duration
 }
 
-// invitation returns the setting to give the agents. Loopback is for the one on this very node.
-func (r *rollCall) invitation(patience time.Duration) string {
-	i := invitation{Token: r.identity.Token, Port: tcp.Port(r.listener), Patience: patience, Addresses: []string{"127.0.0.1"}}
+// dialSetting returns the setting to give the agents. Loopback is for the one on this very node.
+func (check *checkIn) dialSetting(patience time.Duration) string {
+	c := controller{Token: check.identity.Token, Port: tcp.Port(check.listener), Patience: patience, Addresses: []string{"127.0.0.1"}}
 	own, _ := net.InterfaceAddrs()
 	for _, address := range own {
 		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
-			i.Addresses = append(i.Addresses, network.IP.String())
+			c.Addresses = append(c.Addresses, network.IP.String())
 		}
 	}
-	text, _ := json.Marshal(i)
-	return invitationVariable + "=" + string(text)
+	text, _ := json.Marshal(c)
+	return controllerVariable + "=" + string(text)
 }
 
 // DialBack connects a node's agent to the controller that started it. The name is the same on all nodes of the step.
-func DialBack() (stream *os.File, name string, err error) {
-	var i invitation
-	if err := json.Unmarshal([]byte(os.Getenv(invitationVariable)), &i); err != nil {
-		return nil, "", fmt.Errorf("no word from a controller in $%s: %w", invitationVariable, err)
+func DialBack() (socket *os.File, name string, err error) {
+	var c controller
+	if err := json.Unmarshal([]byte(os.Getenv(controllerVariable)), &c); err != nil {
+		return nil, "", fmt.Errorf("no word from a controller in $%s: %w", controllerVariable, err)
 	}
-	_ = os.Unsetenv(invitationVariable)
-	conn, err := i.dialAny()
+	_ = os.Unsetenv(controllerVariable)
+	conn, err := c.dialAny()
 	if err != nil {
-		return nil, "", fmt.Errorf("cannot connect to port %d of the machine that runs ape: %w", i.Port, err)
+		return nil, "", fmt.Errorf("cannot connect to port %d of the machine that runs ape: %w", c.Port, err)
 	}
 	defer func() { _ = conn.Close() }()
 	node := make([]byte, maxNameBytes)
@@ -63,27 +63,27 @@ func DialBack() (stream *os.File, name string, err error) {
 	if _, err := conn.Write(node); err != nil {
 		return nil, "", err
 	}
-	stream, err = conn.File()
-	return stream, fmt.Sprintf("%.6x", sha256.Sum256([]byte(i.Token))), err
+	socket, err = conn.File()
+	return socket, fmt.Sprintf("%.6x", sha256.Sum256([]byte(c.Token))), err
 }
 
-func (i invitation) dialAny() (*net.TCPConn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), i.Patience)
+func (c controller) dialAny() (*net.TCPConn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), c.Patience)
 	defer cancel()
 	type attempt struct {
 		conn *net.TCPConn
 		err  error
 	}
-	attempts := make(chan attempt, len(i.Addresses))
-	for _, address := range i.Addresses {
+	attempts := make(chan attempt, len(c.Addresses))
+	for _, address := range c.Addresses {
 		go func() {
-			conn, err := tcp.Dial(ctx, tcp.Identity{Token: i.Token}, address, i.Port, 0)
+			conn, err := tcp.Dial(ctx, tcp.Identity{Token: c.Token}, address, c.Port, 0)
 			attempts <- attempt{conn, err}
 		}()
 	}
 	var first *net.TCPConn
 	var failures error
-	for range i.Addresses {
+	for range c.Addresses {
 		switch a := <-attempts; {
 		case a.err != nil:
 			failures = errors.Join(failures, a.err)
@@ -106,17 +106,17 @@ func readName(conn net.Conn) (string, error) {
 	return unix.ByteSliceToString(padded), err
 }
 
-// Stream is the connection of an agent that has dialled back.
-type Stream struct {
+// stream is the connection of an agent that has dialled back.
+type stream struct {
 	*net.TCPConn
 	printed *transcript.Head
 }
 
 // Stderr is the start of what the agent printed.
-func (s *Stream) Stderr() string { return s.printed.String() }
+func (s *stream) Stderr() string { return s.printed.String() }
 
 // Close ends the agent's input, and gives it a moment to clean up.
-func (s *Stream) Close() error {
+func (s *stream) Close() error {
 	_ = s.CloseWrite()
 	_ = s.SetDeadline(time.Now().Add(closeTimeout))
 	_, _ = io.Copy(io.Discard, s.TCPConn)

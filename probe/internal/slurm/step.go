@@ -2,6 +2,7 @@
 package slurm
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +25,8 @@ const (
 	killGrace = 2 * time.Second
 )
 
-// Step is a running srun.
-type Step struct {
+// step is a running srun.
+type step struct {
 	printed transcript.Head
 	cancel  context.CancelFunc
 	ended   chan struct{}
@@ -39,7 +40,7 @@ type tasks struct {
 	options []string
 	command []string
 	env     []string
-	stdin   io.Reader
+	stdin   []byte
 	// output, if set, gets all that srun prints.
 	output io.Writer
 }
@@ -49,9 +50,9 @@ type tasks struct {
 var jobShape = regexp.MustCompile(`^(SLURM|SRUN)_(NTASKS\w*|NPROCS|NNODES|JOB_NUM_NODES|(CPUS|MEM|THREADS)_PER_\w+|\w+_PER_TASK|GPUS|` +
 	`EXACT|EXCLUSIVE|HINT|DISTRIBUTION|HOSTFILE|(CPU|GPU|MEM)_BIND\w*|STD\w+MODE|OUTPUT|ERROR|INPUT)=`)
 
-func (t tasks) start() *Step {
+func (t tasks) start() *step {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &Step{cancel: cancel, ended: make(chan struct{})}
+	s := &step{cancel: cancel, ended: make(chan struct{})}
 	go func() {
 		defer close(s.ended)
 		defer cancel()
@@ -79,42 +80,18 @@ func (t tasks) run(ctx context.Context, printed io.Writer) error {
 		printed = t.output
 	}
 	command.Env = append(slices.DeleteFunc(os.Environ(), jobShape.MatchString), t.env...)
-	command.Stdin, command.Stdout, command.Stderr, command.ExtraFiles = t.stdin, printed, printed, []*os.File{list}
+	if t.stdin != nil {
+		command.Stdin = bytes.NewReader(t.stdin)
+	}
+	command.Stdout, command.Stderr, command.ExtraFiles = printed, printed, []*os.File{list}
 	// In a group of its own srun does not see Ctrl-C, which is the controller's to handle.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, killGrace
 	return command.Run()
 }
 
-// Wait returns the start of what srun printed, once it has ended.
-func (s *Step) Wait() (string, error) {
-	<-s.ended
-	return s.printed.String(), s.err
-}
-
-// Stop ends srun and what is left of its tasks.
-func (s *Step) Stop() {
+// stop ends srun and what is left of its tasks.
+func (s *step) stop() {
 	defer time.AfterFunc(exitGrace, s.cancel).Stop()
 	<-s.ended
-}
-
-// Ranks is an MPI job.
-type Ranks struct {
-	// Nodes has a name for each rank, and Scratch the few folders that their agents use.
-	Nodes, Scratch []string
-	// MPI is the value for --mpi, which Args may override.
-	MPI  string
-	Args []string
-}
-
-// rankScript takes on the settings of the node's agent, and becomes its rank.
-const rankScript = `for dir; do [ -O "$dir/agent" ] && . "$dir/settings" && exec "$dir/ape-rank" "$dir/agent"; done
-echo "no agent runs on $SLURMD_NODENAME" >&2; exit 1`
-
-// Start starts the ranks.
-func (r Ranks) Start() *Step {
-	return tasks{
-		nodes: r.Nodes, options: append([]string{"--job-name=ape-ranks", "--mpi=" + r.MPI}, r.Args...),
-		command: append([]string{"/bin/sh", "-c", rankScript, "ape-rank"}, r.Scratch...),
-	}.start()
 }

@@ -1,4 +1,4 @@
-// Package wire holds the messages between the controller, its agents and their workers.
+// Package wire holds the messages between the controller, its agents and their ranks and workers.
 //
 // The controller sends an Order. It gets back any number of replies with the same ID,
 // the last of them marked Done. Both ends are the same build, so nothing here is a promise.
@@ -17,20 +17,20 @@ type Conn[In, Out Order | Reply] struct {
 	encoder *json.Encoder
 }
 
-// Master is the end that gives orders.
-type Master = Conn[Reply, Order]
+// Client is the end that gives orders.
+type Client = Conn[Reply, Order]
 
-// Servant is the end that carries them out.
-type Servant = Conn[Order, Reply]
+// Server is the end that carries them out.
+type Server = Conn[Order, Reply]
 
-// NewMaster gives orders over stream.
-func NewMaster(stream io.ReadWriter) *Master {
-	return &Master{decoder: json.NewDecoder(stream), encoder: json.NewEncoder(stream)}
+// NewClient gives orders over stream.
+func NewClient(stream io.ReadWriter) *Client {
+	return &Client{decoder: json.NewDecoder(stream), encoder: json.NewEncoder(stream)}
 }
 
-// NewServant takes orders from in and answers on out.
-func NewServant(in io.Reader, out io.Writer) *Servant {
-	return &Servant{decoder: json.NewDecoder(in), encoder: json.NewEncoder(out)}
+// NewServer takes orders from in and answers on out.
+func NewServer(in io.Reader, out io.Writer) *Server {
+	return &Server{decoder: json.NewDecoder(in), encoder: json.NewEncoder(out)}
 }
 
 // Send writes one message.

@@ -20,25 +20,27 @@ type Reply struct {
 	// Output is the start of what a command printed.
 	Output string `json:",omitempty"`
 
-	// A rank's timings lack their endpoints and conditions, which the controller knows.
-	Timings []profile.Timing `json:",omitempty"`
-	// Expect is how long the rank expects to work before it replies again.
+	// The rest is for the tasks of ranks and workers.
+	Records profile.Records `json:",omitempty"`
+	Result  Payload         `json:",omitzero"`
+	// Expect is how long the process expects to work before it replies again.
 	Expect time.Duration `json:",omitempty"`
-	// Port is the interface or RDMA device whose counters show the task's traffic.
-	Port string `json:",omitempty"`
-	// WrongBytes says how a payload differed from what was sent.
+	// WrongBytes says how a message differed from what was sent.
 	WrongBytes string `json:",omitempty"`
+	// Cause sorts a worker's Error.
+	Cause profile.Cause `json:",omitempty"`
+	// EndWorker has the agent start a new worker for the next task.
+	EndWorker bool `json:",omitempty"`
+}
 
-	Rest    *Rest    `json:",omitempty"`
-	Clock   *Clock   `json:",omitempty"`
-	Flooded *Flooded `json:",omitempty"`
-	Trained *Trained `json:",omitempty"`
-
-	GPUs    []profile.GPU    `json:",omitempty"`
-	Notices []profile.Notice `json:",omitempty"`
-	// Cause sorts a worker's Error. Absent is set if the error is only that the host has no GPU.
-	Cause  profile.Cause `json:",omitempty"`
-	Absent bool          `json:",omitempty"`
+// RecordsOf picks a reply's records of one kind.
+func RecordsOf[R profile.Record](reply Reply) (records []R) {
+	for _, record := range reply.Records {
+		if r, ok := record.(R); ok {
+			records = append(records, r)
+		}
+	}
+	return records
 }
 
 // ExpectSlack multiplies a process's own guess of how long it will be busy, before it counts as hung.
@@ -50,6 +52,13 @@ func Last(id uint64, err error) Reply {
 		return Reply{ID: id, Done: true}
 	}
 	return Reply{ID: id, Done: true, Error: err.Error()}
+}
+
+// Exited is the last reply about a command, which lacks only its ID.
+func Exited(printed string, err error) Reply {
+	reply := Last(0, err)
+	reply.Output = printed
+	return reply
 }
 
 // Welcome describes a host.
@@ -95,17 +104,3 @@ type Relay struct {
 	Host    string
 	Command string
 }
-
-// Clock is a rank's own time when an order arrived, and when the reply left.
-type Clock struct{ Arrived, Left time.Duration }
-
-// Flooded is the outcome of a Flood.
-type Flooded struct {
-	// Messages came in during the window, parts of messages included.
-	Messages float64
-	// Late is how long after the start the order came.
-	Late time.Duration
-}
-
-// Trained is the time that Batches took, and the part of it that went on computing.
-type Trained struct{ Took, Computed time.Duration }

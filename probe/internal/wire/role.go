@@ -2,6 +2,7 @@ package wire
 
 // The binary takes one of these roles when that is its first argument, or the name it is called by.
 const (
+	// The keeper is the agent's parent, which cleans up after it. The dialer is a keeper that srun has started.
 	RoleKeeper  = "ape-agent"
 	RoleDialer  = "ape-agent-dial"
 	RoleAgent   = "ape-agent-main"

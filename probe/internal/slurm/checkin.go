@@ -16,14 +16,14 @@ import (
 	"ape/probe/internal/tcp"
 )
 
-// rollCall learns what became of each node of a step, from the agents that dial back and from srun's output.
-type rollCall struct {
+// checkIn learns what became of each node of a step, from the agents that dial back and from srun's output.
+type checkIn struct {
 	identity tcp.Identity
 	listener *net.TCPListener
 	// everyone is closed once each node has dialled or ended.
 	everyone chan struct{}
-	// srunSaid is the output that belongs to no task.
-	srunSaid transcript.Head
+	// srunOutput is the output that belongs to no task.
+	srunOutput transcript.Head
 
 	mu      sync.Mutex
 	nodes   map[string]*node
@@ -40,34 +40,36 @@ type node struct {
 	settled, absent, unreachable bool
 }
 
-func newRollCall(names []string) (r *rollCall, err error) {
-	r = &rollCall{
+func newCheckIn(names []string) (c *checkIn, err error) {
+	c = &checkIn{
 		identity: tcp.Identity{Token: rand.Text()}, everyone: make(chan struct{}),
 		nodes: map[string]*node{}, labels: map[string]*node{}, waiting: len(names),
 	}
 	for _, name := range names {
-		r.nodes[name] = new(node)
+		c.nodes[name] = new(node)
 	}
-	r.listener, err = tcp.Listen(r.identity, r.admit)
-	return r, err
+	c.listener, err = tcp.Listen(c.identity, c.admit)
+	return c, err
 }
 
-func (r *rollCall) admit(conn *net.TCPConn, _ uint64) {
+func (c *checkIn) admit(conn *net.TCPConn, _ uint64) {
 	name, err := readName(conn)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if n := r.nodes[name]; err == nil && n != nil && !n.settled && !r.over {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n := c.nodes[name]; err == nil && n != nil && !n.settled && !c.over {
 		n.conn = conn
-		r.settle(n)
+		c.settle(n)
 	} else {
 		_ = conn.Close()
 	}
 }
 
-func (r *rollCall) settle(n *node) {
+func (c *checkIn) settle(n *node) {
 	if !n.settled {
-		if n.settled, r.waiting = true, r.waiting-1; r.waiting == 0 {
-			close(r.everyone)
+		n.settled = true
+		c.waiting--
+		if c.waiting == 0 {
+			close(c.everyone)
 		}
 	}
 }
@@ -78,102 +80,102 @@ var (
 )
 
 // Write takes srun's output, in which each line of a task starts with its number.
-func (r *rollCall) Write(p []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.partial = append(r.partial, p...)
+func (c *checkIn) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.partial = append(c.partial, p...)
 	for {
-		line, rest, whole := bytes.Cut(r.partial, []byte("\n"))
+		line, rest, whole := bytes.Cut(c.partial, []byte("\n"))
 		if !whole {
 			return len(p), nil
 		}
-		r.read(string(line))
-		r.partial = rest
+		c.read(string(line))
+		c.partial = rest
 	}
 }
 
-func (r *rollCall) read(line string) {
+func (c *checkIn) read(line string) {
 	match := labelled.FindStringSubmatch(line)
 	if match == nil {
-		if failed := launchFailed.FindStringSubmatch(line); failed != nil && r.nodes[failed[1]] != nil {
-			r.nodes[failed[1]].unreachable = true
+		if failed := launchFailed.FindStringSubmatch(line); failed != nil && c.nodes[failed[1]] != nil {
+			c.nodes[failed[1]].unreachable = true
 		}
-		_, _ = fmt.Fprintln(&r.srunSaid, line)
+		_, _ = fmt.Fprintln(&c.srunOutput, line)
 		return
 	}
 	label, text := match[1], match[2]
 	name, introduces := strings.CutPrefix(text, "ape-node ")
-	switch n := r.labels[label]; {
-	case introduces && r.nodes[name] != nil:
-		r.labels[label] = r.nodes[name]
+	switch n := c.labels[label]; {
+	case introduces && c.nodes[name] != nil:
+		c.labels[label] = c.nodes[name]
 	case n == nil:
-		_, _ = fmt.Fprintln(&r.srunSaid, text)
+		_, _ = fmt.Fprintln(&c.srunOutput, text)
 	case text == "ape-absent":
 		n.absent = true
 	case text == "ape-ended":
-		r.settle(n)
+		c.settle(n)
 	default:
 		_, _ = fmt.Fprintln(&n.printed, text)
 	}
 }
 
 // await reports whether every node was heard from.
-func (r *rollCall) await(ctx context.Context, step *Step, patience time.Duration) bool {
+func (c *checkIn) await(ctx context.Context, step *step, patience time.Duration) bool {
 	select {
-	case <-r.everyone:
+	case <-c.everyone:
 	case <-step.ended:
 	case <-ctx.Done():
 	case <-time.After(patience):
 	}
-	_ = r.listener.Close()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.over = true
-	return r.waiting == 0
+	_ = c.listener.Close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.over = true
+	return c.waiting == 0
 }
 
-func (r *rollCall) handOver(a *Agents) (absent []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for name, n := range r.nodes {
+func (c *checkIn) handOver(l *Launcher) (absent []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, n := range c.nodes {
 		switch {
 		case n.conn != nil:
-			a.streams[name] = &Stream{n.conn, &n.printed}
+			l.streams[name] = &stream{n.conn, &n.printed}
 		case n.absent:
 			absent = append(absent, name)
 		default:
-			a.failures[name] = cmp.Or(n.printed.String(), "it ended with no message")
+			l.failures[name] = cmp.Or(n.printed.String(), "it ended with no message")
 		}
 	}
 	return absent
 }
 
 // abandon ends a step that went wrong. It blames the nodes that srun names, or else those that were not heard from.
-func (r *rollCall) abandon(step *Step, patience time.Duration) (culprits []string, why string) {
+func (c *checkIn) abandon(step *step, patience time.Duration) (blamed []string, why string) {
 	var silent []string
-	r.mu.Lock()
-	said := r.srunSaid.String()
-	for name, n := range r.nodes {
+	c.mu.Lock()
+	said := c.srunOutput.String()
+	for name, n := range c.nodes {
 		if n.conn != nil {
 			_ = n.conn.Close()
 		}
 		if n.unreachable {
-			culprits = append(culprits, name)
+			blamed = append(blamed, name)
 		} else if !n.settled {
 			silent = append(silent, name)
 		}
 	}
-	r.mu.Unlock()
+	c.mu.Unlock()
 	select {
 	case <-step.ended:
-		why = cmp.Or(r.srunSaid.String(), fmt.Sprint("srun ended: ", step.err))
+		why = cmp.Or(c.srunOutput.String(), fmt.Sprint("srun ended: ", step.err))
 	default:
 		// What a running srun has printed may be a mere remark.
 		why = strings.TrimSuffix(fmt.Sprintf("no word from the node within %v; %s", patience.Round(time.Second), said), "; ")
-		step.Stop()
+		step.stop()
 	}
-	if len(culprits) == 0 {
+	if len(blamed) == 0 {
 		return silent, why
 	}
-	return culprits, why
+	return blamed, why
 }

@@ -1,4 +1,4 @@
-package probe
+package session
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"ape/internal/transcript"
+	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -22,12 +23,13 @@ type localProcess struct {
 	stderr  *transcript.Head
 }
 
-func launchLocal(_ context.Context, _ profile.Host, args ...string) (Stream, error) {
+// Local starts an agent on this machine.
+func Local(context.Context, profile.Host) (Stream, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	p := &localProcess{command: exec.Command(self, args...), stderr: new(transcript.Head)}
+	p := &localProcess{command: exec.Command(self, wire.RoleKeeper), stderr: new(transcript.Head)}
 	// In a group of its own the agent does not see Ctrl-C, which is the controller's to handle.
 	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	p.command.Stderr, p.command.WaitDelay = p.stderr, exitPatience
@@ -44,7 +46,7 @@ func (p *localProcess) Stderr() string { return p.stderr.String() }
 
 func (p *localProcess) Close() error {
 	_ = p.WriteCloser.Close()
-	insist := time.AfterFunc(exitPatience, func() { _ = p.command.Process.Signal(syscall.SIGTERM) })
-	defer insist.Stop()
+	terminate := time.AfterFunc(exitPatience, func() { _ = p.command.Process.Signal(syscall.SIGTERM) })
+	defer terminate.Stop()
 	return p.command.Wait()
 }

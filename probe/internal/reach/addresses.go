@@ -1,4 +1,4 @@
-package probe
+package reach
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/probe/internal/session"
 	"ape/profile"
 )
 
@@ -38,8 +39,8 @@ func candidates(inventory profile.Inventory) []address {
 }
 
 // allowed are the candidates on the interfaces or subnets that the user has chosen, if any.
-func (n *network) allowed(h *host) []address {
-	chosen := n.fleet.Options.Interfaces
+func (n *Network) allowed(h *session.Host) []address {
+	chosen := n.session.Options.Interfaces
 	return slices.DeleteFunc(candidates(h.Inventory), func(a address) bool {
 		return len(chosen) > 0 && !slices.ContainsFunc(chosen, func(choice string) bool {
 			subnet, err := netip.ParsePrefix(choice)
@@ -48,13 +49,32 @@ func (n *network) allowed(h *host) []address {
 	})
 }
 
-func (n *network) dropHostsWithoutInterface() {
-	for _, h := range n.fleet.live() {
+func (n *Network) dropHostsWithoutInterface() {
+	for _, h := range n.session.Live() {
 		if len(n.allowed(h)) == 0 {
-			n.fleet.failHost(h, profile.CauseUnreachable, fmt.Sprintf("it has no address on %s, only on %s\nhint: --interface takes several names, or a subnet",
-				strings.Join(n.fleet.Options.Interfaces, " or "), strings.Join(portNames(candidates(h.Inventory)), ", ")))
+			n.session.FailHost(h, profile.CauseUnreachable, fmt.Sprintf("it has no address on %s, only on %s\nhint: --interface takes several names, or a subnet",
+				strings.Join(n.session.Options.Interfaces, " or "), strings.Join(portNames(candidates(h.Inventory)), ", ")))
 		}
 	}
+}
+
+// Ports lists the interfaces at which peers reached the hosts, best first.
+func (n *Network) Ports(hosts ...*session.Host) []string {
+	var all []address
+	for _, h := range hosts {
+		all = append(all, n.addresses(h)...)
+	}
+	return portNames(all)
+}
+
+// LaunchName is a host's name for the MPI launcher: an address, since an ssh alias means nothing there.
+func (n *Network) LaunchName(h *session.Host) string {
+	for _, a := range n.addresses(h) {
+		if a.ip.Is4() {
+			return a.ip.String()
+		}
+	}
+	return h.Inventory.Hostname
 }
 
 // portNames lists the interfaces that hold the addresses, each once, in order.

@@ -1,0 +1,172 @@
+package mpijob
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"ape/probe/internal/reach"
+	"ape/probe/internal/session"
+	"ape/profile"
+)
+
+const (
+	// RanksPerHost is the size on each host of a job that times the network. Slot 0 talks to other hosts, and slot 1 only to slot 0.
+	RanksPerHost = 2
+	// maxStartTries bounds the search for a set of hosts on which a job starts. A try may cost a timeout.
+	maxStartTries = 6
+	// partsAtOnce finds one host among a thousand in two timeouts, without flooding a scheduler with jobs.
+	partsAtOnce = 32
+)
+
+// Runner runs one job after another.
+type Runner struct {
+	Network   *reach.Network
+	Transport profile.Transport
+	// Job is the one that is up, or nil.
+	Job *Job
+
+	session *session.Session
+	// unexplained counts the jobs in a row that broke with nothing to blame.
+	unexplained int
+	// startedAgain is set once a failed start has been put down to chance.
+	startedAgain bool
+}
+
+// RanksOn is the number of ranks on each host, which are then bound to no core. If it is nil, each has RanksPerHost.
+type RanksOn map[*session.Host]int
+
+// NewRunner chooses the transport and finds the network.
+func NewRunner(ctx context.Context, s *session.Session) (*Runner, error) {
+	transport, err := chooseTransport(s)
+	if err != nil {
+		return nil, err
+	}
+	return &Runner{session: s, Transport: transport, Network: reach.Find(ctx, s)}, nil
+}
+
+// Close ends the job that is up, if any.
+func (r *Runner) Close(ctx context.Context) {
+	if r.Job != nil {
+		r.Job.close(ctx)
+		r.Job = nil
+	}
+}
+
+// startFailure is a job that did not start, and the hosts that it points to, if any.
+type startFailure struct {
+	suspects []*session.Host
+	why      string
+}
+
+// Start starts a job on the hosts, or on as many of them as it can. A host is blamed only once the job
+// has started without it, because a fault of the whole site shows on whichever host is first.
+// If it returns nil with no job up, the hosts or the transport have changed, and the caller should try again.
+func (r *Runner) Start(ctx context.Context, hosts []*session.Host, ranksOn RanksOn) error {
+	r.Close(ctx)
+	s := r.session
+	what, cause := "the ranks did not start", profile.CauseStalled
+	if r.Transport == profile.MPI {
+		what, cause = "MPI did not start", profile.CauseMPI
+	}
+	var failures []startFailure
+	for fewest := min(2, max(1, len(hosts)-1)); len(hosts) >= fewest && len(failures) < maxStartTries; {
+		j, err := r.start(ctx, hosts, ranksOn)
+		if err == nil {
+			for _, failure := range failures {
+				for _, h := range failure.suspects {
+					s.FailHost(h, cause, what+": "+failure.why)
+				}
+			}
+			r.Job = j
+			return nil
+		}
+		failure, tryAgain := r.explainStart(ctx, j, ranksOn, err)
+		if tryAgain {
+			return nil
+		}
+		if r.Transport == profile.MPI && s.Options.Transport != string(profile.MPI) && firstConditions(s.Log.Recorded()) == nil {
+			if len(failure.suspects) > 0 {
+				what += " on " + session.Names(failure.suspects)
+			}
+			s.Log.Notice(profile.SectionNetwork, "Measured over TCP, because %s: %s", what, failure.why)
+			r.Transport = profile.TCP
+			return nil
+		}
+		failures = append(failures, failure)
+		if len(failure.suspects) == 0 {
+			break
+		}
+		hosts = slices.DeleteFunc(slices.Clone(hosts), func(h *session.Host) bool { return slices.Contains(failure.suspects, h) })
+	}
+	hint := "try a small job of your own on these hosts"
+	if r.Transport == profile.MPI && s.Options.Training == nil {
+		hint += ", or use --transport tcp"
+	}
+	return fmt.Errorf("%s: %s\nhint: %s", what, failures[0].why, hint)
+}
+
+// explainStart closes a job that did not start. tryAgain is set if a host was lost, the run is over, or the fault has passed.
+func (r *Runner) explainStart(ctx context.Context, j *Job, ranksOn RanksOn, cause error) (failure startFailure, tryAgain bool) {
+	allAnswered := r.session.Ping(ctx, j.Hosts)
+	failure.why = cause.Error()
+	if empty := j.hostsWhere(func(m *member) bool { return m.joined == 0 }); len(empty) < len(j.Hosts) {
+		failure.suspects = empty
+	}
+	uncertain := false
+	if loss := j.loss(); loss != nil {
+		failure = startFailure{[]*session.Host{loss.Host}, loss.Why}
+		// If a rank elsewhere died before it could join, the loss may only be the launcher ending the others.
+		incomplete := j.hostsWhere(func(m *member) bool { return m.joined < len(m.ranks) })
+		uncertain = slices.ContainsFunc(incomplete, func(h *session.Host) bool { return h != loss.Host })
+	}
+	j.close(ctx)
+	failure.why = j.withLauncherOutput(failure.why)
+	if !allAnswered || j.transport != profile.MPI || len(j.Hosts) == 1 || len(failure.suspects) > 0 && !uncertain {
+		return failure, !allAnswered
+	}
+	switch found := r.startInParts(ctx, j.Hosts, ranksOn); {
+	case len(found.suspects) > 0 && len(found.suspects) < len(j.Hosts):
+		return found, false
+	case len(found.suspects) == 0 && uncertain && !r.startedAgain:
+		r.startedAgain = true
+		r.session.Log.Notice(profile.SectionNetwork, "MPI was started a second time, after a failure that no one host showed alone: %s", failure.why)
+		return failure, true
+	}
+	return failure, false
+}
+
+func (j *Job) hostsWhere(holds func(*member) bool) []*session.Host {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(j.Hosts), func(h *session.Host) bool { return !holds(j.members[h]) })
+}
+
+// startInParts starts a job on each part of the hosts, side by side, and narrows down the parts on which none starts.
+// One rank that hangs at its start holds up all the others, so the whole job cannot show which it is.
+func (r *Runner) startInParts(ctx context.Context, hosts []*session.Host, ranksOn RanksOn) (found startFailure) {
+	parts := slices.Collect(slices.Chunk(hosts, (len(hosts)+partsAtOnce-1)/partsAtOnce))
+	failures := make([]startFailure, len(parts))
+	var group sync.WaitGroup
+	for i, part := range parts {
+		group.Go(func() {
+			j, err := r.start(ctx, part, ranksOn)
+			j.close(ctx)
+			if err != nil {
+				failures[i] = startFailure{part, j.withLauncherOutput(err.Error())}
+			}
+		})
+	}
+	group.Wait()
+	for _, failure := range failures {
+		found = startFailure{append(found.suspects, failure.suspects...), cmp.Or(found.why, failure.why)}
+	}
+	if len(parts) < len(hosts) && len(found.suspects) > 1 && len(found.suspects) < len(hosts) {
+		if narrower := r.startInParts(ctx, found.suspects, ranksOn); len(narrower.suspects) > 0 {
+			return narrower
+		}
+	}
+	return found
+}

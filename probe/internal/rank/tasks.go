@@ -1,0 +1,115 @@
+// Package rank is the process that moves and times the bytes. It takes tasks from
+// its agent over a Unix socket, sleeps between them, and exits when the socket closes.
+package rank
+
+import (
+	"time"
+
+	"ape/internal/train"
+	"ape/profile"
+)
+
+// Split is a rank's arguments to MPI_Comm_split. With a negative Color it joins no communicator.
+type Split struct{ Color, Key int }
+
+// Collective is an operation on the rank's communicator. The result of rank 0 is a profile.Stats.
+type Collective struct {
+	Operation profile.Operation
+	Bytes     int64
+	// Budget is zero to check the result once and time nothing.
+	Budget time.Duration
+}
+
+// PrepareTraining readies a rank for training. The reply's Output names the library that multiplies.
+type PrepareTraining struct {
+	// Parts is the number of ranks that hold one copy of the model.
+	Rank, Parts int
+	Work        train.Work
+	// GPU is nil for the CPU, whose cores are shared among RanksOnKernel.
+	GPU           *profile.GPU
+	RanksOnKernel int
+}
+
+// Batches has a rank train on so many batches, or on a Share of each. Its result is Trained.
+type Batches struct {
+	Count int
+	Share float64
+	// Alone asks for the whole model's compute, and no traffic.
+	Alone bool
+}
+
+// Peer is the other end of a measurement.
+type Peer struct {
+	// Rank is the peer's rank under MPI.
+	Rank int
+	// Index, Address and Port find it under TCP, where Step tells this connection from others.
+	Index   int
+	Address string
+	Port    int
+	Step    uint64
+	// Polite asks to sleep while waiting, because more ranks are at work than there are cores.
+	Polite bool
+}
+
+// Sweep times messages to a peer that follows. Its timings lack their endpoints and conditions, which the controller knows.
+type Sweep struct {
+	Peer Peer
+	// Sizes is empty if the rank is to choose them.
+	Sizes []int64
+	// Budget is the time to spend on a size whose interval stays wide.
+	Budget              time.Duration
+	NoTransit, NoStream bool
+	// QuickPart asks only for the small sizes, which need a core to themselves. The result has the Rest to order later.
+	QuickPart bool
+	Rest      *Rest `json:",omitempty"`
+}
+
+// Follow is the other end of a Sweep.
+type Follow struct{ Leader Peer }
+
+// Swept is the result of a Sweep or a Follow.
+type Swept struct {
+	// Port is the interface or RDMA device whose counters show the traffic.
+	Port string
+	Rest *Rest `json:",omitempty"`
+}
+
+// Rest is what the quick part of a sweep found.
+type Rest struct {
+	Empty profile.Stats
+	Done  []profile.Timing
+}
+
+// InFlight is the number of messages that a flow under load keeps on their way.
+const InFlight = 4
+
+// Join readies a rank for a Flood. Its result is a Clock.
+type Join struct {
+	To, From *Peer
+	Bytes    int64
+	// Pause is the sleep between looks at the transfers, or zero to spin.
+	Pause time.Duration
+}
+
+// Flood has a rank stream to one peer and from another. The times are on the rank's own clock.
+type Flood struct {
+	Bytes        int64
+	Pause        time.Duration
+	Start, Until time.Duration
+	// The window is the part of that time in which all of the round's flows are running.
+	WindowStart, WindowEnd time.Duration
+}
+
+// Clock is a rank's own time when an order arrived, and when the reply left.
+type Clock struct{ Arrived, Left time.Duration }
+
+// Flooded is the outcome of a Flood.
+type Flooded struct {
+	// Messages came in during the window, parts of messages included.
+	Messages float64
+	// Late is how long after the start the order came.
+	Late time.Duration
+}
+
+// Trained is the time that Batches took, and the part of it that went on computing.
+type Trained struct{ Took, Computed time.Duration }

@@ -1,0 +1,141 @@
+// Package session is the controller's hold on the hosts of a run. It starts their agents, gives them
+// orders, notices when one is lost, and is the one way out for records and progress.
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+// Session is the hosts of a run and their agents.
+type Session struct {
+	Options profile.Options
+	// Timeout is how long a host or a measurement may stay silent.
+	Timeout  time.Duration
+	Launcher Launcher
+	Log      *Log
+	// Hosts are in the order of the user's list, failed ones included.
+	Hosts []*Host
+	Began time.Time
+
+	// token is the secret by which the agents and ranks of this run know each other.
+	token string
+}
+
+// New contacts nobody. Close the session when the run is over.
+func New(options profile.Options, timeout time.Duration, launcher Launcher, log *Log) *Session {
+	return &Session{Options: options, Timeout: timeout, Launcher: launcher, Log: log, Began: time.Now(), token: rand.Text()}
+}
+
+// Connect adds hosts to the run and starts their agents. A host that does not answer is recorded as failed.
+func (s *Session) Connect(ctx context.Context, listed []profile.Host) {
+	first := len(s.Hosts)
+	for _, entry := range listed {
+		s.Hosts = append(s.Hosts, &Host{Host: entry, Index: len(s.Hosts)})
+	}
+	advance := s.Log.Stage("Reaching hosts", len(listed))
+	start := s.Launcher.StartAgents(ctx, listed)
+	OnEach(s.Hosts[first:], func(h *Host) {
+		if err := s.greet(ctx, h, start); err != nil && ctx.Err() == nil {
+			s.FailHost(h, profile.CauseLogin, err.Error())
+		}
+		advance(1)
+	})
+}
+
+func (s *Session) greet(ctx context.Context, h *Host, start StartAgent) error {
+	stream, err := start(ctx, h.Host)
+	if err != nil {
+		return err
+	}
+	agent := newAgent(stream, s.Timeout)
+	// The agent spends up to two timeouts on a cold MPI install, and as many on the user's set-up.
+	patience := 3 * s.Timeout
+	if s.Options.Setup != "" {
+		patience += 2 * s.Timeout
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("it hangs while reading the host's inventory"))
+	defer cancel()
+	reply, err := agent.Call(ctx, wire.Order{Hello: &wire.Hello{
+		Token: s.token, Index: h.Index, Timeout: s.Timeout, Setup: s.Options.Setup,
+		WantMPI: s.UsesNetwork() && s.Options.Transport != string(profile.TCP), MPIRun: s.Options.MPIRun,
+	}}, nil)
+	if err != nil {
+		agent.close()
+		if reply.Error != "" {
+			return err
+		}
+		return fmt.Errorf("the agent did not start: %s", WithOutput(err.Error(), stream.Stderr()))
+	}
+	h.Agent, h.Welcome = agent, *reply.Welcome
+	h.Inventory.Host = h.Name
+	s.Log.Record(h.Inventory)
+	context.AfterFunc(agent.Alive, func() { s.NoteLoss(h) })
+	return nil
+}
+
+// UsesNetwork reports whether the run needs ranks.
+func (s *Session) UsesNetwork() bool {
+	return s.Options.Wants(profile.SectionNetwork) || s.Options.Wants(profile.SectionCollectives) || s.Options.Training != nil
+}
+
+// Live lists the hosts that have an agent and have not failed.
+func (s *Session) Live() []*Host {
+	return slices.DeleteFunc(slices.Clone(s.Hosts), func(h *Host) bool { return h.Agent == nil || h.Failed() })
+}
+
+// FailHost drops a host from the run. Only its first failure is recorded.
+func (s *Session) FailHost(h *Host, cause profile.Cause, why string) {
+	h.failing.Do(func() {
+		h.failed.Store(true)
+		s.Log.Fail(profile.Failure{Host: h.Name, Cause: cause, Error: why})
+	})
+}
+
+// NoteLoss fails a host if its agent has ended by itself.
+func (s *Session) NoteLoss(h *Host) {
+	if cause := context.Cause(h.Agent.Alive); cause != nil && !errors.Is(cause, errClosed) {
+		s.FailHost(h, profile.CauseLost, WithOutput(cause.Error(), h.Agent.stream.Stderr()))
+	}
+}
+
+// Ping waits until each host has answered or is known to be lost, and reports whether all answered.
+func (s *Session) Ping(ctx context.Context, hosts []*Host) bool {
+	var absent atomic.Bool
+	OnEach(hosts, func(h *Host) {
+		if _, err := h.Agent.Call(ctx, wire.Order{}, nil); err != nil {
+			absent.Store(true)
+			s.NoteLoss(h)
+		}
+	})
+	return !absent.Load()
+}
+
+// Close ends the agents. Nothing is recorded from here on.
+func (s *Session) Close() {
+	s.Log.close()
+	OnEach(s.Hosts, func(h *Host) {
+		if h.Agent != nil {
+			h.Agent.close()
+		}
+	})
+	s.Launcher.Close()
+}
+
+// OnEach does the work for all items at once, and waits for it.
+func OnEach[T any](items []T, work func(T)) {
+	var group sync.WaitGroup
+	for _, item := range items {
+		group.Go(func() { work(item) })
+	}
+	group.Wait()
+}

@@ -1,0 +1,147 @@
+package slurm
+
+import (
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"ape/probe/internal/session"
+	"ape/probe/internal/wire"
+	"ape/profile"
+)
+
+const (
+	// maxTries bounds how often the agents start again without the nodes that broke their step.
+	maxTries = 3
+	// startPerNode adds to the deadline, since nodes may read the binary from one file server.
+	startPerNode = 50 * time.Millisecond
+	// copyTime is for sending the binary through srun.
+	copyTime = time.Minute
+)
+
+//go:embed agent.sh
+var agentScript string
+
+// Launcher is the session.Launcher that starts agents and ranks through srun.
+type Launcher struct {
+	// args go to each srun, after ape's own.
+	args    []string
+	timeout time.Duration
+	// streams and failures say, by node, how the start of its agent went.
+	streams  map[string]*stream
+	failures map[string]string
+	// steps are those that run agents.
+	steps []*step
+}
+
+// NewLauncher starts nothing yet.
+func NewLauncher(args []string, timeout time.Duration) *Launcher {
+	return &Launcher{args: args, timeout: timeout, streams: map[string]*stream{}, failures: map[string]string{}}
+}
+
+// StartAgents returns once each node's agent has dialled back or failed. One srun starts them all.
+// A second one carries the binary to the nodes that do not see it.
+func (l *Launcher) StartAgents(ctx context.Context, hosts []profile.Host) session.StartAgent {
+	var nodes []string
+	for _, h := range hosts {
+		nodes = append(nodes, h.Name)
+	}
+	self, err := os.Executable()
+	var binary []byte
+	if err == nil {
+		binary, err = os.ReadFile(self)
+	}
+	if err != nil {
+		l.fail(nodes, err.Error())
+		return l.take
+	}
+	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]
+	folder, _ := os.Getwd() // for relative paths in --setup; srun's own --chdir complains where a node lacks it
+	agentsOn := func(nodes []string, mode string, stdin []byte) tasks {
+		return tasks{
+			nodes: nodes, stdin: stdin, options: slices.Concat([]string{"--job-name=ape"}, l.args, []string{"--mpi=none", "--label"}),
+			command: []string{"/bin/sh", "-c", agentScript, "ape", self, machine, fmt.Sprintf("%x", sha256.Sum256(binary)), mode, folder},
+		}
+	}
+	patience := l.timeout + time.Duration(len(nodes))*startPerNode
+	if absent := l.start(ctx, agentsOn(nodes, "find", nil), patience); len(absent) > 0 {
+		l.start(ctx, agentsOn(absent, "copy", binary), patience+copyTime)
+	}
+	return l.take
+}
+
+// start returns the nodes that lack the binary. A node that Slurm cannot reach takes the whole step down, so then it tries again.
+func (l *Launcher) start(ctx context.Context, t tasks, patience time.Duration) (absent []string) {
+	for try := 1; len(t.nodes) > 0; try++ {
+		check, err := newCheckIn(t.nodes)
+		if err != nil {
+			l.fail(t.nodes, err.Error())
+			return nil
+		}
+		t.output, t.env = check, []string{check.dialSetting(l.timeout / 2)}
+		step := t.start()
+		if check.await(ctx, step, patience) {
+			l.steps = append(l.steps, step)
+			return check.handOver(l)
+		}
+		blamed, why := check.abandon(step, patience)
+		if len(blamed) == 0 || try == maxTries || ctx.Err() != nil {
+			blamed = t.nodes
+		}
+		l.fail(blamed, why)
+		t.nodes = slices.DeleteFunc(slices.Clone(t.nodes), func(node string) bool { return l.failures[node] != "" })
+	}
+	return nil
+}
+
+func (l *Launcher) fail(nodes []string, why string) {
+	for _, node := range nodes {
+		l.failures[node] = why
+	}
+}
+
+// take returns a node's stream, or why it has none.
+func (l *Launcher) take(_ context.Context, h profile.Host) (session.Stream, error) {
+	if stream := l.streams[h.Name]; stream != nil {
+		return stream, nil
+	}
+	return nil, fmt.Errorf("srun started no agent: %s\nhint: try `srun --overlap -N1 -w %s hostname`; --launcher-arg passes what your site needs", l.failures[h.Name], h.Name)
+}
+
+// rankScript looks through the agents' folders for that of this node, takes on its settings, and becomes its rank.
+const rankScript = `for dir; do [ -O "$dir/agent" ] && . "$dir/settings" && exec "$dir/ape-rank" "$dir/agent"; done
+echo "no agent runs on $SLURMD_NODENAME" >&2; exit 1`
+
+// StartMPI runs srun from the controller.
+func (l *Launcher) StartMPI(hosts []*session.Host, launch wire.Launch, ended func(wire.Reply)) (stop func()) {
+	mpi := "--mpi=pmi2"
+	if strings.HasPrefix(hosts[0].Inventory.MPI.Version, "Open MPI") {
+		mpi = "--mpi=pmix"
+	}
+	t := tasks{options: append([]string{"--job-name=ape-ranks", mpi}, l.args...), command: []string{"/bin/sh", "-c", rankScript, "ape-rank"}}
+	for i, h := range hosts {
+		t.nodes = append(t.nodes, slices.Repeat([]string{h.Name}, launch.Hosts[i].Ranks)...)
+		if !slices.Contains(t.command, h.Scratch) {
+			t.command = append(t.command, h.Scratch)
+		}
+	}
+	step := t.start()
+	go func() {
+		<-step.ended
+		ended(wire.Exited(step.printed.String(), step.err))
+	}()
+	return step.stop
+}
+
+// Close ends the agents' steps.
+func (l *Launcher) Close() {
+	for _, step := range l.steps {
+		step.stop()
+	}
+}

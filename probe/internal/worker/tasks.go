@@ -1,0 +1,26 @@
+// Package worker is the process that calls CUDA and BLAS, either of which may hang or crash.
+// It takes tasks from its agent over a Unix socket, and exits when that closes.
+package worker
+
+import (
+	"ape/internal/matmul"
+	"ape/profile"
+)
+
+// FindGPUs records the host's GPUs. Its result is FoundGPUs, even if it fails.
+type FindGPUs struct{ Host string }
+
+// FoundGPUs has Absent set if the search failed only because the host has no GPU.
+type FoundGPUs struct {
+	GPUs   []profile.GPU
+	Absent bool
+}
+
+// CheckCPU verifies one small product. The reply's Output names the BLAS.
+type CheckCPU struct{}
+
+// TimeCPU records the times of matmuls.
+type TimeCPU struct {
+	Host string
+	Plan matmul.Plan
+}

@@ -1,0 +1,229 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"ape/probe/internal/mpijob"
+	"ape/probe/internal/plan"
+	"ape/probe/internal/rank"
+	"ape/probe/internal/session"
+	"ape/profile"
+)
+
+// unitsPerStep is about the number of timings in a sweep, so that progress shows within one.
+const unitsPerStep = 38
+
+// linkProbe times the links as plans say. It keeps a job up, and starts another when that breaks or lacks a host.
+type linkProbe struct {
+	session *session.Session
+	jobs    *mpijob.Runner
+	pace    loadPace
+	// history has an entry for each host of the session.
+	history []hostHistory
+}
+
+func newLinkProbe(s *session.Session, jobs *mpijob.Runner) *linkProbe {
+	return &linkProbe{session: s, jobs: jobs, pace: firstPace, history: make([]hostHistory, len(s.Hosts))}
+}
+
+func planConfig(s *session.Session) plan.Config {
+	config := plan.Config{Options: s.Options}
+	for _, h := range s.Hosts {
+		config.Hosts, config.Kernels = append(config.Hosts, h.Name), append(config.Kernels, h.Kernel())
+	}
+	return config
+}
+
+func indexes(hosts []*session.Host) []int {
+	list := make([]int, len(hosts))
+	for i, h := range hosts {
+		list[i] = h.Index
+	}
+	return list
+}
+
+// measure runs stage after stage, each planned from the records of those before it.
+func (p *linkProbe) measure(ctx context.Context) error {
+	s, share := p.session, networkShare(p.session.Options)
+	defer s.Log.ExpectAfter(0)
+	for stage := range plan.Stages(planConfig(s), func() plan.State { return plan.State{Run: s.Log.Recorded(), Left: timeLeft(s, share)} }) {
+		if timeLeft(s, share) <= 0 {
+			p.noteLeftOut(stage, len(stage.Rounds))
+			continue
+		}
+		if stage.Note != "" {
+			s.Log.Notice(profile.SectionNetwork, "%s", stage.Note)
+		}
+		s.Log.ExpectAfter(stage.After)
+		if err := p.run(ctx, stage); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *linkProbe) noteLeftOut(stage plan.Stage, rounds int) {
+	p.session.Log.NoticeOnce(stage.Name, profile.Notice{Section: profile.SectionNetwork,
+		Message: fmt.Sprintf("%s: the time limit left out %d of %d rounds.", stage.Name, rounds, len(stage.Rounds))})
+}
+
+// run measures each step of a stage, except those that a failure rules out.
+func (p *linkProbe) run(ctx context.Context, stage plan.Stage) error {
+	rounds, total := stage.Rounds, 0
+	for _, r := range rounds {
+		total += len(r) * unitsPerStep
+	}
+	p.jobs.Network.TryUntried(ctx, rounds)
+	// The stage begins once its first job is up.
+	var advance func(units int)
+	var began time.Time
+	for len(rounds) > 0 && ctx.Err() == nil {
+		var later []plan.Round
+		for i, r := range rounds {
+			if stage.Limit > 0 && advance != nil && time.Since(began) > stage.Limit {
+				p.noteLeftOut(stage, len(later)+len(rounds)-i)
+				return nil
+			}
+			if err := p.ensureJob(ctx, r); err != nil || ctx.Err() != nil {
+				return err
+			}
+			if advance == nil {
+				advance, began = p.session.Log.Stage(stage.Name, total), time.Now()
+			}
+			left, err := p.runRound(ctx, r, advance)
+			if err != nil {
+				return err
+			}
+			advance((len(r) - len(left)) * unitsPerStep)
+			if len(left) > 0 {
+				later = append(later, left)
+			}
+		}
+		// What is left needs another set of hosts, or was cut short by another step's failure.
+		rounds = later
+		if len(rounds) > 0 && !slices.ContainsFunc(rounds[0], p.inJob) {
+			p.jobs.Close(ctx)
+		}
+	}
+	return nil
+}
+
+func (p *linkProbe) hosts(s plan.Step) (from, to *session.Host) {
+	return p.session.Hosts[s.From], p.session.Hosts[s.To]
+}
+
+func (p *linkProbe) possible(s plan.Step) bool {
+	from, to := p.hosts(s)
+	return !from.Failed() && !to.Failed() && p.jobs.Network.Cut(from, to) == "" && !slices.Contains(p.history[s.From].failedTo, s.To)
+}
+
+func (p *linkProbe) inJob(s plan.Step) bool {
+	from, to := p.hosts(s)
+	return p.jobs.Job.Has(from) && p.jobs.Job.Has(to)
+}
+
+// ensureJob starts a job for the first possible step of a round, unless one is up.
+func (p *linkProbe) ensureJob(ctx context.Context, r plan.Round) error {
+	for p.jobs.Job == nil && ctx.Err() == nil {
+		first := slices.IndexFunc(r, p.possible)
+		if first < 0 {
+			return nil
+		}
+		if err := p.jobs.Start(ctx, p.jobHosts(r[first]), nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// jobHosts are the hosts for a job that can run s. Under MPI all of them must reach each other.
+func (p *linkProbe) jobHosts(s plan.Step) []*session.Host {
+	if p.jobs.Transport == profile.TCP {
+		return p.session.Live()
+	}
+	from, to := p.hosts(s)
+	hosts := slices.Compact([]*session.Host{from, to})
+	for _, h := range p.session.Live() {
+		if !slices.ContainsFunc(hosts, func(other *session.Host) bool { return other == h || p.jobs.Network.Cut(other, h) != "" }) {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}
+
+// runRound runs the steps whose hosts are in the job, and returns those that are still to do.
+func (p *linkProbe) runRound(ctx context.Context, r plan.Round, advance func(units int)) (left plan.Round, err error) {
+	var now []*stepRun
+	for _, s := range r {
+		switch {
+		case !p.possible(s):
+		case p.inJob(s):
+			now = append(now, &stepRun{Step: s})
+		default:
+			left = append(left, s)
+		}
+	}
+	if len(now) == 0 {
+		return left, nil
+	}
+	if now[0].Kind == plan.Load {
+		p.load(now)
+	} else {
+		p.sweepAll(now, advance)
+	}
+	var underWay []plan.Step
+	for _, s := range now {
+		p.noteOutcome(s)
+		if !s.finished {
+			left = append(left, s.Step)
+		}
+		if s.underWay {
+			underWay = append(underWay, s.Step)
+		}
+	}
+	if !p.jobs.Job.Healthy() {
+		return left, p.blame(p.jobs.Explain(ctx), underWay)
+	}
+	p.jobs.NoteSuccess()
+	return left, nil
+}
+
+// stepRun is a step and how far it has come.
+type stepRun struct {
+	plan.Step
+	// underWay is set while ranks work on it, and stays set if the job breaks meanwhile.
+	underWay, finished bool
+	// wrongBytes says how a payload differed from what was sent.
+	wrongBytes string
+	// rest is set between the quick and the slow part of a sweep.
+	rest *rank.Rest
+}
+
+// conditions describes the ranks of a step.
+func (p *linkProbe) conditions(s plan.Step) *profile.Conditions {
+	from, to := p.hosts(s)
+	c := p.jobs.Job.Conditions(from, "byte")
+	c.RanksPerHost, c.ToCores = followerSlot(s)+1, p.jobs.Job.Rank(to, followerSlot(s)).Cores
+	return c
+}
+
+// peers tells the two ranks of a step how to find each other. label is new for each connection.
+func (p *linkProbe) peers(s plan.Step, label int, polite bool) (sender, receiver rank.Peer) {
+	from, to := p.hosts(s)
+	follower := p.jobs.Job.Rank(to, followerSlot(s))
+	sender = rank.Peer{Rank: p.jobs.Job.Rank(from, 0).Rank, Step: uint64(label), Polite: polite}
+	receiver = sender
+	receiver.Rank, receiver.Index, receiver.Address, receiver.Port = follower.Rank, to.Index, p.jobs.Network.Route(from, to), follower.Port
+	return sender, receiver
+}
+
+// followerSlot gives the rank that follows in a step. Slot 0 leads.
+func followerSlot(s plan.Step) int {
+	if s.From == s.To {
+		return 1
+	}
+	return 0
+}
