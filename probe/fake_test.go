@@ -1,0 +1,299 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"ape/probe/internal/rank"
+	"ape/probe/internal/wire"
+	"ape/probe/internal/worker"
+	"ape/profile"
+)
+
+// fakeCluster is agents that live in memory, and speak the real protocol. Tests set its faults before the run.
+type fakeCluster struct {
+	agents []*fakeAgent
+	// cut holds the pairs that cannot connect, in the order of the host list.
+	cut map[[2]string]bool
+	// onTask, if set, decides what a rank does with a task. The tasks come one at a time.
+	onTask func(fakeTask) behaviour
+
+	mu sync.Mutex
+}
+
+// fakeTask is a task as a rank gets it. peer is set for either end of a sweep.
+type fakeTask struct {
+	host, peer string
+	args       wire.Payload
+}
+
+func is[T any](task fakeTask) bool {
+	_, ok := wire.Unpack[T](task.args)
+	return ok
+}
+
+type behaviour int
+
+const (
+	works behaviour = iota
+	// hangs leaves the rank alive inside its library, while a frozen rank answers nothing more.
+	hangs
+	freezes
+	rankDies
+	givesError
+	changesBytes
+	launcherDies
+	agentDies
+	fallsSilent
+)
+
+// startFault is how MPI fails to start on a host.
+type startFault int
+
+const (
+	starts startFault = iota
+	// hangsInInit holds up every rank of the job.
+	hangsInInit
+	crashesInInit
+)
+
+type fakeAgent struct {
+	cluster *fakeCluster
+	index   int
+	name    string
+	// These faults are there from the start.
+	refusesLogin, neverGreets bool
+	mpiVersion                string
+	mpiStart                  startFault
+
+	pipe    net.Conn
+	replies chan wire.Reply
+	// ended is closed when the agent's stream has ended.
+	ended          chan struct{}
+	silent, frozen bool
+	// job and launch are the IDs of the orders that are open, or zero.
+	job, launch uint64
+}
+
+// fakeRanksPerHost spaces the numbers of the ranks, so that a number tells its host.
+const fakeRanksPerHost = 8
+
+func newFakeCluster(hosts int) *fakeCluster {
+	c := &fakeCluster{cut: map[[2]string]bool{}}
+	for i := range hosts {
+		c.agents = append(c.agents, &fakeAgent{cluster: c, index: i, name: fmt.Sprint("n", i+1), mpiVersion: "Fake MPI 1"})
+	}
+	return c
+}
+
+func (c *fakeCluster) host(name string) *fakeAgent {
+	for _, a := range c.agents {
+		if a.name == name {
+			return a
+		}
+	}
+	panic("no host " + name)
+}
+
+func (c *fakeCluster) hostOfRank(rank int) string { return c.agents[rank/fakeRanksPerHost].name }
+
+type fakeStream struct{ net.Conn }
+
+func (fakeStream) Stderr() string { return "" }
+
+// launch is a Launcher.
+func (c *fakeCluster) launch(_ context.Context, host profile.Host, _ ...string) (Stream, error) {
+	a := c.host(host.Name)
+	if a.refusesLogin {
+		return nil, errors.New("permission denied")
+	}
+	var controller net.Conn
+	controller, a.pipe = net.Pipe()
+	a.replies, a.ended = make(chan wire.Reply, 1024), make(chan struct{})
+	conn := wire.NewServer(a.pipe, a.pipe)
+	go a.read(conn)
+	go a.write(conn)
+	return fakeStream{controller}, nil
+}
+
+func (a *fakeAgent) read(conn *wire.Server) {
+	defer close(a.ended)
+	for {
+		order, err := conn.Receive()
+		if err != nil {
+			return
+		}
+		a.cluster.mu.Lock()
+		a.handle(order)
+		a.cluster.mu.Unlock()
+	}
+}
+
+func (a *fakeAgent) write(conn *wire.Server) {
+	for {
+		select {
+		case reply := <-a.replies:
+			_ = conn.Send(reply)
+		case <-a.ended:
+			return
+		}
+	}
+}
+
+func (a *fakeAgent) send(reply wire.Reply) {
+	if !a.silent {
+		a.replies <- reply
+	}
+}
+
+func (a *fakeAgent) report(event wire.Event) { a.send(wire.Reply{ID: a.job, Event: &event}) }
+
+// handle answers a heartbeat with a heartbeat.
+func (a *fakeAgent) handle(order wire.Order) {
+	last := wire.Last(order.ID, nil)
+	switch {
+	case order.Hello != nil:
+		if a.neverGreets {
+			return
+		}
+		last.Welcome = a.welcome()
+	case order.Reach != nil:
+		for _, target := range order.Reach.Targets {
+			last.Reached = append(last.Reached, a.reach(target))
+		}
+	case order.Open != nil:
+		a.open(order.ID, *order.Open)
+		return
+	case order.Launch != nil:
+		a.launch = order.ID
+		a.cluster.startRanks(order.Launch.Hosts)
+		return
+	case order.Close != nil:
+		a.endLauncher()
+	case order.Work != nil:
+		last.Error, last.Cause, last.Result = "no GPU", profile.CauseDevice, wire.Pack(worker.FoundGPUs{Absent: true})
+	case order.Task != nil:
+		if a.frozen || order.Task.Args.Type != "" && !a.doTask(order.Task.Args, &last) {
+			return
+		}
+	}
+	a.send(last)
+}
+
+func (a *fakeAgent) welcome() *wire.Welcome {
+	welcome := &wire.Welcome{Scratch: a.name, MPIError: "no mpirun"}
+	welcome.Inventory.Interfaces = []profile.Interface{{Name: "eth0", Addresses: []string{fmt.Sprintf("192.0.2.%d/24", a.index+1)}}}
+	if a.mpiVersion != "" {
+		welcome.Inventory.MPI, welcome.MPIError = &profile.MPILibrary{Version: a.mpiVersion}, ""
+	}
+	return welcome
+}
+
+func (a *fakeAgent) reach(target wire.Target) wire.Reached {
+	peer := a.cluster.agents[target.Index].name
+	if a.cluster.cut[[2]string{min(a.name, peer), max(a.name, peer)}] {
+		return wire.Reached{Index: target.Index, Error: "no route to host"}
+	}
+	return wire.Reached{Index: target.Index, Addresses: target.Addresses}
+}
+
+func (a *fakeAgent) open(id uint64, job wire.Job) {
+	a.job, a.frozen = id, false
+	a.report(wire.Event{})
+	for slot := 0; slot < job.Ranks && job.Transport == profile.TCP; slot++ {
+		a.report(wire.Event{Slot: slot, Joined: true})
+		a.report(wire.Event{Slot: slot, Ready: &wire.Ready{Rank: a.index*fakeRanksPerHost + slot}})
+	}
+}
+
+// startRanks is mpirun. No rank is ready until all are through MPI_Init.
+func (c *fakeCluster) startRanks(hosts []wire.LaunchHost) {
+	size, blocked := 0, false
+	for _, h := range hosts {
+		a := c.host(h.Scratch)
+		size, blocked = size+h.Ranks, blocked || a.mpiStart != starts
+		for slot := range h.Ranks {
+			a.report(wire.Event{Slot: slot, Joined: true})
+		}
+	}
+	for _, h := range hosts {
+		a := c.host(h.Scratch)
+		if a.mpiStart == crashesInInit {
+			a.report(wire.Event{Gone: "the fabric is down"})
+		}
+		for slot := 0; slot < h.Ranks && !blocked; slot++ {
+			a.report(wire.Event{Slot: slot, Ready: &wire.Ready{Rank: a.index*fakeRanksPerHost + slot, WorldSize: size, Library: a.mpiVersion}})
+		}
+	}
+}
+
+func (a *fakeAgent) endLauncher() {
+	if a.launch != 0 {
+		a.send(wire.Last(a.launch, errors.New("exit status 1")))
+		a.launch = 0
+	}
+}
+
+// doTask reports whether the rank answers.
+func (a *fakeAgent) doTask(args wire.Payload, last *wire.Reply) bool {
+	c, task, does := a.cluster, fakeTask{host: a.name, args: args}, works
+	if sweep, ok := wire.Unpack[rank.Sweep](args); ok {
+		task.peer = c.hostOfRank(sweep.Peer.Rank)
+	} else if follow, ok := wire.Unpack[rank.Follow](args); ok {
+		task.peer = c.hostOfRank(follow.Leader.Rank)
+	}
+	if c.onTask != nil {
+		does = c.onTask(task)
+	}
+	switch does {
+	case works:
+		measure(args, last)
+	case givesError:
+		last.Error = "connection reset"
+	case changesBytes:
+		last.WrongBytes = "a message arrived changed"
+	case hangs:
+	case freezes:
+		a.frozen = true
+	case rankDies:
+		a.report(wire.Event{Gone: "its rank was killed or crashed"})
+	case launcherDies:
+		for _, other := range c.agents {
+			other.endLauncher()
+		}
+	case agentDies:
+		_ = a.pipe.Close()
+	case fallsSilent:
+		a.silent = true
+	}
+	return does == works || does == givesError || does == changesBytes
+}
+
+// measure gives the results of a network on which all links are equal.
+func measure(args wire.Payload, last *wire.Reply) {
+	const latency, rate = 1e-5, 1e9
+	took := func(seconds float64) profile.Stats { return profile.Stats{Count: 1, Median: seconds} }
+	if sweep, ok := wire.Unpack[rank.Sweep](args); ok {
+		for _, bytes := range sweep.Sizes {
+			if !sweep.NoTransit {
+				last.Records = append(last.Records, profile.Timing{Pattern: profile.Transit, Bytes: bytes, Stats: took(latency + float64(bytes)/rate)})
+			}
+		}
+		if bytes := sweep.Sizes[len(sweep.Sizes)-1]; !sweep.NoStream {
+			last.Records = append(last.Records, profile.Timing{Pattern: profile.Stream, Bytes: bytes, Stats: took(float64(bytes) / rate)})
+		}
+	}
+	if flood, ok := wire.Unpack[rank.Flood](args); ok {
+		last.Result = wire.Pack(rank.Flooded{Messages: rate * (flood.WindowEnd - flood.WindowStart).Seconds() / float64(flood.Bytes)})
+	}
+	if collective, ok := wire.Unpack[rank.Collective](args); ok && collective.Budget > 0 {
+		last.Result = wire.Pack(took(latency + float64(collective.Bytes)/rate))
+	}
+	if batches, ok := wire.Unpack[rank.Batches](args); ok {
+		last.Result = wire.Pack(rank.Trained{Took: time.Duration(batches.Share * float64(batches.Count) * float64(time.Second))})
+	}
+}
