@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"ape/internal/kernelfs"
 	"ape/internal/payload"
 	"ape/internal/testing/fakecuda"
@@ -55,7 +57,8 @@ func (p printer) Record(record profile.Record) {
 func TestMain(m *testing.M) {
 	var r request
 	if json.Unmarshal([]byte(os.Getenv(requestVariable)), &r) != nil {
-		os.Exit(m.Run())
+		goleak.VerifyTestMain(m)
+		return
 	}
 	sysfs = kernelfs.Dir(r.Sysfs)
 	out := printer{json.NewEncoder(os.Stdout)}
@@ -66,6 +69,7 @@ func TestMain(m *testing.M) {
 	} else {
 		err = Run(*r.Task, out)
 	}
+	err = errors.Join(err, goleak.Find())
 	if err != nil {
 		last.Error, last.Absent, last.Wrong = err.Error(), errors.Is(err, ErrAbsent), errors.Is(err, payload.ErrWrong)
 	}

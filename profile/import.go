@@ -1,9 +1,8 @@
 package profile
 
 import (
+	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"unicode"
 
 	"ape/internal/endpoint"
+	"ape/internal/textfile"
 	"ape/profile/internal/benchlog"
 )
 
@@ -78,9 +78,14 @@ func newImporter(options ImportOptions) *importer {
 }
 
 func (im *importer) addFile(file string) error {
-	text, err := readText(file)
-	if err != nil {
-		return err
+	text, err := textfile.Load(file, maxImportBytes)
+	switch {
+	case errors.Is(err, textfile.ErrTooLarge):
+		return fileError(file, err, splitHint)
+	case errors.Is(err, textfile.ErrNotText):
+		return fileError(file, err, encodingHint)
+	case err != nil:
+		return fileError(file, err, "give the path of a text file that you can read")
 	}
 	im.file = file
 	im.run.Header.Imported = append(im.run.Header.Imported, filepath.Base(file))
@@ -114,32 +119,6 @@ const slowestPlausible = 0.1
 func seemsNotSeconds(timings []Timing) bool {
 	return slices.ContainsFunc(timings, func(t Timing) bool { return t.Bytes <= 4096 }) &&
 		!slices.ContainsFunc(timings, func(t Timing) bool { return t.Median < slowestPlausible })
-}
-
-// readText returns a file's text with "\n" at the end of each line.
-func readText(path string) (string, error) {
-	const hint = "give the path of a text file that you can read"
-	tooLarge := badInput(splitHint, "the file is larger than the limit of %d MiB", maxImportBytes>>20)
-	if info, err := os.Stat(path); err == nil && info.Size() > maxImportBytes {
-		return "", tooLarge
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", fileError(path, err, hint)
-	}
-	defer func() { _ = file.Close() }()
-	var text strings.Builder
-	limited := &io.LimitedReader{R: file, N: maxImportBytes + 1} // a pipe has no size
-	if _, err := io.Copy(&text, decodeText(limited)); err != nil {
-		return "", fileError(path, err, hint)
-	}
-	switch {
-	case limited.N == 0:
-		return "", tooLarge
-	case strings.Contains(text.String(), "\x00"):
-		return "", badInput(encodingHint, "not plain text: a workbook, an archive, or UTF-16 without a byte order mark")
-	}
-	return strings.ReplaceAll(strings.ReplaceAll(text.String(), "\r\n", "\n"), "\r", "\n"), nil
 }
 
 func (im *importer) note(format string, args ...any) {

@@ -10,8 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"ape/internal/textfile"
 )
 
 // maxLineBytes is many times the header of the largest host list.
@@ -40,7 +39,7 @@ func Load(dir string) (*Run, error) {
 // Read reads a profile. It skips kinds and keys that it does not know, and a last
 // line that was cut short. Any other fault in the text is an *InputError.
 func Read(r io.Reader) (*Run, error) {
-	lines := bufio.NewScanner(decodeText(r))
+	lines := bufio.NewScanner(textfile.Decode(r))
 	lines.Buffer(make([]byte, 1<<16), maxLineBytes)
 	unterminated := false
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
@@ -69,11 +68,6 @@ func Read(r io.Reader) (*Run, error) {
 		return nil, badInput(runHint, "the profile is empty")
 	}
 	return d.run, nil
-}
-
-// decodeText yields UTF-8 from UTF-8, or from UTF-16 with a byte order mark.
-func decodeText(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 }
 
 // interner keeps one copy of each string, since a million timings name only a few hosts.

@@ -31,7 +31,7 @@ type builds struct {
 type build struct {
 	sha256     string
 	cksum      string // as cksum(1) prints it
-	compressed func() ([]byte, error)
+	compressed func() []byte
 }
 
 func findBuilds(path string, warn func(string)) (*builds, error) {
@@ -89,7 +89,7 @@ func readBuild(path string, warn func(string)) (*build, error) {
 	return &build{
 		sha256: fmt.Sprintf("%x", sha256.Sum256(data)),
 		cksum:  cksum(data),
-		compressed: sync.OnceValues(func() ([]byte, error) {
+		compressed: sync.OnceValue(func() []byte {
 			if usesCgo(bytes.NewReader(data)) {
 				warn(path + " was built with cgo and may not start on hosts with an older glibc\nhint: build it with CGO_ENABLED=0")
 			}
@@ -103,17 +103,13 @@ func usesCgo(binary io.ReaderAt) bool {
 	return err == nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "1"})
 }
 
-func compress(data []byte) ([]byte, error) {
+// compress ignores errors, which only a bad level or a failing writer could cause.
+func compress(data []byte) []byte {
 	var out bytes.Buffer
-	w, err := gzip.NewWriterLevel(&out, gzip.BestSpeed)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := w.Write(data); err != nil {
-		return nil, err
-	}
-	err = w.Close()
-	return out.Bytes(), err
+	w, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed)
+	_, _ = w.Write(data)
+	_ = w.Close()
+	return out.Bytes()
 }
 
 // cksum is POSIX's CRC: the IEEE polynomial in the other bit order, over the data and then its length.

@@ -31,7 +31,7 @@ var bootstrapScript string
 // starter is the controller's side of the dialogue with bootstrap.sh.
 type starter struct {
 	*Process
-	way     login
+	via     login
 	mark    string // sets the script's lines apart from those of login scripts
 	builds  *builds
 	uploads *uploads
@@ -39,21 +39,21 @@ type starter struct {
 	stalled atomic.Bool
 }
 
-func bootstrap(ctx context.Context, way login, b *builds, u *uploads, args []string) (*Process, error) {
-	s := &starter{way: way, mark: rand.Text(), builds: b, uploads: u}
+func bootstrap(ctx context.Context, via login, b *builds, u *uploads, args []string) (*Process, error) {
+	s := &starter{via: via, mark: rand.Text(), builds: b, uploads: u}
 	s.stall = time.AfterFunc(stallTimeout, func() {
 		s.stalled.Store(true)
-		way.hangUp()
+		via.disconnect()
 	})
 	defer s.stall.Stop()
-	stop := context.AfterFunc(ctx, way.hangUp)
+	stop := context.AfterFunc(ctx, via.disconnect)
 	defer stop()
 
 	var err error
-	if s.Process, err = startProcess(way, s.mark); err != nil {
+	if s.Process, err = startProcess(via, s.mark); err != nil {
 		return nil, err
 	}
-	if err = s.converse(ctx, args); err == nil && !stop() {
+	if err = s.negotiate(ctx, args); err == nil && !stop() {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
@@ -81,7 +81,7 @@ func (s *starter) script(args []string) string {
 // quote makes s one word for a POSIX shell.
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
-func (s *starter) converse(ctx context.Context, args []string) error {
+func (s *starter) negotiate(ctx context.Context, args []string) error {
 	_, _ = io.WriteString(s, s.script(args)) // if the shell is gone, next tells why
 	words, err := s.next()
 	for err == nil {
@@ -93,7 +93,7 @@ func (s *starter) converse(ctx context.Context, args []string) error {
 		case words[0] == "platform" && len(words) == 3:
 			return s.builds.missing(words[1], words[2])
 		default:
-			s.awaitExit(lastWordsTimeout)
+			s.awaitExit(stderrTimeout)
 			return fmt.Errorf("cannot install the binary: %s\nhint: it needs coreutils, gzip and room in one of ~/.cache, /tmp, /var/tmp and /dev/shm that is not mounted noexec",
 				cmp.Or(s.stderr.summary(), "no folder can hold it"))
 		}
@@ -123,8 +123,8 @@ func (s *starter) lost(stdout *tail) error {
 	if s.stalled.Load() {
 		return fmt.Errorf("logged in, but the host then stalled for %v\nhint: look for a hung home folder, or a login script that waits for input", stallTimeout)
 	}
-	s.awaitExit(lastWordsTimeout)
-	return s.way.endedEarly(cmp.Or(s.stderr.summary(), stdout.summary(), "no message"))
+	s.awaitExit(stderrTimeout)
+	return s.via.endedEarly(cmp.Or(s.stderr.summary(), stdout.summary(), "no message"))
 }
 
 // supply answers a request for the binary in some folder, and returns the script's next line.
@@ -139,14 +139,11 @@ func (s *starter) supply(ctx context.Context, b *build, folder string) ([]string
 		return s.next()
 	}
 	defer func() { finish(outcome) }()
-	data, err := b.compressed()
-	if err != nil {
-		return nil, fmt.Errorf("compress the binary: %w", err)
-	}
-	if err := s.uploads.sending.enter(ctx); err != nil {
+	data := b.compressed()
+	if err := s.uploads.sending.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer s.uploads.sending.leave()
+	defer s.uploads.sending.Release(1)
 	s.send(data)
 	words, err := s.next()
 	if err == nil {

@@ -105,10 +105,10 @@ func (l *Launcher) readConfig(t Target) (*config, error) {
 	if !plainHost.MatchString(t.Name) || !plainUser.MatchString(t.User) || t.Port < 0 || t.Port > 65535 {
 		return nil, fmt.Errorf("not a valid SSH destination: host %q, user %q, port %d\nhint: check the host list", t.Name, t.User, t.Port)
 	}
-	if err := l.configReaders.enter(l.ctx); err != nil {
+	if err := l.configReaders.Acquire(l.ctx, 1); err != nil {
 		return nil, err
 	}
-	defer l.configReaders.leave()
+	defer l.configReaders.Release(1)
 	ctx, cancel := context.WithTimeout(l.ctx, configTimeout)
 	defer cancel()
 

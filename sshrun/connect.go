@@ -46,27 +46,24 @@ func (l *Launcher) connect(ctx context.Context, r *route) (*ssh.Client, error) {
 }
 
 func (l *Launcher) attempt(ctx context.Context, r *route, check *hostCheck, keys *offer) (*ssh.Client, error) {
-	way, err := l.wayTo(ctx, r)
+	d, err := l.dialerFor(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	server, err := l.servers.get(ctx, way.server, func() (gate, error) { return make(gate, maxPerServer), nil })
+	server := l.loginSlots(d.server)
+	if err := server.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer server.Release(1)
+	conn, err := d.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := server.enter(ctx); err != nil {
-		return nil, err
-	}
-	defer server.leave()
-	conn, err := way.dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := way.handshakes.enter(ctx); err != nil {
+	if err := d.handshakes.Acquire(ctx, 1); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
-	defer way.handshakes.leave()
+	defer d.handshakes.Release(1)
 	return handshake(ctx, conn, r.config, check, keys)
 }
 
@@ -93,11 +90,11 @@ func handshake(ctx context.Context, conn net.Conn, c *config, check *hostCheck, 
 	if err == nil {
 		return ssh.NewClient(sshConn, channels, requests), nil
 	}
-	verdict := hostKeyErr.Load()
+	hostKeyResult := hostKeyErr.Load()
 	switch {
-	case verdict != nil && *verdict != nil:
-		return nil, *verdict
-	case verdict != nil && (keys.wanted.Load() != nil || isRefusal(err)):
+	case hostKeyResult != nil && *hostKeyResult != nil:
+		return nil, *hostKeyResult
+	case hostKeyResult != nil && (keys.wanted.Load() != nil || isRefusal(err)):
 		return nil, refused(c, keys)
 	}
 	if proxy, ok := conn.(*relay); ok && proxy.stderr.summary() != "" {

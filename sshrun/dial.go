@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -23,36 +24,34 @@ const (
 	proxyExitTimeout = time.Second
 )
 
-// way is how to get a byte stream to a host's sshd.
-type way struct {
+// dialer knows how to get a byte stream to a host's sshd.
+type dialer struct {
 	dial       func(context.Context) (net.Conn, error)
 	server     string // names the sshd that counts the connection as not yet logged in
-	handshakes gate
+	handshakes *semaphore.Weighted
 }
 
-// bastions holds one connection to each jump host, shared by all hosts behind it.
-type bastions = memo[string, *bastion]
-
+// bastion is the one connection to a jump host, shared by all hosts behind it.
 type bastion struct {
 	client     *ssh.Client
-	handshakes gate
+	handshakes *semaphore.Weighted
 }
 
-func (l *Launcher) wayTo(ctx context.Context, r *route) (way, error) {
+func (l *Launcher) dialerFor(ctx context.Context, r *route) (dialer, error) {
 	if r.via == nil && r.proxyCommand != "" {
 		// Such commands usually log in to one bastion, so they all count as one server.
 		dial := func(context.Context) (net.Conn, error) { return startProxy(r.config) }
-		return way{dial, "ProxyCommand", l.handshakes}, nil
+		return dialer{dial, "ProxyCommand", l.handshakes}, nil
 	}
 	dial, handshakes := new(net.Dialer).DialContext, l.handshakes
 	if r.via != nil {
 		b, err := l.bastion(ctx, r.via)
 		if err != nil {
-			return way{}, fmt.Errorf("jump host %s: %w", r.via.name, err)
+			return dialer{}, fmt.Errorf("jump host %s: %w", r.via.name, err)
 		}
 		dial, handshakes = b.dial, b.handshakes
 	}
-	return way{func(ctx context.Context) (net.Conn, error) {
+	return dialer{func(ctx context.Context) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.connectTimeout, dialTimeout))
 		defer cancel()
 		conn, err := dial(ctx, r.network, r.address())
@@ -75,7 +74,7 @@ func (l *Launcher) bastion(ctx context.Context, r *route) (*bastion, error) {
 			_ = client.Wait()
 			l.bastions.forget(key)
 		}()
-		return &bastion{client, make(gate, maxPerServer)}, nil
+		return &bastion{client, semaphore.NewWeighted(maxPerServer)}, nil
 	})
 }
 

@@ -50,7 +50,7 @@ type keyState struct {
 type offer struct {
 	signers []ssh.Signer
 	skipped []string // why each other key is left out
-	// wanted is a locked key that is worth its passphrase if the attempt fails.
+	// wanted is a locked key whose passphrase to ask for if the attempt fails.
 	wanted atomic.Pointer[keyFile]
 }
 

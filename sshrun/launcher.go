@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -41,7 +43,7 @@ type Options struct {
 	Passphrase func(keyPath string) ([]byte, error)
 	// AcceptNewHostKeys records the key of a host that is not yet known, whatever the user's config says.
 	AcceptNewHostKeys bool
-	// OpenSSH leaves the logins to the system's ssh, which is never let to prompt.
+	// OpenSSH leaves the logins to the system's ssh, which is never allowed to prompt.
 	OpenSSH bool
 }
 
@@ -57,10 +59,11 @@ type Launcher struct {
 	hostKeys *hostKeys
 	builds   func() (*builds, error)
 	uploads  uploads
-	bastions bastions
-	servers  memo[string, gate]
+	bastions memo[string, *bastion]
+	// servers holds a semaphore for each sshd, by name.
+	servers sync.Map
 
-	connecting, handshakes, configReaders gate
+	connecting, handshakes, configReaders *semaphore.Weighted
 }
 
 // New returns a Launcher. It contacts nobody.
@@ -79,10 +82,10 @@ func New(opts Options) *Launcher {
 		keys:          &keyring{ctx: ctx, ask: opts.Passphrase, warn: warn},
 		hostKeys:      &hostKeys{warn: warn},
 		builds:        sync.OnceValues(func() (*builds, error) { return findBuilds(opts.Binary, warn) }),
-		uploads:       uploads{sending: make(gate, maxUploads)},
-		connecting:    make(gate, maxConnecting),
-		handshakes:    make(gate, maxHandshakes),
-		configReaders: make(gate, maxConfigReaders),
+		uploads:       uploads{sending: semaphore.NewWeighted(maxUploads)},
+		connecting:    semaphore.NewWeighted(maxConnecting),
+		handshakes:    semaphore.NewWeighted(maxHandshakes),
+		configReaders: semaphore.NewWeighted(maxConfigReaders),
 	}
 }
 
@@ -115,19 +118,25 @@ func (l *Launcher) start(ctx context.Context, t Target, args []string) (*Process
 	if err != nil {
 		return nil, err
 	}
-	if err := l.connecting.enter(ctx); err != nil {
+	if err := l.connecting.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	client, err := l.connect(ctx, route)
-	l.connecting.leave()
+	l.connecting.Release(1)
 	if err != nil {
 		return nil, err
 	}
-	p, err := bootstrap(ctx, ownClient{client}, builds, &l.uploads, args)
+	p, err := bootstrap(ctx, builtinClient{client}, builds, &l.uploads, args)
 	if err != nil {
 		_ = client.Close()
 	}
 	return p, err
+}
+
+// loginSlots bounds the connections to one sshd that have not logged in yet.
+func (l *Launcher) loginSlots(server string) *semaphore.Weighted {
+	slots, _ := l.servers.LoadOrStore(server, semaphore.NewWeighted(maxPerServer))
+	return slots.(*semaphore.Weighted)
 }
 
 // Close drops every connection, those of running processes too.

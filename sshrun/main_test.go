@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"ape/internal/testing/testcluster"
 )
 
@@ -28,7 +30,7 @@ func TestMain(m *testing.M) {
 	case "deaf":
 		time.Sleep(time.Minute)
 	default:
-		os.Exit(m.Run())
+		goleak.VerifyTestMain(m)
 	}
 }
 
@@ -65,6 +67,10 @@ func control(hosts []string) {
 	}
 	wg.Wait()
 	_ = l.Close()
+	if err := goleak.Find(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
 	_ = json.NewEncoder(os.Stdout).Encode(r)
 }
 
@@ -193,6 +199,5 @@ func (s *site) copiesSent(do func()) int {
 
 var copySize = sync.OnceValue(func() int {
 	data, _ := os.ReadFile(os.Args[0])
-	packed, _ := compress(data)
-	return len(packed)
+	return len(compress(data))
 })

@@ -19,19 +19,17 @@ func (l *Launcher) startByOpenSSH(ctx context.Context, t Target, b *builds, args
 	// Each ssh logs in to the bastion by itself.
 	logins := l.connecting
 	if c.proxyJump != "" || c.proxyCommand != "" {
-		if logins, err = l.servers.get(ctx, "proxy "+c.proxyJump, func() (gate, error) { return make(gate, maxPerServer), nil }); err != nil {
-			return nil, err
-		}
+		logins = l.loginSlots("proxy " + c.proxyJump)
 	}
-	if err := logins.enter(ctx); err != nil {
+	if err := logins.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer logins.leave()
-	life, hangUp := context.WithCancel(l.ctx)
+	defer logins.Release(1)
+	life, disconnect := context.WithCancel(l.ctx)
 	command := exec.CommandContext(life, "ssh", openSSHArgs(t, c)...)
-	p, err := bootstrap(ctx, openSSH{command, hangUp}, b, &l.uploads, args)
+	p, err := bootstrap(ctx, openSSH{command, disconnect}, b, &l.uploads, args)
 	if err != nil {
-		hangUp()
+		disconnect()
 	}
 	return p, err
 }
@@ -59,7 +57,7 @@ type openSSH struct {
 	stop    context.CancelFunc
 }
 
-func (o openSSH) hangUp() { o.stop() }
+func (o openSSH) disconnect() { o.stop() }
 
 func (o openSSH) startShell(p *Process) (shell, error) {
 	// In a group of its own ssh does not see Ctrl-C, and so the agent gets to end in order.
@@ -74,13 +72,13 @@ func (o openSSH) startShell(p *Process) (shell, error) {
 		return shell{}, err
 	}
 	defer func() { _ = theirs.Close() }()
-	o.command.Stdout, o.command.Stderr, o.command.WaitDelay = theirs, &p.stderr, lastWordsTimeout/2
+	o.command.Stdout, o.command.Stderr, o.command.WaitDelay = theirs, &p.stderr, stderrTimeout/2
 	if err := o.command.Start(); err != nil {
 		_ = stdout.Close()
 		return shell{}, fmt.Errorf("%w\nhint: install OpenSSH's client, or use --launcher ssh", err)
 	}
-	drop := p.hangUp
-	p.hangUp = func() {
+	drop := p.disconnect
+	p.disconnect = func() {
 		drop()
 		_ = stdout.Close()
 	}

@@ -12,27 +12,27 @@ import (
 const (
 	// exitTimeout is the time that a program gets to stop its children once its stdin has ended.
 	exitTimeout = 3 * time.Second
-	// lastWordsTimeout bounds the wait for stderr, which may arrive just after stdout ends.
-	lastWordsTimeout = time.Second
+	// stderrTimeout bounds the wait for stderr, which may arrive just after stdout ends.
+	stderrTimeout = time.Second
 )
 
 // Process is a program on a host. Write feeds its stdin and Read drains its stdout,
 // from which the output of login scripts has been removed.
 type Process struct {
-	hangUp func()
-	stdin  *io.PipeWriter
-	stdout *bufio.Reader
-	stderr tail
-	exited chan struct{}
+	disconnect func()
+	stdin      *io.PipeWriter
+	stdout     *bufio.Reader
+	stderr     tail
+	exited     chan struct{}
 }
 
-// login is a way into a host.
+// login is a connection to a host, by the built-in client or by OpenSSH.
 type login interface {
 	// startShell runs remoteShell, with its stderr going to p.
 	startShell(p *Process) (shell, error)
-	// hangUp drops the connection. It may be called again.
-	hangUp()
-	// endedEarly explains a shell that ended with these words.
+	// disconnect drops the connection. It may be called again.
+	disconnect()
+	// endedEarly explains a shell that ended after printing said.
 	endedEarly(said string) error
 }
 
@@ -42,12 +42,12 @@ type shell struct {
 	wait   func() error
 }
 
-// ownClient is a login that this package has made.
-type ownClient struct{ *ssh.Client }
+// builtinClient is a login that this package has made.
+type builtinClient struct{ *ssh.Client }
 
-func (c ownClient) hangUp() { _ = c.Close() }
+func (c builtinClient) disconnect() { _ = c.Close() }
 
-func (c ownClient) startShell(p *Process) (s shell, err error) {
+func (c builtinClient) startShell(p *Process) (s shell, err error) {
 	session, err := c.NewSession()
 	if err == nil {
 		s.stdin, err = session.StdinPipe()
@@ -65,13 +65,13 @@ func (c ownClient) startShell(p *Process) (s shell, err error) {
 	return s, nil
 }
 
-func (ownClient) endedEarly(said string) error {
+func (builtinClient) endedEarly(said string) error {
 	return fmt.Errorf("logged in, but the session ended early: %s\nhint: check that ssh can run a command there", said)
 }
 
-func startProcess(way login, mark string) (*Process, error) {
-	p := &Process{hangUp: way.hangUp, stderr: tail{mark: mark}, exited: make(chan struct{})}
-	s, err := way.startShell(p)
+func startProcess(via login, mark string) (*Process, error) {
+	p := &Process{disconnect: via.disconnect, stderr: tail{mark: mark}, exited: make(chan struct{})}
+	s, err := via.startShell(p)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func startProcess(way login, mark string) (*Process, error) {
 func (p *Process) Read(b []byte) (int, error) {
 	n, err := p.stdout.Read(b)
 	if err != nil {
-		p.awaitExit(lastWordsTimeout)
+		p.awaitExit(stderrTimeout)
 	}
 	return n, err
 }
@@ -109,7 +109,7 @@ func (p *Process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
 func (p *Process) Close() error {
 	_ = p.stdin.Close()
 	p.awaitExit(exitTimeout)
-	p.hangUp()
+	p.disconnect()
 	return nil
 }
 

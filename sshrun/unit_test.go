@@ -35,8 +35,8 @@ func TestWarnsOfCgoOnceAndOnlyBeforeACopy(t *testing.T) {
 	if err != nil || warnings != 0 {
 		t.Fatalf("%v, %d warnings", err, warnings)
 	}
-	_, _ = b.compressed()
-	_, _ = b.compressed()
+	b.compressed()
+	b.compressed()
 	if warnings != want {
 		t.Errorf("%d warnings, want %d", warnings, want)
 	}

@@ -3,6 +3,8 @@ package sshrun
 import (
 	"context"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // order tells a host what to do about a folder that lacks the binary.
@@ -24,7 +26,7 @@ const (
 
 // uploads lets hosts that share a folder share one upload.
 type uploads struct {
-	sending gate
+	sending *semaphore.Weighted
 
 	mu      sync.Mutex
 	folders map[string]*upload
@@ -51,7 +53,7 @@ func (u *uploads) turn(ctx context.Context, folder, host string) (_ order, finis
 		switch {
 		case up.outcome == rejected:
 			return skip, nil, nil
-		case up.outcome == stored && u.tell(up, host):
+		case up.outcome == stored && u.markTold(up, host):
 			return lookAgain, nil, nil
 		case up.outcome == stored: // folders cloned from one image share an id, but not their files
 			return take, func(outcome) {}, nil
@@ -82,11 +84,11 @@ func (u *uploads) finish(folder string, up *upload, o outcome) {
 	close(up.done)
 }
 
-// tell reports whether host has yet to hear of the upload.
-func (u *uploads) tell(up *upload, host string) bool {
+// markTold notes that host is told of the upload, and reports whether that is the first time.
+func (u *uploads) markTold(up *upload, host string) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	news := !up.told[host]
+	first := !up.told[host]
 	up.told[host] = true
-	return news
+	return first
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"ape/internal/hostlist"
+	"ape/internal/textfile"
 	"ape/profile"
 )
 
@@ -47,7 +47,7 @@ func addConfig(root *cobra.Command) {
 	}
 }
 
-// applyConfig passes over a key that only other commands have, so that one file serves them all.
+// applyConfig skips a key that only other commands have, so that one file serves them all.
 func applyConfig(command *cobra.Command, path string, hasArgs bool) error {
 	entries, err := readConfig(path)
 	if err != nil {
@@ -62,7 +62,7 @@ func applyConfig(command *cobra.Command, path string, hasArgs bool) error {
 			err = fmt.Errorf("%q is given twice", key.Value)
 		case !isFlag(command.Root(), key.Value):
 			err, hint = fmt.Errorf("unknown key %.60q", key.Value), "a key is a flag's long name without its dashes, such as time-limit"
-		case flag != nil && !overruled(command, flag, hasArgs):
+		case flag != nil && !overridden(command, flag, hasArgs):
 			err = setFlag(command.Flags(), flag, entry[1])
 			if input, ok := errors.AsType[*profile.InputError](err); ok {
 				err, hint = input.Err, input.Hint
@@ -71,29 +71,22 @@ func applyConfig(command *cobra.Command, path string, hasArgs bool) error {
 				err = fmt.Errorf("%s: %w", key.Value, err)
 			}
 		}
-		if seen[key.Value] = true; err != nil {
+		seen[key.Value] = true
+		if err != nil {
 			return &profile.InputError{File: path, Line: key.Line, Err: err, Hint: hint}
 		}
 	}
 	return nil
 }
 
-// readConfig returns keys and values by turns.
+// readConfig returns a list in which keys and values alternate.
 func readConfig(path string) ([]*yaml.Node, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
+	text, err := textfile.Load(path, maxConfigBytes)
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > maxConfigBytes {
-		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", maxConfigBytes>>20)
-	}
 	var entries []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -112,26 +105,26 @@ func isFlag(root *cobra.Command, name string) bool {
 	return name != "config" && name != "help" && slices.ContainsFunc(root.Commands(), func(c *cobra.Command) bool { return c.Flags().Lookup(name) != nil })
 }
 
-// overruled reports whether the command line gives a flag, or something that it cannot go with.
-func overruled(command *cobra.Command, flag *pflag.Flag, hasArgs bool) bool {
-	rivals := strings.Fields(flag.Name + " " + strings.Join(flag.Annotations[exclusiveGroups], " "))
+// overridden reports whether the command line gives a flag, or something that it cannot go with.
+func overridden(command *cobra.Command, flag *pflag.Flag, hasArgs bool) bool {
+	conflicting := strings.Fields(flag.Name + " " + strings.Join(flag.Annotations[exclusiveGroups], " "))
 	switch flag.Name {
 	case "hosts", "file", "host-discovery-script":
 		if command.Name() == "predict" && !command.Flags().Changed("allreduce") || command.Name() != "predict" && hasArgs {
 			return true
 		}
-		rivals = append(rivals, "hosts", "file", "host-discovery-script")
+		conflicting = append(conflicting, "hosts", "file", "host-discovery-script")
 	case "mpirun":
-		if typed(command, "transport") && command.Flag("transport").Value.String() == string(profile.TCP) {
+		if onCommandLine(command, "transport") && command.Flag("transport").Value.String() == string(profile.TCP) {
 			return true
 		}
 	case "transport":
-		rivals = append(rivals, "mpirun")
+		conflicting = append(conflicting, "mpirun")
 	}
-	return slices.ContainsFunc(rivals, func(name string) bool { return typed(command, name) })
+	return slices.ContainsFunc(conflicting, func(name string) bool { return onCommandLine(command, name) })
 }
 
-func typed(command *cobra.Command, name string) bool {
+func onCommandLine(command *cobra.Command, name string) bool {
 	flag := command.Flags().Lookup(name)
 	return flag != nil && flag.Changed && flag.Annotations[fromConfig] == nil
 }
@@ -140,7 +133,8 @@ func typed(command *cobra.Command, name string) bool {
 func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value *yaml.Node) error {
 	items := []*yaml.Node{value}
 	if value.Kind == yaml.SequenceNode {
-		if items = value.Content; !slices.Contains([]string{"list", "stringArray"}, flag.Value.Type()) {
+		items = value.Content
+		if !slices.Contains([]string{"list", "stringArray"}, flag.Value.Type()) {
 			return errors.New("it takes one value, not a list")
 		}
 		if len(items) == 0 && flag.Name == "hosts" {

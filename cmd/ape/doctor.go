@@ -11,14 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ape/internal/plain"
 	"ape/internal/run"
 	"ape/internal/units"
 	"ape/profile"
 )
 
 func doctorCommand() *cobra.Command {
-	var reach reachFlags
+	var launch launchFlags
 	var request run.Request
 	var asJSON bool
 	command := &cobra.Command{
@@ -27,7 +26,7 @@ func doctorCommand() *cobra.Command {
 		Long: "Try SSH, MPI, the CPU and each GPU on the hosts, and say what to fix. To have no MPI or no GPU is no fault.\n\n" +
 			"Exit status: 0 all works; 1 no host answered, or MPI starts nowhere; 3 some part is broken.",
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := reach.fill(command, args, &request); err != nil {
+			if err := launch.fill(command, args, &request); err != nil {
 				return err
 			}
 			ctx, stop := interruptible(command.Context())
@@ -48,7 +47,7 @@ func doctorCommand() *cobra.Command {
 			return errors.Join(printDiagnosis(command.OutOrStdout(), diagnosis, err == nil), err)
 		},
 	}
-	reach.add(command, &request)
+	launch.add(command, &request)
 	addTransport(command, &request)
 	command.Flags().BoolVar(&asJSON, "json", false, "print the diagnosis as JSON")
 	return command
@@ -94,11 +93,7 @@ func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) er
 	for _, problem := range diagnosis.Problems {
 		lines = append(lines, "  "+problem.Message)
 	}
-	for i := range lines {
-		lines[i] = plain.Line(lines[i])
-	}
-	_, err := fmt.Fprintln(stdout, strings.Join(lines, "\n"))
-	return err
+	return printLines(stdout, lines)
 }
 
 func describeGPU(device profile.GPU) []string {

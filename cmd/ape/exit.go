@@ -22,7 +22,7 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
-// exitStatus ends a command that has said all there is to say.
+// exitStatus ends a command that has already printed its reasons.
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }

@@ -82,10 +82,10 @@ func addPairMetricsLimit(command *cobra.Command, options *report.Options) {
 // shortestTimeout leaves room for a login and for MPI's own start.
 const shortestTimeout = time.Second
 
-// reachFlags say which hosts a command works on, and how it gets to them.
-type reachFlags struct{ hosts hostFlags }
+// launchFlags say which hosts a command works on, and how it gets to them.
+type launchFlags struct{ hosts hostFlags }
 
-func (f *reachFlags) add(command *cobra.Command, request *run.Request) {
+func (f *launchFlags) add(command *cobra.Command, request *run.Request) {
 	f.hosts.add(command)
 	flags := command.Flags()
 	flags.StringVar(&request.Options.MPIRun, "mpirun", "", "the MPI launcher's `PATH` on the hosts; its own library is used")
@@ -95,12 +95,12 @@ func (f *reachFlags) add(command *cobra.Command, request *run.Request) {
 	flags.StringArrayVar(&request.LauncherArgs, "launcher-arg", nil, "give srun one more `ARGUMENT`, such as --mpi=pmix")
 	flags.BoolVar(&request.SSH.AcceptNewHostKeys, "accept-new-host-keys", false, "record the SSH keys of unknown hosts; a changed key is still refused")
 	flags.StringVar(&request.Options.Setup, "setup", "", "a shell `COMMAND` that readies each host, such as 'module load openmpi'")
-	flags.Var(interfaceList{&request.Options.Interfaces}, "interface", "keep IP traffic to these interfaces or subnets, such as ib0 or 10.1.0.0/16")
+	flags.Var(parsed(&request.Options.Interfaces, "list", appendInterfaces), "interface", "keep IP traffic to these interfaces or subnets, such as ib0 or 10.1.0.0/16")
 	flags.DurationVar(&request.Timeout, "timeout", probe.DefaultTimeout, "how long a host or a measurement may stay silent")
 	flags.BoolVar(&request.Options.BusyGPUs, "busy-gpus", false, "use GPUs that another job is using too")
 }
 
-func (f *reachFlags) fill(command *cobra.Command, args []string, request *run.Request) (err error) {
+func (f *launchFlags) fill(command *cobra.Command, args []string, request *run.Request) (err error) {
 	if request.Timeout < shortestTimeout {
 		return usageError{fmt.Errorf("--timeout is %v: give at least %v", request.Timeout, shortestTimeout)}
 	}
@@ -123,11 +123,11 @@ func addTransport(command *cobra.Command, request *run.Request) {
 // addProbes adds the flags that say what a run measures.
 func addProbes(command *cobra.Command, request *run.Request) {
 	flags := command.Flags()
-	flags.Var(sizeList{&request.Options.Sizes}, "sizes", "measure exactly these sizes, such as 8,4KiB,1MiB")
-	flags.Var(probeList{&request.Options.Probes}, "probes", "what to measure, from network,collectives,gpu,compute (default: all that the hosts can do)")
-	flags.Var(orderList{&request.Options.MatmulSizes}, "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
+	flags.Var(parsed(&request.Options.Sizes, "list", appendSizes), "sizes", "measure exactly these sizes, such as 8,4KiB,1MiB")
+	flags.Var(parsed(&request.Options.Probes, "list", appendProbes), "probes", "what to measure, from network,collectives,gpu,compute (default: all that the hosts can do)")
+	flags.Var(parsed(&request.Options.MatmulSizes, "list", appendOrders), "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
 	flags.BoolVar(&request.Options.AllPairs, "all-pairs", false, "sweep every directed pair, where a large cluster would get a sample")
-	flags.Var(timeLimit{&request.Options.TimeLimit}, "time-limit", "fit the run into this time, such as 90s or 10m")
+	flags.Var(parsed(&request.Options.TimeLimit, "duration", parseTimeLimit), "time-limit", "fit the run into this time, such as 90s or 10m")
 }
 
 func checkProbes(options profile.Options) error {
@@ -137,6 +137,6 @@ func checkProbes(options profile.Options) error {
 	return nil
 }
 
-func addOutputDir(command *cobra.Command, request *run.Request) {
-	command.Flags().StringVarP(&request.Dir, "output", "o", "", "write the run to `DIR` (default: a new dated folder)")
+func addOutputDir(command *cobra.Command, dir *string) {
+	command.Flags().StringVarP(dir, "output", "o", "", "write the run to `DIR` (default: a new dated folder)")
 }

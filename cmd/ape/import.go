@@ -37,7 +37,7 @@ func importCommand() *cobra.Command {
 			return deriveAndPrint(command, dir, stored, output)
 		},
 	}
-	command.Flags().StringVarP(&dir, "output", "o", "", "write the run to `DIR` (default: a new dated folder)")
+	addOutputDir(command, &dir)
 	command.Flags().StringVar(&options.From, "from", "", "the `ENDPOINT` that sent in the benchmark")
 	command.Flags().StringVar(&options.To, "to", "", "the `ENDPOINT` that received")
 	command.Flags().Var(count{&options.Ranks, 2}, "ranks", "the ranks of an allreduce whose log does not say")

@@ -57,7 +57,7 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return explain(stderr, err)
 }
 
-// interruptible returns a context that ends at the first Ctrl-C or the like. A second one ends the process.
+// interruptible returns a context that ends at the first Ctrl-C, SIGTERM or SIGHUP. A second one ends the process.
 func interruptible(parent context.Context) (context.Context, context.CancelFunc) {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup

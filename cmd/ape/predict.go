@@ -34,15 +34,18 @@ func predictCommand() *cobra.Command {
 			"  ape predict out --train resnet50 --step-time 110ms",
 		Args: flags.checkArgs,
 		RunE: func(command *cobra.Command, args []string) error {
+			m, err := model.Load(args[0])
 			switch given := command.Flags().Changed; {
+			case err != nil:
+				return err
 			case given("matmul"):
-				return flags.predictMatmul(command, args[0])
+				return flags.predictMatmul(command, m)
 			case given("allreduce"):
-				return flags.predictAllreduce(command, args[0])
+				return flags.predictAllreduce(command, m)
 			case given("step-time"):
-				return flags.predictTraining(command, args[0])
+				return flags.predictTraining(command, m)
 			}
-			return flags.predictTransfer(command, args[0], args[1], args[2], args[3])
+			return flags.predictTransfer(command, m, args[1], args[2], args[3])
 		},
 	}
 	command.Flags().BoolVar(&flags.json, "json", false, "print the prediction as JSON, in seconds")
@@ -80,14 +83,10 @@ func (f *predictFlags) checkArgs(command *cobra.Command, args []string) error {
 	return nil
 }
 
-func (f *predictFlags) predictTransfer(command *cobra.Command, dir, from, to, size string) error {
+func (f *predictFlags) predictTransfer(command *cobra.Command, m *model.Model, from, to, size string) error {
 	bytes, err := units.ParseSize(size)
 	if err != nil {
 		return usageError{err}
-	}
-	m, err := model.Load(dir)
-	if err != nil {
-		return err
 	}
 	predict := m.Predict
 	if f.pageable {
@@ -107,14 +106,10 @@ func (f *predictFlags) predictTransfer(command *cobra.Command, dir, from, to, si
 	return f.print(command, p, units.Rate(float64(bytes)/p.Seconds))
 }
 
-func (f *predictFlags) predictMatmul(command *cobra.Command, dir string) error {
+func (f *predictFlags) predictMatmul(command *cobra.Command, m *model.Model) error {
 	n, err := strconv.Atoi(f.matmul) // an int flag would read 0100 as octal
 	if err != nil || n < 1 {
 		return usageError{fmt.Errorf("--matmul %.40q is not the order of a matrix\nhint: give a whole number from 1, such as 1000", f.matmul)}
-	}
-	m, err := model.Load(dir)
-	if err != nil {
-		return err
 	}
 	p, err := m.PredictMatmul(f.on, n)
 	if err != nil {

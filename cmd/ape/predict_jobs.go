@@ -15,16 +15,12 @@ import (
 	"ape/profile"
 )
 
-func (f *predictFlags) predictAllreduce(command *cobra.Command, dir string) error {
+func (f *predictFlags) predictAllreduce(command *cobra.Command, m *model.Model) error {
 	bytes, err := units.ParseSize(f.allreduce)
 	if err != nil {
 		return usageError{err}
 	}
-	m, err := model.Load(dir)
-	if err != nil {
-		return err
-	}
-	hosts, err := f.team(command, m)
+	hosts, err := f.allreduceHosts(command, m)
 	if err != nil {
 		return err
 	}
@@ -39,21 +35,23 @@ func (f *predictFlags) predictAllreduce(command *cobra.Command, dir string) erro
 	return f.print(command, p, "bus bandwidth "+units.Rate(float64(bytes)/p.Seconds*2*(n-1)/n))
 }
 
-// team is the hosts of --hosts or of the host file, or else all that answered, in the order of the run's list.
-func (f *predictFlags) team(command *cobra.Command, m *model.Model) (hosts []string, err error) {
+// allreduceHosts is the hosts of --hosts or of the host file, or else all that answered, in the order of the run's list.
+func (f *predictFlags) allreduceHosts(command *cobra.Command, m *model.Model) (hosts []string, err error) {
 	listed, err := f.hosts.named(command, nil)
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(listed, func(h profile.Host) bool { return h.Slots > 1 }); i >= 0 && typed(command, "hosts") {
+	if i := slices.IndexFunc(listed, func(h profile.Host) bool { return h.Slots > 1 }); i >= 0 && onCommandLine(command, "hosts") {
 		return nil, usageError{fmt.Errorf("--hosts has %s more than once\nhint: the prediction is for one rank on each host", listed[i].Name)}
 	}
 	if listed == nil && slices.ContainsFunc(m.Collectives, func(c model.Collective) bool { return len(c.Hosts) == 0 }) {
-		return nil, nil // an imported one
+		return nil, nil // an imported allreduce names no hosts
 	}
-	for i, all := 0, listed == nil; all && i < len(m.Hosts); i++ {
-		if m.Hosts[i].Status == model.StatusOK {
-			listed = append(listed, profile.Host{Name: m.Hosts[i].Name})
+	if listed == nil {
+		for _, h := range m.Hosts {
+			if h.Status == model.StatusOK {
+				listed = append(listed, profile.Host{Name: h.Name})
+			}
 		}
 	}
 	listed, err = f.hosts.without(command, listed)
@@ -72,13 +70,9 @@ type expectedTraining struct {
 	TotalHigh float64 `json:"total_high"`
 }
 
-func (f *predictFlags) predictTraining(command *cobra.Command, dir string) error {
+func (f *predictFlags) predictTraining(command *cobra.Command, m *model.Model) error {
 	w := &f.workload
 	if err := w.fill(command); err != nil {
-		return err
-	}
-	m, err := model.Load(dir)
-	if err != nil {
 		return err
 	}
 	scaling, err := m.PredictTraining(train.GradientBytes(w.Parameters, w.FP16Allreduce), w.StepTime)

@@ -11,7 +11,7 @@ import (
 )
 
 func runCommand() *cobra.Command {
-	var reach reachFlags
+	var launch launchFlags
 	var output outputFlags
 	var request run.Request
 	var dry bool
@@ -23,7 +23,7 @@ func runCommand() *cobra.Command {
 			"Exit status: 0 done; 1 failed or interrupted; 2 bad usage or input; 3 some hosts or links failed.",
 		Example: "  ape run -f hosts.txt -o out\n  ape run 'n[01-04]' --sizes 8,4KiB,1MiB",
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := reach.fill(command, args, &request); err != nil {
+			if err := launch.fill(command, args, &request); err != nil {
 				return err
 			}
 			if err := checkProbes(request.Options); err != nil {
@@ -38,11 +38,11 @@ func runCommand() *cobra.Command {
 			return measure(command, request, output)
 		},
 	}
-	reach.add(command, &request)
+	launch.add(command, &request)
 	addTransport(command, &request)
 	output.add(command)
 	flags := command.Flags()
-	addOutputDir(command, &request)
+	addOutputDir(command, &request.Dir)
 	addProbes(command, &request)
 	flags.BoolVar(&request.Resume, "resume", false, "finish the run in the folder of -o: measure only what is missing")
 	flags.BoolVar(&dry, "dry-run", false, "print the plan and its traffic, and contact nobody")
@@ -51,7 +51,8 @@ func runCommand() *cobra.Command {
 }
 
 func measure(command *cobra.Command, request run.Request, output outputFlags) (err error) {
-	if request.Report = output.report; request.Dir == "" {
+	request.Report = output.report
+	if request.Dir == "" {
 		if request.Dir, err = run.NewDir(".", time.Now()); err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ import (
 const lightTimeLimit = 2 * time.Minute
 
 func serveCommand() *cobra.Command {
-	var reach reachFlags
+	var launch launchFlags
 	var request run.Request
 	var listen string
 	config := web.Config{Keep: 200}
@@ -39,16 +39,16 @@ func serveCommand() *cobra.Command {
 				return usageError{fmt.Errorf("--web.config.file: %w", err)}
 			}
 			config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
-			if len(args)+len(reach.hosts.hosts) > 0 || command.Flags().Changed("file") {
-				if reach.hosts.file == "-" {
+			if len(args)+len(launch.hosts.hosts) > 0 || command.Flags().Changed("file") {
+				if launch.hosts.file == "-" {
 					return usageError{errors.New("the hosts are read anew for each run, so -f needs a file")}
 				}
 				request.Options.Light = len(request.Options.Probes) == 0
-				if err := errors.Join(reach.fill(command, args, &request), checkProbes(request.Options)); err != nil {
+				if err := errors.Join(launch.fill(command, args, &request), checkProbes(request.Options)); err != nil {
 					return err
 				}
 				request.Report = config.Report
-				config.Measure = scheduledRun(request, config.Log, func() ([]profile.Host, error) { return reach.hosts.load(command, args) })
+				config.Measure = scheduledRun(request, config.Log, func() ([]profile.Host, error) { return launch.hosts.load(command, args) })
 			}
 			listener, err := net.Listen("tcp", listen)
 			if err != nil {
@@ -59,7 +59,7 @@ func serveCommand() *cobra.Command {
 			return web.Serve(ctx, listener, config)
 		},
 	}
-	reach.add(command, &request)
+	launch.add(command, &request)
 	addTransport(command, &request)
 	addProbes(command, &request)
 	addPairMetricsLimit(command, &config.Report)

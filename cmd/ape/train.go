@@ -26,7 +26,7 @@ type workloadFlags struct {
 
 func (f *workloadFlags) add(command *cobra.Command) {
 	flags := command.Flags()
-	flags.Var(parameterCount{&f.Parameters}, "parameters", "train a model of `N` parameters, such as 7e9, in place of a named one")
+	flags.Var(parsed(&f.Parameters, "N", parseParameters), "parameters", "train a model of `N` parameters, such as 7e9, in place of a named one")
 	f.BatchSize = 32
 	flags.Var(count{&f.BatchSize, 1}, "batch-size", "samples in a batch on each copy of the model")
 	flags.BoolVar(&f.FP16Allreduce, "fp16-allreduce", false, "send 2 bytes for each gradient, not 4")
@@ -37,7 +37,8 @@ func (f *workloadFlags) fill(command *cobra.Command) error {
 	if command.Flags().Changed("step-time") && (f.stepTime < 10*time.Microsecond || f.stepTime > time.Hour) {
 		return usageError{fmt.Errorf("--step-time is %v: give one from 10us to 1h", f.stepTime)}
 	}
-	if f.StepTime = f.stepTime.Seconds(); f.Parameters > 0 {
+	f.StepTime = f.stepTime.Seconds()
+	if f.Parameters > 0 {
 		f.Model = train.Dense(f.Parameters).Name
 	}
 	f.Parameters = train.ModelOf(f.Training).Parameters
@@ -45,7 +46,7 @@ func (f *workloadFlags) fill(command *cobra.Command) error {
 }
 
 func trainCommand() *cobra.Command {
-	var reach reachFlags
+	var launch launchFlags
 	var output outputFlags
 	var request run.Request
 	var script string
@@ -58,11 +59,11 @@ func trainCommand() *cobra.Command {
 			"Exit status: 0 done; 1 stopped early; 2 bad usage or input; 3 done, but a host was lost.",
 		Example: "  ape train -f hosts.txt --model resnet50 --step-time 110ms\n  ape train n01:4 n02:4 --fp16-allreduce --min-np 4",
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := errors.Join(f.fill(command), reach.fill(command, args, &request)); err != nil {
+			if err := errors.Join(f.fill(command), launch.fill(command, args, &request)); err != nil {
 				return err
 			}
 			if script != "" {
-				if err := discoverWith(command, args, script, &reach.hosts, &request); err != nil {
+				if err := discoverWith(command, args, script, &launch.hosts, &request); err != nil {
 					return err
 				}
 				f.MinRanks = max(f.MinRanks, 1)
@@ -78,12 +79,12 @@ func trainCommand() *cobra.Command {
 			return measure(command, request, output)
 		},
 	}
-	reach.add(command, &request)
+	launch.add(command, &request)
 	output.add(command)
 	f.add(command)
 	flags := command.Flags()
 	addChoice(command, &f.Model, "model", "the model whose gradients and FLOPs to use", train.Names()...)
-	addOutputDir(command, &request)
+	addOutputDir(command, &request.Dir)
 	flags.Var(count{&f.WarmupBatches, 0}, "num-warmup-batches", "batches that are not counted")
 	flags.Var(count{&f.BatchesPerIteration, 1}, "num-batches-per-iter", "batches in an iteration")
 	flags.Var(count{&f.Iterations, 1}, "num-iters", "iterations")

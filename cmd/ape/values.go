@@ -31,23 +31,35 @@ func (c choice) String() string { return *c.value }
 func (c choice) Type() string   { return strings.Join(c.allowed, "|") }
 
 func (c choice) Set(text string) error {
-	if text = strings.ToLower(text); !slices.Contains(c.allowed, text) {
+	text = strings.ToLower(text)
+	if !slices.Contains(c.allowed, text) {
 		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
 	}
 	*c.value = text
 	return nil
 }
 
+// parsedFlag is a flag with no default, whose text a function parses into a value.
+type parsedFlag[T any] struct {
+	value *T
+	// kind names the argument in the help. A "list" may be given twice, and then holds both.
+	kind  string
+	parse func(value *T, text string) error
+}
+
+func parsed[T any](value *T, kind string, parse func(*T, string) error) parsedFlag[T] {
+	return parsedFlag[T]{value, kind, parse}
+}
+
+func (parsedFlag[T]) String() string          { return "" }
+func (f parsedFlag[T]) Type() string          { return f.kind }
+func (f parsedFlag[T]) Set(text string) error { return f.parse(f.value, text) }
+
 // maxMessageBytes keeps a message's count within the C int that MPI takes.
 const maxMessageBytes = 1 << 30
 
-// sizeList is a flag such as 8,4KiB,1MiB. Given twice, it holds both lists.
-type sizeList struct{ sizes *[]int64 }
-
-func (sizeList) String() string { return "" }
-func (sizeList) Type() string   { return "list" }
-
-func (l sizeList) Set(text string) error {
+// appendSizes reads a list such as 8,4KiB,1MiB.
+func appendSizes(all *[]int64, text string) error {
 	sizes, err := units.ParseSizes(text)
 	if err != nil {
 		return err
@@ -55,36 +67,26 @@ func (l sizeList) Set(text string) error {
 	if largest := slices.Max(sizes); largest > maxMessageBytes {
 		return fmt.Errorf("%s is past the largest message, %s; `ape predict` extrapolates beyond it", units.Bytes(largest), units.Bytes(maxMessageBytes))
 	}
-	*l.sizes = slices.Compact(slices.Sorted(slices.Values(append(*l.sizes, sizes...))))
+	*all = slices.Compact(slices.Sorted(slices.Values(append(*all, sizes...))))
 	return nil
 }
 
-// probeList is a flag such as network,gpu.
-type probeList struct{ probes *[]profile.Section }
-
 var allProbes = []profile.Section{profile.SectionNetwork, profile.SectionCollectives, profile.SectionGPU, profile.SectionCompute}
 
-func (probeList) String() string { return "" }
-func (probeList) Type() string   { return "list" }
-
-func (l probeList) Set(text string) error {
+// appendProbes reads a list such as network,gpu.
+func appendProbes(probes *[]profile.Section, text string) error {
 	for name := range strings.SplitSeq(text, ",") {
 		section := profile.Section(strings.ToLower(strings.TrimSpace(name)))
 		if !slices.Contains(allProbes, section) {
 			return fmt.Errorf("there is no probe %q: choose from %q", name, allProbes)
 		}
-		*l.probes = append(*l.probes, section)
+		*probes = append(*probes, section)
 	}
 	return nil
 }
 
-// orderList is a flag of matrix orders, such as 10,1000.
-type orderList struct{ orders *[]int }
-
-func (orderList) String() string { return "" }
-func (orderList) Type() string   { return "list" }
-
-func (l orderList) Set(text string) error {
+// appendOrders reads a list of matrix orders, such as 10,1000.
+func appendOrders(orders *[]int, text string) error {
 	for field := range strings.SplitSeq(text, ",") {
 		field = strings.TrimSpace(field)
 		n, err := strconv.Atoi(field)
@@ -92,40 +94,30 @@ func (l orderList) Set(text string) error {
 		if err != nil || n < 1 || n > matmul.MaxN || field[0] == '0' {
 			return fmt.Errorf("%q is no size: give whole numbers from 1 to %d, with no thousands separator", field, matmul.MaxN)
 		}
-		*l.orders = slices.Compact(slices.Sorted(slices.Values(append(*l.orders, n))))
+		*orders = slices.Compact(slices.Sorted(slices.Values(append(*orders, n))))
 	}
 	return nil
 }
 
-// interfaceList is a flag such as ib0,10.1.0.0/16.
-type interfaceList struct{ choices *[]string }
-
-func (interfaceList) String() string { return "" }
-func (interfaceList) Type() string   { return "list" }
-
-func (l interfaceList) Set(text string) error {
+// appendInterfaces reads a list such as ib0,10.1.0.0/16.
+func appendInterfaces(choices *[]string, text string) error {
 	for choice := range strings.SplitSeq(text, ",") {
 		choice = strings.TrimSpace(choice)
 		if _, err := netip.ParsePrefix(choice); choice == "" || err != nil && strings.Contains(choice, "/") {
 			return fmt.Errorf("%q is neither a name such as ib0 nor a subnet such as 10.1.0.0/16", choice)
 		}
-		*l.choices = append(*l.choices, choice)
+		*choices = append(*choices, choice)
 	}
 	return nil
 }
 
-// timeLimit is a flag such as 90s, kept in seconds.
-type timeLimit struct{ seconds *float64 }
-
-func (timeLimit) String() string { return "" }
-func (timeLimit) Type() string   { return "duration" }
-
-func (l timeLimit) Set(text string) error {
+// parseTimeLimit reads a time such as 90s.
+func parseTimeLimit(seconds *float64, text string) error {
 	limit, err := time.ParseDuration(text)
 	if err != nil || limit < time.Second {
 		return errors.New("give a time of at least 1s with its unit, such as 90s, 10m or 1h30m")
 	}
-	*l.seconds = limit.Seconds()
+	*seconds = limit.Seconds()
 	return nil
 }
 
@@ -149,15 +141,11 @@ func (c count) Set(text string) error {
 	return nil
 }
 
-// parameterCount is a flag such as 25557032 or 7e9.
-type parameterCount struct{ value *int64 }
-
-func (parameterCount) String() string { return "" }
-func (parameterCount) Type() string   { return "N" }
-
-func (c parameterCount) Set(text string) error {
+// parseParameters reads a count such as 25557032 or 7e9.
+func parseParameters(parameters *int64, text string) error {
 	n, err := strconv.ParseFloat(text, 64)
-	if *c.value = int64(n); err != nil || !(n >= 1 && n <= maxParameters) || float64(*c.value) != n {
+	*parameters = int64(n)
+	if err != nil || !(n >= 1 && n <= maxParameters) || float64(*parameters) != n {
 		return fmt.Errorf("give a whole number from 1 to %g, such as 25000000 or 7e9", float64(maxParameters))
 	}
 	return nil

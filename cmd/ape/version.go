@@ -22,7 +22,7 @@ func versionCommand() *cobra.Command {
 	}
 }
 
-// manCommand is for the packages.
+// manCommand makes the man pages that the .deb and .rpm packages ship.
 func manCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "man DIR",

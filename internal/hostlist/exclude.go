@@ -27,7 +27,7 @@ func Exclude(hosts []profile.Host, lists []string) (kept []profile.Host, unmatch
 		return excluded
 	})
 	if len(kept) == 0 {
-		return nil, nil, bad("list the hosts to use, and exclude fewer", "--exclude leaves no host")
+		return nil, nil, badInput("list the hosts to use, and exclude fewer", "--exclude leaves no host")
 	}
 	for i, h := range l.hosts {
 		if !matched[i] {

@@ -6,16 +6,13 @@
 package hostlist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"ape/internal/textfile"
 	"ape/profile"
 )
 
@@ -38,6 +35,8 @@ type Sources struct {
 	// File is the path of a host file, or "-" for Stdin.
 	File  string
 	Stdin io.Reader
+	// stdinName is what errors call Stdin, if it is not the standard input.
+	stdinName string
 }
 
 // Load returns the hosts of Args and then of File, in order of first mention. A host that
@@ -57,11 +56,7 @@ func Load(sources Sources) ([]profile.Host, error) {
 		}
 	}
 	if sources.File != "" {
-		name := sources.File
-		if name == "-" {
-			name = "standard input"
-		}
-		if err := l.addFile(sources.File, name, sources.Stdin); err != nil {
+		if err := l.addFile(sources); err != nil {
 			return nil, err
 		}
 	}
@@ -80,27 +75,33 @@ func (l *list) addArgs(args []string) error {
 		return err
 	}
 	if l.mentions == 0 {
-		return bad("name a host, or give no argument to profile this machine", "the host arguments are empty")
+		return badInput("name a host, or give no argument to profile this machine", "the host arguments are empty")
 	}
 	return nil
 }
 
-func (l *list) addFile(path, name string, stdin io.Reader) error {
-	text, err := readFile(path, stdin)
+func (l *list) addFile(sources Sources) error {
+	var text string
+	var err error
+	name := sources.File
+	switch {
+	case name != "-":
+		text, err = textfile.Load(name, maxFileBytes)
+	case sources.Stdin == nil:
+		name, err = "standard input", errors.New("not available here")
+	default:
+		name = cmp.Or(sources.stdinName, "standard input")
+		text, err = textfile.Read(sources.Stdin, maxFileBytes)
+	}
 	if err != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
 		return &profile.InputError{File: name, Err: err, Hint: fileHint}
 	}
+	text = strings.ReplaceAll(text, "\ufeff", "") // files that were joined have byte order marks in the middle
 	before, number := l.mentions, 0
 	for line := range strings.Lines(text) {
 		number++
 		if err := l.addLine(line); err != nil {
-			if input, ok := errors.AsType[*profile.InputError](err); ok {
-				input.File, input.Line = name, number
-			}
-			return err
+			return located(name, number, err)
 		}
 	}
 	if l.mentions == before {
@@ -109,37 +110,10 @@ func (l *list) addFile(path, name string, stdin io.Reader) error {
 	return nil
 }
 
-// readFile returns UTF-8 text with "\n" at the end of each line.
-func readFile(path string, r io.Reader) (string, error) {
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = file.Close() }()
-		r = file
-	}
-	if r == nil {
-		return "", errors.New("not available here")
-	}
-	limited := &io.LimitedReader{R: r, N: maxFileBytes + 1}
-	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
-	switch {
-	case err != nil:
-		return "", err
-	case limited.N == 0:
-		return "", fmt.Errorf("the file is larger than the limit of %d MiB", maxFileBytes>>20)
-	case strings.Contains(string(text), "\x00"):
-		return "", errors.New("not plain text: a binary file, or UTF-16 without a byte order mark")
-	}
-	// Files that were joined have byte order marks in the middle.
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text)), nil
-}
-
 func (l *list) add(host profile.Host) error {
 	l.mentions++
 	if l.mentions > maxMentions {
-		return bad("name each host once, with slots=N", "hosts are named more than %d times in all", maxMentions)
+		return badInput("name each host once, with slots=N", "hosts are named more than %d times in all", maxMentions)
 	}
 	key := strings.ToLower(host.Name)
 	i, known := l.index[key]
@@ -150,20 +124,28 @@ func (l *list) add(host profile.Host) error {
 		l.index[key] = len(l.hosts)
 		l.hosts = append(l.hosts, host)
 	case l.hosts[i].User != host.User || l.hosts[i].Port != host.Port:
-		return bad("give the same each time; if these are two machines, give each an alias in ~/.ssh/config",
+		return badInput("give the same each time; if these are two machines, give each an alias in ~/.ssh/config",
 			"%s is listed again with another user or port", host.Name)
 	case l.hosts[i].Slots+host.Slots > maxSlots:
-		return bad("name each host once, with slots=N", "%s has more than %d slots", host.Name, maxSlots)
+		return badInput("name each host once, with slots=N", "%s has more than %d slots", host.Name, maxSlots)
 	default:
 		l.hosts[i].Slots += host.Slots
 	}
 	return nil
 }
 
-func tooManyHosts() error {
-	return bad("check the ranges, or profile the cluster in parts", "more than the limit of %d hosts", MaxHosts)
+// located tells an InputError where its input came from.
+func located(source string, line int, err error) error {
+	if input, ok := errors.AsType[*profile.InputError](err); ok {
+		input.File, input.Line = source, line
+	}
+	return err
 }
 
-func bad(hint, format string, args ...any) error {
+func tooManyHosts() error {
+	return badInput("check the ranges, or profile the cluster in parts", "more than the limit of %d hosts", MaxHosts)
+}
+
+func badInput(hint, format string, args ...any) error {
 	return &profile.InputError{Err: fmt.Errorf(format, args...), Hint: hint}
 }

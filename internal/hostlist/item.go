@@ -85,13 +85,13 @@ func checkName(name string) error {
 	const hint = "a name has letters, digits and . _ - and starts with a letter or digit; start a comment with #"
 	switch {
 	case len(name) > maxNameLength:
-		return bad(hint, "the name %.40q... is longer than %d characters", name, maxNameLength)
+		return badInput(hint, "the name %.40q... is longer than %d characters", name, maxNameLength)
 	case isAddress(name):
 		return nil
 	case !namePattern.MatchString(name):
-		return bad(hint, "%+.80q is not a host name", name)
+		return badInput(hint, "%+.80q is not a host name", name)
 	case numericName.MatchString(name):
-		return bad(`write slots as "n01 slots=4", and a range of addresses as 192.0.2.[1-4]`, "%q is neither a host name nor an IP address", name)
+		return badInput(`write slots as "n01 slots=4", and a range of addresses as 192.0.2.[1-4]`, "%q is neither a host name nor an IP address", name)
 	}
 	return nil
 }

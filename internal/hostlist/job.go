@@ -2,8 +2,6 @@ package hostlist
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -23,12 +21,12 @@ func OfJob(getenv func(string) string) ([]profile.Host, error) {
 	l := list{index: map[string]int{}}
 	for hostAndSlots := range slices.Chunk(strings.Fields(getenv("LSB_MCPU_HOSTS")), 2) {
 		if err := l.addArgs([]string{strings.Join(hostAndSlots, " slots=")}); err != nil {
-			return nil, inVariable("LSB_MCPU_HOSTS", err)
+			return nil, located("$LSB_MCPU_HOSTS", 0, err)
 		}
 	}
 	if names := getenv("LSB_HOSTS"); l.hosts == nil && names != "" {
 		if err := l.addArgs([]string{names}); err != nil {
-			return nil, inVariable("LSB_HOSTS", err)
+			return nil, located("$LSB_HOSTS", 0, err)
 		}
 	}
 	return l.hosts, nil
@@ -42,23 +40,23 @@ func OfSlurmJob(getenv func(string) string) ([]profile.Host, error) {
 	}
 	hosts, err := Load(Sources{Args: []string{nodes}})
 	if err != nil {
-		return nil, inVariable("SLURM_JOB_NODELIST", err)
+		return nil, located("$SLURM_JOB_NODELIST", 0, err)
 	}
 	if tasks := getenv("SLURM_TASKS_PER_NODE"); tasks != "" {
-		return hosts, inVariable("SLURM_TASKS_PER_NODE", dealTasks(hosts, tasks))
+		return hosts, located("$SLURM_TASKS_PER_NODE", 0, assignSlots(hosts, tasks))
 	}
 	return hosts, nil
 }
 
 var taskCount = regexp.MustCompile(`^([1-9]\d{0,4})(?:\(x([1-9]\d{0,4})\))?$`)
 
-// dealTasks reads a list such as 2(x2),1. A step of fewer nodes than its job leaves a shorter one, which says nothing of the job.
-func dealTasks(hosts []profile.Host, text string) error {
+// assignSlots reads a list such as 2(x2),1. A step of fewer nodes than its job leaves a shorter one, which says nothing of the job.
+func assignSlots(hosts []profile.Host, text string) error {
 	var slots []int
 	for item := range strings.SplitSeq(text, ",") {
 		match := taskCount.FindStringSubmatch(item)
 		if match == nil || len(slots) > len(hosts) {
-			return bad("name the hosts yourself", "%.60q is not a count of tasks for each of %d nodes", text, len(hosts))
+			return badInput("name the hosts yourself", "%.60q is not a count of tasks for each of %d nodes", text, len(hosts))
 		}
 		count, _ := strconv.Atoi(match[1])
 		times, _ := strconv.Atoi(cmp.Or(match[2], "1"))
@@ -68,11 +66,4 @@ func dealTasks(hosts []profile.Host, text string) error {
 		hosts[i].Slots = slots[i]
 	}
 	return nil
-}
-
-func inVariable(name string, err error) error {
-	if input, ok := errors.AsType[*profile.InputError](err); ok {
-		input.File = fmt.Sprint("$", name)
-	}
-	return err
 }

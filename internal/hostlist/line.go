@@ -27,7 +27,7 @@ func (l *list) addLine(line string) error {
 	line, _, _ = strings.Cut(line, "#")
 	words := splitWords(line)
 	if len(words) > 1 && isAddress(words[0]) && !isAddress(words[1]) && !isSetting(words[1]) {
-		return bad("keep either the address or the name; if they are two hosts, give each a line",
+		return badInput("keep either the address or the name; if they are two hosts, give each a line",
 			"%s followed by %.80q looks like a line of /etc/hosts", words[0], words[1])
 	}
 	return l.addWords(words)
@@ -64,7 +64,7 @@ func groupWords(words []string) ([]entry, error) {
 		case !isSetting(word):
 			entries = append(entries, entry{hosts: word})
 		case len(entries) == 0:
-			return nil, bad(`start with the host, as in "n01 slots=4"`, "%.80q is not a host name", word)
+			return nil, badInput(`start with the host, as in "n01 slots=4"`, "%.80q is not a host name", word)
 		default:
 			last := &entries[len(entries)-1]
 			last.settings = append(last.settings, word)
@@ -74,7 +74,7 @@ func groupWords(words []string) ([]entry, error) {
 	// In "a b slots=4", a may have one slot or four. In "a np=4 bigmem", bigmem is no host at all.
 	for _, e := range entries {
 		if described && len(e.settings) == 0 {
-			return nil, bad(`join hosts that share settings with commas, as in "n01,n02 slots=4", or give each its own; delete words that are not hosts`,
+			return nil, badInput(`join hosts that share settings with commas, as in "n01,n02 slots=4", or give each its own; delete words that are not hosts`,
 				"%.80q is ambiguous: it has no settings, and a host beside it has", e.hosts)
 		}
 	}

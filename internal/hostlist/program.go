@@ -20,15 +20,11 @@ func FromProgram(ctx context.Context, program string) ([]profile.Host, error) {
 		path, _ = filepath.Abs(program)
 	}
 	command := exec.CommandContext(ctx, path)
-	complaint := new(transcript.Head)
-	command.Stderr, command.WaitDelay = complaint, time.Second
+	stderr := new(transcript.Head)
+	command.Stderr, command.WaitDelay = stderr, time.Second
 	printed, err := command.Output()
 	if err != nil {
-		return nil, bad("give an executable that prints one HOST:SLOTS on each line", "%s: %v %s", program, err, complaint)
+		return nil, badInput("give an executable that prints one HOST:SLOTS on each line", "%s: %v %s", program, err, stderr)
 	}
-	l := list{index: map[string]int{}}
-	if err := l.addFile("-", "the output of "+program, bytes.NewReader(printed)); err != nil {
-		return nil, err
-	}
-	return l.hosts, nil
+	return Load(Sources{File: "-", Stdin: bytes.NewReader(printed), stdinName: "the output of " + program})
 }

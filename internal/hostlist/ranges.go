@@ -20,7 +20,7 @@ func expand(pattern string) ([]string, error) {
 		text, after, opened := strings.Cut(rest, "[")
 		spans, after, closed := strings.Cut(after, "]")
 		if opened != closed || strings.Contains(text, "]") {
-			return nil, bad(rangeHint, "%.80q has an unmatched bracket", pattern)
+			return nil, badInput(rangeHint, "%.80q has an unmatched bracket", pattern)
 		}
 		if len(names[0])+len(text) > maxNameLength {
 			return nil, checkName(names[0] + text)
@@ -75,7 +75,7 @@ type span struct {
 func parseSpan(text string) (span, error) {
 	parts := spanPattern.FindStringSubmatch(text)
 	if parts == nil {
-		return span{}, bad(rangeHint, "%.80q in brackets is not a number or a range", text)
+		return span{}, badInput(rangeHint, "%.80q in brackets is not a number or a range", text)
 	}
 	number := func(digits string) int64 {
 		n, _ := strconv.ParseInt(digits, 10, 64) // 18 digits always fit
@@ -85,11 +85,11 @@ func parseSpan(text string) (span, error) {
 	s := span{first: number(parts[1]), last: number(last), step: number(cmp.Or(parts[3], "1")), width: len(parts[1])}
 	switch {
 	case s.last < s.first:
-		return span{}, bad("put the lower number first", "the range %s runs backwards", text)
+		return span{}, badInput("put the lower number first", "the range %s runs backwards", text)
 	case s.step == 0:
-		return span{}, bad(rangeHint, "the range %s has a step of 0", text)
+		return span{}, badInput(rangeHint, "the range %s has a step of 0", text)
 	case fmt.Sprintf("%0*d", s.width, s.last) != last:
-		return span{}, bad("pad both ends alike, as in [01-09] or [1-9]", "the ends of the range %s differ in their leading zeros", text)
+		return span{}, badInput("pad both ends alike, as in [01-09] or [1-9]", "the ends of the range %s differ in their leading zeros", text)
 	}
 	return s, nil
 }

@@ -49,7 +49,7 @@ func (s *settings) apply(word string) error {
 	case "ifhn", "binding", "gpus":
 		return nil // these steer other launchers
 	}
-	return bad("use slots=, user= or port=, with a space before each", "unknown setting %.80q", word)
+	return badInput("use slots=, user= or port=, with a space before each", "unknown setting %.80q", word)
 }
 
 func (s *settings) setBareSlots(value string) error {
@@ -60,16 +60,16 @@ func (s *settings) setBareSlots(value string) error {
 }
 
 func portOrSlots(n int) error {
-	return bad("write port="+strconv.Itoa(n)+" or slots="+strconv.Itoa(n)+" after the name and a space",
+	return badInput("write port="+strconv.Itoa(n)+" or slots="+strconv.Itoa(n)+" after the name and a space",
 		"%d looks like an SSH port, but a number after a host counts its slots", n)
 }
 
 func (s *settings) setUser(user string) error {
 	switch {
 	case !userPattern.MatchString(user):
-		return bad("use letters, digits and . _ - @, or set User in ~/.ssh/config", "%.80q is not a user name", user)
+		return badInput("use letters, digits and . _ - @, or set User in ~/.ssh/config", "%.80q is not a user name", user)
 	case cmp.Or(s.user, user) != user:
-		return bad("keep one of them", "two users are given: %s and %s", s.user, user)
+		return badInput("keep one of them", "two users are given: %s and %s", s.user, user)
 	}
 	s.user = user
 	return nil
@@ -79,9 +79,9 @@ func setNumber(field *int, name, value string, limit int) error {
 	n, err := strconv.Atoi(value)
 	switch {
 	case err != nil || n < 1 || n > limit:
-		return bad("write "+name+"=N, where N is from 1 to "+strconv.Itoa(limit), "%.80q is not a valid number for %s", value, name)
+		return badInput("write "+name+"=N, where N is from 1 to "+strconv.Itoa(limit), "%.80q is not a valid number for %s", value, name)
 	case cmp.Or(*field, n) != n:
-		return bad("keep one of them", "%s is given twice: %d and %d", name, *field, n)
+		return badInput("keep one of them", "%s is given twice: %d and %d", name, *field, n)
 	}
 	*field = n
 	return nil

@@ -8,7 +8,7 @@ import (
 
 const limit = 4096
 
-// Head keeps the start of what is written to it: of a cascade of errors, the first is the telling one.
+// Head keeps the start of what is written to it: of a cascade of errors, the first names the cause.
 // It is safe for concurrent use.
 type Head struct {
 	mu   sync.Mutex

@@ -5,20 +5,6 @@ import (
 	"sync"
 )
 
-// gate admits as many callers as its capacity.
-type gate chan struct{}
-
-func (g gate) enter(ctx context.Context) error {
-	select {
-	case g <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (g gate) leave() { <-g }
-
 // memo computes a value once for each key, however many hosts ask for it.
 type memo[K comparable, V any] struct {
 	mu      sync.Mutex
