@@ -23,7 +23,7 @@ func doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor [HOSTS...]",
 		Short: "Try SSH, MPI, the CPU and each GPU on the hosts, and say what to fix",
-		Long: "Try SSH, MPI, the CPU and each GPU on the hosts, and say what to fix. To have no MPI or no GPU is no fault.\n\n" +
+		Long: "Try SSH, MPI, the CPU and each GPU on the hosts, and say what to fix. A host without MPI or a GPU is not broken.\n\n" +
 			"Exit status: 0 all works; 1 no host answered, or MPI starts nowhere; 3 some part is broken.",
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := launch.fill(command, args, &request); err != nil {

@@ -97,7 +97,7 @@ func (f *launchFlags) add(command *cobra.Command, request *run.Request) {
 	flags.StringVar(&request.Options.Setup, "setup", "", "a shell `COMMAND` that readies each host, such as 'module load openmpi'")
 	flags.Var(parsed(&request.Options.Interfaces, "list", appendInterfaces), "interface", "keep IP traffic to these interfaces or subnets, such as ib0 or 10.1.0.0/16")
 	flags.DurationVar(&request.Timeout, "timeout", probe.DefaultTimeout, "how long a host or a measurement may stay silent")
-	flags.BoolVar(&request.Options.BusyGPUs, "busy-gpus", false, "use GPUs that another job is using too")
+	flags.BoolVar(&request.Options.BusyGPUs, "busy-gpus", false, "also use GPUs that another job is using")
 }
 
 func (f *launchFlags) fill(command *cobra.Command, args []string, request *run.Request) (err error) {

@@ -23,7 +23,7 @@ func placeCommand() *cobra.Command {
 		Use:   "place DIR",
 		Short: "Pick the best healthy hosts and their rank order, as a hostfile",
 		Long: "Pick the healthy hosts, and the order of their ranks, that make an allreduce quickest.\n" +
-			"The hostfile goes to stdout, and the predicted gain over the top of your own list to stderr.",
+			"The hostfile goes to stdout, and the predicted gain over the first hosts of your own list to stderr.",
 		Example: "  ape place out -n 16 > hosts && mpirun --hostfile hosts ./job\n" +
 			"  ape place out -n 16 --format srun > hosts && SLURM_HOSTFILE=hosts srun --distribution=arbitrary ./job",
 		Args: cobra.ExactArgs(1),
@@ -43,7 +43,7 @@ func placeCommand() *cobra.Command {
 			}
 			for _, f := range m.Findings {
 				if f.Unconfirmed && slices.ContainsFunc(f.Hosts, func(host string) bool { return slices.Contains(placement.Hosts, host) }) {
-					say(command.ErrOrStderr(), "suspected, and placed all the same: "+f.Message)
+					say(command.ErrOrStderr(), "placed despite an unconfirmed finding: "+f.Message)
 				}
 			}
 			if asJSON {
@@ -65,7 +65,7 @@ func describeGain(p model.Placement, bytes int64) (text string) {
 	case p.Seconds == 0:
 		text = "No gain can be predicted."
 	case p.ListedSeconds == 0:
-		text = fmt.Sprintf("%s should take %s. On the top of your list it cannot be predicted.", subject, units.Seconds(p.Seconds))
+		text = fmt.Sprintf("%s should take %s. On the first hosts of your list it cannot be predicted.", subject, units.Seconds(p.Seconds))
 	default:
 		text = fmt.Sprintf("%s should take %s, against %s in your own order: %.2fx as fast.",
 			subject, units.Seconds(p.Seconds), units.Seconds(p.ListedSeconds), p.ListedSeconds/p.Seconds)

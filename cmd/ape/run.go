@@ -45,7 +45,7 @@ func runCommand() *cobra.Command {
 	addOutputDir(command, &request.Dir)
 	addProbes(command, &request)
 	flags.BoolVar(&request.Resume, "resume", false, "finish the run in the folder of -o: measure only what is missing")
-	flags.BoolVar(&dry, "dry-run", false, "print the plan and its traffic, and contact nobody")
+	flags.BoolVar(&dry, "dry-run", false, "print the plan and its traffic, and contact no host")
 	command.MarkFlagsMutuallyExclusive("dry-run", "resume")
 	return command
 }

@@ -66,7 +66,7 @@ func serveCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&config.Data, "data", "", "keep the runs in `DIR`")
 	flags.DurationVar(&config.Every, "every", time.Hour, "the time from the start of one run to that of the next")
-	flags.Var(limit{&config.MaxShare, parseShare}, "max-share", "wait longer where need be, so that runs take this `SHARE` of the time at most, such as 2%")
+	flags.Var(limit{&config.MaxShare, parseShare}, "max-share", "space the runs out so that they take at most this `SHARE` of the time, such as 2%")
 	flags.Var(count{&config.Keep, 1}, "keep", "how many of its own runs to keep")
 	flags.StringVar(&listen, "listen", "127.0.0.1:17340", "the `ADDRESS` to answer on")
 	flags.StringVar(&config.WebConfigFile, "web.config.file", "", "exporter-toolkit's `FILE` for TLS and basic auth")

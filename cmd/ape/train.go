@@ -87,7 +87,7 @@ func trainCommand() *cobra.Command {
 	addOutputDir(command, &request.Dir)
 	flags.Var(count{&f.WarmupBatches, 0}, "num-warmup-batches", "batches that are not counted")
 	flags.Var(count{&f.BatchesPerIteration, 1}, "num-batches-per-iter", "batches in an iteration")
-	flags.Var(count{&f.Iterations, 1}, "num-iters", "iterations")
+	flags.Var(count{&f.Iterations, 1}, "num-iters", "iterations to time")
 	flags.BoolVar(&f.NoCUDA, "no-cuda", false, "compute on the CPU, even on hosts that have GPUs")
 	flags.Var(count{&f.ModelParallel, 1}, "model-parallel", "ranks that hold one copy of the model: 1, or 2 for its halves")
 	flags.Var(count{&f.MinRanks, 1}, "min-np", "go on when hosts are lost, while this many ranks are left")
@@ -98,7 +98,7 @@ func trainCommand() *cobra.Command {
 
 func discoverWith(command *cobra.Command, args []string, script string, source *hostFlags, request *run.Request) (err error) {
 	if len(args)+len(source.hosts) > 0 || source.file != "" {
-		return usageError{errors.New("--host-discovery-script gives the hosts, so name none besides")}
+		return usageError{errors.New("--host-discovery-script gives the hosts, so do not name any as well")}
 	}
 	request.Discover = func(ctx context.Context) ([]profile.Host, error) {
 		ctx, cancel := context.WithTimeout(ctx, request.Timeout)

@@ -92,7 +92,7 @@ func appendOrders(orders *[]int, text string) error {
 		n, err := strconv.Atoi(field)
 		// A leading zero is most likely what follows a thousands separator.
 		if err != nil || n < 1 || n > matmul.MaxN || field[0] == '0' {
-			return fmt.Errorf("%q is no size: give whole numbers from 1 to %d, with no thousands separator", field, matmul.MaxN)
+			return fmt.Errorf("%q is not a matrix size: give whole numbers from 1 to %d, with no thousands separator", field, matmul.MaxN)
 		}
 		*orders = slices.Compact(slices.Sorted(slices.Values(append(*orders, n))))
 	}
