@@ -91,9 +91,9 @@ func checkEveryPair(ctx context.Context, t *testing.T, run *profile.Run) {
 	if len(pairs) != len(m.Hosts)*len(m.Hosts) {
 		t.Fatalf("the page has %d pairs of %d hosts", len(pairs), len(m.Hosts))
 	}
-	measured, failed := map[view.Pair]view.LinkFigures{}, view.FailedLinks(run)
+	measured, failed := map[view.Pair]*view.LinkFigures{}, view.FailedLinks(run)
 	for _, link := range view.FiguresOf(run, m) {
-		measured[view.Pair{From: link.From, To: link.To}] = link
+		measured[link.Pair()] = link
 	}
 	for _, shown := range pairs {
 		_, hasFailed := failed[view.Pair{From: shown.From, To: shown.To}]
@@ -104,7 +104,7 @@ func checkEveryPair(ctx context.Context, t *testing.T, run *profile.Run) {
 	}
 }
 
-func checkPair(t *testing.T, m *model.Model, shown shownPair, link view.LinkFigures, hasFailed bool) {
+func checkPair(t *testing.T, m *model.Model, shown shownPair, link *view.LinkFigures, hasFailed bool) {
 	// The page's values are rounded in steps of 0.09%.
 	agree := func(what string, got, want float64) {
 		if math.Abs(got-want) > 0.001*want {
@@ -124,12 +124,12 @@ func checkPair(t *testing.T, m *model.Model, shown shownPair, link view.LinkFigu
 	}
 	for what, got := range shown.Figures {
 		var want float64
-		isMeasured := link.Link != nil && link.Figure(view.Measure(what)).Known()
+		isMeasured := link != nil && link.Figures[what].Known()
 		switch what := view.Measure(what); {
 		case hasFailed && got.Failed:
 			continue
 		case isMeasured:
-			want = link.Figure(what).Value
+			want = link.Figures[what].Value
 		case what == view.Streamed:
 			want, _, _ = m.StreamRate(shown.From, shown.To)
 		case what == view.Latency && isEstimated:

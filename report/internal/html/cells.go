@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"ape/model"
 	"ape/report/internal/view"
 )
 
@@ -22,29 +23,27 @@ const (
 
 // cell is a pair of hosts that was measured or failed, at row * hosts + column.
 type cell struct {
-	at int
-	// link is nil if the pair failed before anything was measured.
+	at     int
 	link   *view.LinkFigures
 	failed bool
 }
 
-// cellsOf lists the heat map's cells row by row.
-func cellsOf(index hostIndex, links []view.LinkFigures, failed map[view.Pair]string) []cell {
-	cells := make([]cell, 0, len(links)+len(failed))
-	add := func(p view.Pair, link *view.LinkFigures) {
-		if row, column, ok := index.cell(p); ok {
-			_, hasFailed := failed[p]
+// cellsOf lists the heat map's cells row by row. index gives each host's row and column.
+func cellsOf(index map[string]int, links []*view.LinkFigures, failed map[view.Pair]string) []cell {
+	cells, unmeasured := make([]cell, 0, len(links)+len(failed)), maps.Clone(failed)
+	add := func(link *view.LinkFigures) {
+		row, fromHost := index[link.From]
+		column, toHost := index[link.To]
+		if _, hasFailed := failed[link.Pair()]; fromHost && toHost {
 			cells = append(cells, cell{row*len(index) + column, link, hasFailed})
 		}
 	}
-	unmeasured := maps.Clone(failed)
-	for i := range links {
-		p := view.Pair{From: links[i].From, To: links[i].To}
-		add(p, &links[i])
-		delete(unmeasured, p)
+	for _, link := range links {
+		add(link)
+		delete(unmeasured, link.Pair())
 	}
 	for p := range unmeasured {
-		add(p, nil)
+		add(&view.LinkFigures{Link: &model.Link{From: p.From, To: p.To}})
 	}
 	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(a.at, b.at) })
 	return cells
@@ -54,7 +53,7 @@ func (c cell) code(what view.Measure) uint16 {
 	if c.failed {
 		return failedCode
 	}
-	return codeOf(c.link.Figure(what).Value)
+	return codeOf(c.link.Figures[what].Value)
 }
 
 // codeOf gives zero for an unknown value.

@@ -13,19 +13,15 @@ import (
 
 // collectiveSection shows the collectives by size, and how well an allreduce is predicted.
 type collectiveSection struct {
-	// Absent says why there are no timings.
-	Absent  string        `json:"-"`
-	Notices []view.Remark `json:"-"`
+	section
 	// Accuracy and Algorithms are empty if no allreduce can be predicted.
 	Accuracy   string `json:"-"`
 	Algorithms string `json:"-"`
 
 	Series []collectiveSeries `json:"series"`
 	// Fitted and HeldOut are [measured seconds, predicted seconds].
-	Fitted      [][2]rounded `json:"fitted"`
-	HeldOut     [][2]rounded `json:"heldOut"`
-	Chart       chartOptions `json:"chart"`
-	ChartOfPlay chartOptions `json:"chartOfPlay"`
+	Fitted  [][2]rounded `json:"fitted"`
+	HeldOut [][2]rounded `json:"heldOut"`
 }
 
 type collectiveSeries struct {
@@ -40,13 +36,7 @@ type collectiveSeries struct {
 const groupCurvesShown = 4
 
 func collectiveSectionOf(run *profile.Run, m *model.Model) collectiveSection {
-	s := collectiveSection{Notices: noticesOf(run, profile.SectionCollectives)}
-	if len(m.Collectives) == 0 {
-		s.Absent = whyEmpty(run, m, profile.SectionCollectives, "collective")
-		return s
-	}
-	s.Chart, s.ChartOfPlay = curvesChart("Size"), curvesChart("Measured")
-	s.Fitted, s.HeldOut = [][2]rounded{}, [][2]rounded{}
+	s := collectiveSection{section: sectionOf(run, m, profile.SectionCollectives, "collective", len(m.Collectives))}
 	for _, c := range slices.Concat(view.WholeCollectives(m), slowestGroups(m)) {
 		series := collectiveSeries{Name: view.CollectiveName(c), Hue: max(0, slices.Index(view.Operations, c.Operation)), InGroup: c.Scope == profile.ScopeGroup}
 		for _, p := range c.Points {
@@ -61,7 +51,7 @@ func collectiveSectionOf(run *profile.Run, m *model.Model) collectiveSection {
 	for _, c := range m.Collectives {
 		for _, p := range c.Points {
 			switch both := [2]rounded{rounded(p.Seconds), rounded(p.PlayedSeconds)}; {
-			case p.PlayedSeconds == 0:
+			case p.PlayedSeconds == 0: // no prediction
 			case c.Scope == profile.ScopeValidation:
 				s.HeldOut = append(s.HeldOut, both)
 			default:

@@ -39,11 +39,11 @@ func estimatesOf(m *model.Model, hosts []view.Host, cells []cell) estimates {
 	}
 	hasCurve := make([]bool, len(hosts)*len(hosts))
 	for _, c := range cells {
-		hasCurve[c.at] = c.link != nil && len(c.link.Points) > 0 && c.link.Points[len(c.link.Points)-1].Bytes > view.SmallBytes
+		hasCurve[c.at] = view.LargestPoint(c.link.Link).Bytes > view.SmallBytes
 	}
 	e.FittedLatencies = packCells(cells, func(c cell) uint16 {
 		back := c.at%len(hosts)*len(hosts) + c.at/len(hosts)
-		if c.link == nil || !c.failed && (len(c.link.Points) < 2 || hasCurve[c.at] && hasCurve[back]) {
+		if !c.failed && (len(c.link.Points) < 2 || hasCurve[c.at] && hasCurve[back]) {
 			return 0
 		}
 		return codeOf(fittedLatency(c.link.Curve))

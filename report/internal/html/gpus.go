@@ -7,9 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-echarts/go-echarts/v2/charts"
-	"github.com/go-echarts/go-echarts/v2/opts"
-
 	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/model"
@@ -19,18 +16,15 @@ import (
 
 // gpuSection is the device table and the copies. Its JSON form feeds the section's script.
 type gpuSection struct {
-	// Absent says why there are no devices.
-	Absent  string        `json:"-"`
-	Notices []view.Remark `json:"-"`
-	Count   string        `json:"-"`
-	Rows    []gpuRow      `json:"-"`
+	section
+	Count string   `json:"-"`
+	Rows  []gpuRow `json:"-"`
 
 	// Hosts holds only the GPUs that copied.
 	Hosts  []gpuHost               `json:"hosts"`
 	Routes [view.RouteCount]string `json:"routes"`
 	// Sizes holds each list of sizes once, since thousands of curves share a few.
-	Sizes [][]int64    `json:"sizes"`
-	Chart chartOptions `json:"chart"`
+	Sizes [][]int64 `json:"sizes"`
 }
 
 type gpuRow struct {
@@ -66,13 +60,8 @@ type copyCurve struct {
 }
 
 func gpuSectionOf(run *profile.Run, m *model.Model) gpuSection {
-	s := gpuSection{Notices: noticesOf(run, profile.SectionGPU), Routes: view.RouteNames}
 	devices := view.DevicesOf(run, m)
-	if len(devices) == 0 {
-		s.Absent = whyEmpty(run, m, profile.SectionGPU, "GPU")
-		return s
-	}
-	s.Count, s.Chart = view.GpuCount(m), curvesChart("Size")
+	s := gpuSection{section: sectionOf(run, m, profile.SectionGPU, "GPU", len(devices)), Count: view.GPUCount(m), Routes: view.RouteNames}
 	byHost := map[string][]view.Device{}
 	for _, d := range devices {
 		s.Rows = append(s.Rows, rowOf(d))
@@ -85,7 +74,7 @@ func gpuSectionOf(run *profile.Run, m *model.Model) gpuSection {
 			s.Hosts = append(s.Hosts, s.hostOf(devices))
 		}
 	}
-	if len(s.Hosts) == 0 {
+	if len(s.Hosts) == 0 && len(devices) > 0 {
 		s.Notices = slices.Insert(s.Notices, 0, view.Remark{Message: whyEmpty(run, m, profile.SectionGPU, "GPU copy")})
 	}
 	if slices.ContainsFunc(devices, lacksMemoryKind) {
@@ -157,7 +146,7 @@ func (s *gpuSection) hostOf(devices []view.Device) gpuHost {
 		gpu := gpuCopies{Device: d.Device(), Slowed: len(d.SlowedWith) > 0}
 		for r, link := range d.Copies {
 			if link.Link != nil {
-				gpu.Copies[r] = copyDetail{roundedFigures(link), s.curveOf(link.Points), s.curveOf(link.Stream)}
+				gpu.Copies[r] = copyDetail{roundedFigures(&link), s.curveOf(link.Points), s.curveOf(link.Stream)}
 			}
 		}
 		host.GPUs = append(host.GPUs, gpu)
@@ -187,17 +176,4 @@ func (s *gpuSection) curveOf(points []model.Point) copyCurve {
 		curve.Sizes, s.Sizes = len(s.Sizes), append(s.Sizes, sizes)
 	}
 	return curve
-}
-
-// curvesChart is an empty chart on log axes, which the page fills with lines.
-func curvesChart(xName string) chartOptions {
-	chart := charts.NewLine()
-	chart.SetGlobalOptions(
-		charts.WithAnimation(false),
-		charts.WithLegendOpts(opts.Legend{Show: opts.Bool(false)}),
-		charts.WithXAxisOpts(opts.XAxis{Type: "log", Name: xName, NameLocation: "middle", NameGap: 28}),
-		charts.WithYAxisOpts(opts.YAxis{Type: "log"}),
-	)
-	chart.Validate()
-	return chart.JSON()
 }

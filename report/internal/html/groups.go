@@ -94,11 +94,11 @@ type hostLayout struct {
 	Hosts []view.Host `json:"hosts"`
 	// Levels holds, for each level of groups from the lowest, the stretches of Hosts that they cover.
 	Levels [][]stretch `json:"levels"`
-	index  hostIndex
+	index  map[string]int
 }
 
 func layoutOf(m *model.Model) hostLayout {
-	l := hostLayout{Hosts: view.HostsOf(m), Levels: [][]stretch{}, index: hostIndex{}}
+	l := hostLayout{Hosts: view.HostsOf(m), Levels: [][]stretch{}, index: map[string]int{}}
 	for i, host := range l.Hosts {
 		l.index[host.Name] = i
 	}

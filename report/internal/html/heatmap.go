@@ -1,11 +1,6 @@
 package html
 
-import (
-	"github.com/go-echarts/go-echarts/v2/charts"
-	"github.com/go-echarts/go-echarts/v2/opts"
-
-	"ape/report/internal/view"
-)
+import "ape/report/internal/view"
 
 // The colour scale runs from some factor better than the median link to the same factor worse.
 const (
@@ -20,13 +15,9 @@ const maxVectorHosts = 200
 
 // heatMap is one measure for every directed pair of hosts.
 type heatMap struct {
-	Name    string `json:"name"`
-	Meaning string `json:"meaning"`
-	IsRate  bool   `json:"isRate"`
-	Tab     string `json:"-"`
+	view.MeasureInfo
 	// Measured is false if no link has this measure, and then Absent says why.
 	Measured bool   `json:"measured"`
-	Absent   string `json:"absent"`
 	Sizes    string `json:"sizes"`
 	// Median is the middle of the colour scale, and zero if no link between hosts has this measure.
 	Median float64 `json:"median"`
@@ -35,12 +26,8 @@ type heatMap struct {
 	Cells []byte `json:"cells"`
 }
 
-func heatMapOf(what view.Measure, links []view.LinkFigures, cells []cell) heatMap {
-	info := view.Measures[what]
-	h := heatMap{
-		Name: info.Name, Tab: info.Tab, Meaning: info.Meaning, IsRate: info.IsRate, Absent: info.Absent,
-		Factor: minScaleFactor, Cells: packCells(cells, func(c cell) uint16 { return c.code(what) }),
-	}
+func heatMapOf(what view.Measure, links []*view.LinkFigures, cells []cell) heatMap {
+	h := heatMap{MeasureInfo: view.Measures[what], Factor: minScaleFactor, Cells: packCells(cells, func(c cell) uint16 { return c.code(what) })}
 	// Two ranks on one host are many times faster than any link, so they stay off the scale.
 	between, within := view.SplitByScope(links)
 	if t := view.TallyOf(between, what); t.Count > 0 {
@@ -50,23 +37,4 @@ func heatMapOf(what view.Measure, links []view.LinkFigures, cells []cell) heatMa
 		h.Measured, h.Sizes = true, t.Sizes()
 	}
 	return h
-}
-
-// heatMapChart is the empty chart that the page fills with cells, shaded from -1, better, to 1, worse.
-func heatMapChart(hosts []view.Host) chartOptions {
-	var names []string
-	for _, host := range hosts {
-		names = append(names, host.Name)
-	}
-	chart := charts.NewHeatMap()
-	chart.SetGlobalOptions(
-		charts.WithAnimation(false),
-		charts.WithLegendOpts(opts.Legend{Show: opts.Bool(false)}),
-		charts.WithXAxisOpts(opts.XAxis{Type: "category", Data: names, Position: "top"}),
-		charts.WithYAxisOpts(opts.YAxis{Type: "category", Data: names, Inverse: opts.Bool(true)}),
-		charts.WithVisualMapOpts(opts.VisualMap{Min: -1, Max: 1, Show: opts.Bool(false), Calculable: opts.Bool(false)}),
-	)
-	chart.AddSeries("between hosts", nil)
-	chart.Validate()
-	return chart.JSON()
 }

@@ -40,10 +40,10 @@ func (p page) HasCharts() bool {
 }
 
 // Write writes the page. links are those of view.FiguresOf.
-func Write(w io.Writer, run *profile.Run, m *model.Model, links []view.LinkFigures) error {
+func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigures) error {
 	templates, err := template.New("page.html").Funcs(template.FuncMap{
-		"printable": plain.Lines,
-		"text":      readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
+		"printable": plain.Lines, "curvesChart": curvesChart,
+		"text": readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
 	}).ParseFS(assets, "assets/*.html")
 	if err != nil {
 		return err

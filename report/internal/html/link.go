@@ -2,7 +2,6 @@ package html
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -43,69 +42,59 @@ const (
 	maxBitmapDetails = 2048
 )
 
-// linkDetails describes the failed links and as many others as the page has room for.
-func linkDetails(index hostIndex, m *model.Model, links []view.LinkFigures, failed map[view.Pair]string) []linkDetail {
-	limit := maxDetails
-	if len(index) > maxVectorHosts {
+// linkDetails describes as many links as the page has room for.
+func linkDetails(m *model.Model, cells []cell, failed map[view.Pair]string) []linkDetail {
+	hosts, limit := len(m.Hosts), maxDetails
+	if hosts > maxVectorHosts {
 		limit = maxBitmapDetails
 	}
-	byPair := map[view.Pair]linkDetail{}
-	for _, link := range mostTelling(m, links, limit) {
-		byPair[view.Pair{From: link.From, To: link.To}] = detailOf(link)
-	}
-	inOrder := func(a, b view.Pair) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) }
-	for _, link := range slices.SortedFunc(maps.Keys(failed), inOrder)[:min(len(failed), limit)] {
-		d := byPair[link]
-		d.Failed, d.Error = true, plain.Lines(failed[link])
-		byPair[link] = d
-	}
 	details := []linkDetail{}
-	for link, d := range byPair {
-		var ok bool
-		if d.From, d.To, ok = index.cell(link); ok {
-			details = append(details, d)
-		}
+	for _, c := range worthShowing(m, cells, limit) {
+		d := detailOf(c.link)
+		d.From, d.To, d.Failed, d.Error = c.at/hosts, c.at%hosts, c.failed, plain.Lines(failed[c.link.Pair()])
+		details = append(details, d)
 	}
-	slices.SortFunc(details, func(a, b linkDetail) int { return cmp.Or(a.From-b.From, a.To-b.To) })
 	return details
 }
 
-// mostTelling picks at most limit links: those of slow hosts and links, then the slowest, then some from all over.
-func mostTelling(m *model.Model, links []view.LinkFigures, limit int) []view.LinkFigures {
-	if len(links) <= limit {
-		return links
+// worthShowing picks about limit links: those that failed, those of slow hosts and links, then the slowest, then some from all over.
+func worthShowing(m *model.Model, cells []cell, limit int) (picked []cell) {
+	if len(cells) <= limit {
+		return cells
 	}
 	blamed := map[view.Pair]bool{}
 	for _, f := range m.Findings {
-		if f.Kind == model.SlowHost && len(f.Hosts) > 0 {
+		if blamesSpeed(f) && len(f.Hosts) == 1 {
 			blamed[view.Pair{From: f.Hosts[0]}] = true
-		} else if f.Kind == model.SlowLink && len(f.Hosts) > 1 {
+		} else if blamesSpeed(f) && len(f.Hosts) == 2 {
 			blamed[view.Pair{From: f.Hosts[0], To: f.Hosts[1]}], blamed[view.Pair{From: f.Hosts[1], To: f.Hosts[0]}] = true, true
 		}
 	}
-	var named, ofHosts, others []*view.LinkFigures
-	for i := range links {
-		switch l := &links[i]; {
-		case blamed[view.Pair{From: l.From, To: l.To}]:
-			named = append(named, l)
-		case len(l.Points) < 2: // the heat map's cell says it all
-		case blamed[view.Pair{From: l.From}] || blamed[view.Pair{From: l.To}]:
-			ofHosts = append(ofHosts, l)
+	var failed, named, ofHosts, others []cell
+	for _, c := range cells {
+		switch {
+		case c.failed:
+			failed = append(failed, c)
+		case blamed[c.link.Pair()]:
+			named = append(named, c)
+		case len(c.link.Points) < 2: // the heat map's cell says it all
+		case blamed[view.Pair{From: c.link.From}] || blamed[view.Pair{From: c.link.To}]:
+			ofHosts = append(ofHosts, c)
 		default:
-			others = append(others, l)
+			others = append(others, c)
 		}
 	}
-	picked := make([]view.LinkFigures, 0, limit)
-	take := func(from []*view.LinkFigures, n int) {
+	take := func(from []cell, n int) {
 		n = min(n, len(from))
 		for i := range n {
-			picked = append(picked, *from[i*len(from)/n])
+			picked = append(picked, from[i*len(from)/n])
 		}
 	}
+	take(failed, limit)
 	take(named, limit/4)
 	take(ofHosts, limit/2)
-	slices.SortStableFunc(others, func(a, b *view.LinkFigures) int {
-		return cmp.Compare(a.Figures[view.OneMessage].Value, b.Figures[view.OneMessage].Value)
+	slices.SortStableFunc(others, func(a, b cell) int {
+		return cmp.Compare(a.link.Figures[view.OneMessage].Value, b.link.Figures[view.OneMessage].Value)
 	})
 	slowest := min(len(others), limit/8)
 	take(others[:slowest], slowest)
@@ -113,15 +102,14 @@ func mostTelling(m *model.Model, links []view.LinkFigures, limit int) []view.Lin
 	return picked
 }
 
-func roundedFigures(link view.LinkFigures) (figures [view.AllMeasures][2]rounded) {
-	for what := range view.AllMeasures {
-		f := link.Figure(what)
+func roundedFigures(link *view.LinkFigures) (figures [view.AllMeasures][2]rounded) {
+	for what, f := range link.Figures {
 		figures[what] = [2]rounded{rounded(f.Value), rounded(f.Bytes)}
 	}
 	return figures
 }
 
-func detailOf(link view.LinkFigures) linkDetail {
+func detailOf(link *view.LinkFigures) linkDetail {
 	d := linkDetail{Figures: roundedFigures(link), Warning: link.Warning}
 	for _, p := range link.Points {
 		d.Points = append(d.Points, [4]rounded{rounded(p.Bytes), rounded(p.Seconds), rounded(p.Low), rounded(p.High)})

@@ -11,15 +11,12 @@ import (
 
 // trainingSection shows what a training benchmark gave, or else how training should scale.
 type trainingSection struct {
-	// Absent says why there is neither.
-	Absent  string        `json:"-"`
-	Notices []view.Remark `json:"-"`
-	Title   string        `json:"-"`
-	Caveats []string      `json:"-"`
-	Rows    []trainedRow  `json:"-"`
+	section
+	Title   string       `json:"-"`
+	Caveats []string     `json:"-"`
+	Rows    []trainedRow `json:"-"`
 
 	Forecasts []trainingForecast `json:"forecasts"`
-	Chart     chartOptions       `json:"chart"`
 }
 
 type trainedRow struct{ Iterations, Devices, PerDevice, Total, Communicating, Efficiency string }
@@ -34,15 +31,14 @@ type trainingForecast struct {
 }
 
 func trainingSectionOf(run *profile.Run, m *model.Model) trainingSection {
-	s := trainingSection{Notices: noticesOf(run, profile.SectionTraining)}
+	s := trainingSection{section: sectionOf(run, m, profile.SectionTraining, "iteration", len(m.Trained))}
 	switch settings := run.Header.Options.Training; {
 	case settings == nil:
-		if s.Forecasts, s.Chart = forecastsOf(m), curvesChart("Hosts"); len(s.Forecasts) == 0 {
+		s.Absent, s.Forecasts = "", forecastsOf(m)
+		if len(s.Forecasts) == 0 {
 			s.Absent = "Scaling cannot be predicted: that takes the links and an allreduce, measured over MPI on two healthy hosts or more."
 		}
-	case len(m.Trained) == 0:
-		s.Absent = whyEmpty(run, m, profile.SectionTraining, "iteration")
-	default:
+	case len(m.Trained) > 0:
 		s.Title = fmt.Sprintf("%s, batch size %d, in %s/sec", settings.Model, settings.BatchSize, train.ModelOf(*settings).Sample)
 		s.Caveats = view.TrainingCaveats(*settings, m.Trained[0].Layout)
 		for _, t := range m.Trained {

@@ -26,11 +26,11 @@ var (
 	gpuMaxLanes      = describeGPU("pcie_max_lanes", "Greatest PCIe width that the GPU can do.")
 
 	copySize     = describeGPU("copy_size_bytes", "Size of the copy behind ape_gpu_copy_bandwidth_bytes_per_second.", "direction", "memory")
-	copyLoad     = describeGPU("load_bandwidth_bytes_per_second", "Bandwidth while all of the host's GPUs copy at once.", "direction", "memory")
-	copyMeasures = [view.OwnMeasures]*prometheus.Desc{
+	copyMeasures = [view.AllMeasures]*prometheus.Desc{
 		view.Latency:    describeGPU("copy_latency_seconds", "Time of one small copy and the wait for it.", "direction", "memory"),
 		view.OneMessage: describeGPU("copy_bandwidth_bytes_per_second", "Size of one large copy over its time.", "direction", "memory"),
 		view.Streamed:   describeGPU("stream_bandwidth_bytes_per_second", "Bandwidth of many copies in a row.", "direction", "memory"),
+		view.UnderLoad:  describeGPU("load_bandwidth_bytes_per_second", "Bandwidth while all of the host's GPUs copy at once.", "direction", "memory"),
 	}
 	peerLatency = describeGPU("peer_latency_seconds", "Time of one small copy to another GPU of the host.", "peer", "memory")
 	peerStream  = describeGPU("peer_stream_bandwidth_bytes_per_second", "Bandwidth of many copies in a row to another GPU of the host.", "peer", "memory")
@@ -39,12 +39,6 @@ var (
 	matmulCopied = describe("matmul_copied_seconds", "Time of the product with its factors copied to the GPU and the result copied back.", "host", "device", "library", "n")
 	gpuCrossover = describeGPU("matmul_crossover_order", "Order of matrices from which the GPU is faster than its host's CPU.", "copies", "basis")
 )
-
-func (c *collector) gaugeIfKnown(desc *prometheus.Desc, value float64, labels ...string) {
-	if value > 0 {
-		c.gauge(desc, value, labels...)
-	}
-}
 
 func (c *collector) addGPU(gpu *model.GPU) {
 	host, name := gpu.Host, gpu.Device()
@@ -78,7 +72,6 @@ func (c *collector) addCopies(d view.Device) {
 			c.gaugeIfKnown(copyMeasures[what], f.Value, labels...)
 		}
 		c.gaugeIfKnown(copySize, float64(link.Figures[view.OneMessage].Bytes), labels...)
-		c.gaugeIfKnown(copyLoad, link.LoadBytesPerSecond, labels...)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
-	"ape/internal/stats"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -50,16 +49,16 @@ var (
 	}
 )
 
-// collector holds the series of one run. They are worked out once, so a scrape only copies them.
+// collector holds the series of one run.
 type collector struct{ series []prometheus.Metric }
 
-func newCollector(run *profile.Run, m *model.Model, links []view.LinkFigures, pairLimit int) *collector {
+func newCollector(run *profile.Run, m *model.Model, links []*view.LinkFigures, pairLimit int) *collector {
 	c := &collector{}
 	c.addRun(run, m)
 	c.addVerdict(m)
+	c.addFindings(m)
 	c.addCoverage(run, m)
 	c.addGroups(m)
-	c.addHosts(m)
 	c.addHostFigures(links)
 	withPairs := len(m.Hosts) <= cmp.Or(pairLimit, defaultPairMetricsLimit)
 	if withPairs {
@@ -85,6 +84,13 @@ func (c *collector) gauge(desc *prometheus.Desc, value float64, labels ...string
 	c.series = append(c.series, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...))
 }
 
+// gaugeIfKnown leaves out a figure of zero, which was not measured.
+func (c *collector) gaugeIfKnown(desc *prometheus.Desc, value float64, labels ...string) {
+	if value > 0 {
+		c.gauge(desc, value, labels...)
+	}
+}
+
 func (c *collector) addRun(run *profile.Run, m *model.Model) {
 	c.gauge(runInfo, 1, run.Header.Version, string(m.Transport), m.Library)
 	c.gauge(runComplete, view.OneIf(m.Complete))
@@ -97,76 +103,49 @@ func (c *collector) addRun(run *profile.Run, m *model.Model) {
 	for _, status := range []model.Status{model.StatusOK, model.StatusFailed, model.StatusUnmeasured} {
 		c.gauge(runHosts, float64(len(view.HostsWith(m, status))), string(status))
 	}
-	findings := map[model.Severity]float64{model.Problem: 0, model.Note: 0}
-	for _, f := range m.Findings {
-		findings[f.Severity]++
-	}
-	for severity, count := range findings {
-		c.gauge(runFindings, count, string(severity))
-	}
-}
-
-func (c *collector) addHosts(m *model.Model) {
-	problems := map[string]float64{}
-	for _, f := range m.Findings {
-		for _, host := range f.Hosts {
-			problems[host] += view.OneIf(f.Severity == model.Problem)
-		}
-	}
 	for _, host := range m.Hosts {
 		c.gauge(hostUp, view.OneIf(host.Status == model.StatusOK), host.Name)
 		c.gauge(hostFailed, view.OneIf(host.Status == model.StatusFailed), host.Name)
-		c.gauge(hostProblems, problems[host.Name], host.Name)
 	}
 }
 
-func (c *collector) addHostFigures(links []view.LinkFigures) {
+func (c *collector) addHostFigures(links []*view.LinkFigures) {
 	type side struct{ host, direction string }
 	sides := map[side][]*view.LinkFigures{}
 	add := func(end side, link *view.LinkFigures) { sides[end] = append(sides[end], link) }
-	for i := range links {
-		if link := &links[i]; link.WithinHost() {
+	for _, link := range links {
+		if link.WithinHost() {
 			add(side{link.From, "within"}, link)
 		} else {
 			add(side{link.From, "out"}, link)
 			add(side{link.To, "in"}, link)
 		}
 	}
-	var values []float64
 	for side, links := range sides {
 		for what, desc := range hostMeasures {
-			values = values[:0]
-			for _, link := range links {
-				if f := link.Figure(view.Measure(what)); f.Known() {
-					values = append(values, f.Value)
-				}
-			}
-			if len(values) > 0 {
-				c.gauge(desc, stats.Median(values), side.host, side.direction)
-			}
+			c.gaugeIfKnown(desc, view.TallyOf(links, view.Measure(what)).Median, side.host, side.direction)
 		}
 	}
 }
 
-func (c *collector) addLinks(run *profile.Run, links []view.LinkFigures) {
-	up := map[view.Pair]bool{}
+func (c *collector) addLinks(run *profile.Run, links []*view.LinkFigures) {
+	failed := view.FailedLinks(run)
+	for link := range failed {
+		c.gauge(linkUp, 0, link.From, link.To)
+	}
 	for _, link := range links {
-		up[view.Pair{From: link.From, To: link.To}] = true
+		if _, hasFailed := failed[link.Pair()]; !hasFailed {
+			c.gauge(linkUp, 1, link.From, link.To)
+		}
 		for what, desc := range linkMeasures {
-			c.gaugeIfKnown(desc, link.Figure(view.Measure(what)).Value, link.From, link.To)
+			c.gaugeIfKnown(desc, link.Figures[what].Value, link.From, link.To)
 		}
 		c.gaugeIfKnown(linkMessageSize, float64(link.Figures[view.OneMessage].Bytes), link.From, link.To)
-	}
-	for link := range view.FailedLinks(run) {
-		up[link] = false
-	}
-	for link, isUp := range up {
-		c.gauge(linkUp, view.OneIf(isUp), link.From, link.To)
 	}
 }
 
 // Write leaves out the series of pairs if the hosts are more than pairLimit. Zero means the default.
-func Write(w io.Writer, run *profile.Run, m *model.Model, links []view.LinkFigures, pairLimit int) error {
+func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigures, pairLimit int) error {
 	registry, all := prometheus.NewRegistry(), newCollector(run, m, links, pairLimit).series
 	err := registry.Register(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
 		for _, series := range all {

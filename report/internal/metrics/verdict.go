@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"ape/internal/endpoint"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -30,19 +31,29 @@ func (c *collector) addVerdict(m *model.Model) {
 	c.gauge(runVerdict, view.OneIf(outcome == model.Pass), "ok")
 	c.gauge(runVerdict, view.OneIf(outcome == model.Inconclusive), "incomplete")
 	c.gauge(runVerdict, view.OneIf(outcome == model.Fail), "problem")
+}
 
+func (c *collector) addFindings(m *model.Model) {
+	ofRun, problems := map[model.Severity]float64{}, map[string]float64{}
 	counts, ofGPUs := map[[4]string]float64{}, map[[4]string]float64{}
 	for _, f := range m.Findings {
+		ofRun[f.Severity]++
 		for i, host := range f.Hosts {
+			problems[host] += view.OneIf(f.Severity == model.Problem)
 			direction := f.Direction
 			if i == 1 && view.IsOfLink(f) && direction == model.Out {
 				direction = model.In
 			}
 			counts[[4]string{host, string(f.Kind), string(f.Severity), string(direction)}]++
-			if f.Device != "" && f.Device != view.CPUDevice && f.Device != view.DriverDevice {
+			if endpoint.Of(host, f.Device).IsGPU() {
 				ofGPUs[[4]string{host, f.Device, string(f.Kind), string(f.Severity)}]++
 			}
 		}
+	}
+	c.gauge(runFindings, ofRun[model.Problem], string(model.Problem))
+	c.gauge(runFindings, ofRun[model.Note], string(model.Note))
+	for _, host := range m.Hosts {
+		c.gauge(hostProblems, problems[host.Name], host.Name)
 	}
 	for labels, count := range counts {
 		c.gauge(hostFindings, count, labels[:]...)
@@ -64,11 +75,8 @@ func (c *collector) addCoverage(run *profile.Run, m *model.Model) {
 	for _, host := range m.Hosts {
 		_, lacks := slices.BinarySearch(lacking, host.Name)
 		c.gauge(hostSwept, view.OneIf(!lacks), host.Name)
-		for direction, rate := range map[string]float64{"out": host.OutBytesPerSecond, "in": host.InBytesPerSecond} {
-			if rate > 0 {
-				c.gauge(hostBestRate, rate, host.Name, direction)
-			}
-		}
+		c.gaugeIfKnown(hostBestRate, host.OutBytesPerSecond, host.Name, "out")
+		c.gaugeIfKnown(hostBestRate, host.InBytesPerSecond, host.Name, "in")
 	}
 }
 

@@ -14,17 +14,17 @@ import (
 // copies prints a line for each way of copying, however many GPUs there are.
 func (s *summary) copies(devices []view.Device) {
 	names := append(view.RouteNames[:], "GPU to GPU, direct", "GPU to GPU, staged")
-	groups := make([][]view.LinkFigures, len(names))
+	groups := make([][]*view.LinkFigures, len(names))
 	var slowed []string
 	for _, d := range devices {
 		for r, link := range d.Copies {
 			if link.Link != nil {
-				groups[r] = append(groups[r], link)
+				groups[r] = append(groups[r], &link)
 			}
 		}
 		for _, peer := range d.Peers {
 			i := int(view.RouteCount) + int(view.OneIf(peer.Memory == profile.Staged))
-			groups[i] = append(groups[i], peer.LinkFigures)
+			groups[i] = append(groups[i], &peer.LinkFigures)
 		}
 		if len(d.SlowedWith) > 0 {
 			slowed = append(slowed, d.Endpoint())
@@ -42,8 +42,8 @@ func (s *summary) copies(devices []view.Device) {
 	s.list("GPU copies (median small copy; link bandwidth, median and range)", lines, len(lines))
 }
 
-func copyLine(name string, links []view.LinkFigures) string {
-	if slices.ContainsFunc(links, func(l view.LinkFigures) bool { return l.Memory == "" }) {
+func copyLine(name string, links []*view.LinkFigures) string {
+	if slices.ContainsFunc(links, func(l *view.LinkFigures) bool { return l.Memory == "" }) {
 		name, _, _ = strings.Cut(name, ",")
 	}
 	small, rate := "not measured", "not measured"
@@ -66,7 +66,7 @@ func (s *summary) compute(run *profile.Run, m *model.Model) {
 	for _, series := range view.MatmulSeriesOf(run, m) {
 		if !series.Copied {
 			last := series.Points[len(series.Points)-1]
-			lines = append(lines, fmt.Sprintf("%-8s at N = %-5.0f  %s", units.Seconds(last[1]), last[0], series.Kind))
+			lines = append(lines, fmt.Sprintf("%-8s at N = %-5d  %s", units.Seconds(last.Median), last.N, series.Kind))
 		}
 	}
 	s.list("Float32 matmul (median)", lines, kindsShown)

@@ -25,21 +25,19 @@ func (p Processor) String() string {
 
 // MatmulSeries is a line of the chart and a column of the table.
 type MatmulSeries struct {
-	Name   string `json:"name"`
-	Detail string `json:"detail"`
-	Hue    int    `json:"hue"`
-	Copied bool   `json:"dashed"`
-	// Points are [N, median seconds].
-	Points [][2]float64 `json:"points"`
-
-	Kind  Processor              `json:"-"`
-	Times map[int][]EndpointTime `json:"-"`
+	Name   string       `json:"name"`
+	Detail string       `json:"detail"`
+	Hue    int          `json:"hue"`
+	Copied bool         `json:"dashed"`
+	Points []MatmulTime `json:"points"`
+	Kind   Processor    `json:"-"`
 }
 
-// EndpointTime is the time that one device took.
-type EndpointTime struct {
-	Endpoint string
-	Seconds  float64
+// MatmulTime is the seconds that similar devices took at one order.
+type MatmulTime struct {
+	N int
+	Spread
+	Slowest string `json:"-"`
 }
 
 // CrossoverRow says from which size a kind of GPU beats a kind of CPU, without and with its copies.
@@ -88,8 +86,8 @@ func MatmulSeriesOf(run *profile.Run, m *model.Model) []MatmulSeries {
 }
 
 func foldSeries(kind Processor, members []model.Compute, copied bool) MatmulSeries {
-	s := MatmulSeries{Name: kind.name, Copied: copied, Kind: kind, Times: map[int][]EndpointTime{}}
-	count := 0
+	s := MatmulSeries{Name: kind.name, Copied: copied, Kind: kind}
+	count, seconds, endpoints := 0, map[int][]float64{}, map[int][]string{}
 	for _, c := range members {
 		points := c.Matmul.Points
 		if copied {
@@ -97,7 +95,7 @@ func foldSeries(kind Processor, members []model.Compute, copied bool) MatmulSeri
 		}
 		count += min(len(points), 1)
 		for _, p := range points {
-			s.Times[p.N] = append(s.Times[p.N], EndpointTime{c.Endpoint, p.Seconds})
+			seconds[p.N], endpoints[p.N] = append(seconds[p.N], p.Seconds), append(endpoints[p.N], c.Endpoint)
 		}
 	}
 	s.Detail = kind.library + ", " + Counted(count, "host")
@@ -107,19 +105,11 @@ func foldSeries(kind Processor, members []model.Compute, copied bool) MatmulSeri
 	if copied {
 		s.Name += " with copies"
 	}
-	for _, n := range slices.Sorted(maps.Keys(s.Times)) {
-		s.Points = append(s.Points, [2]float64{float64(n), SpreadOfTimes(s.Times[n]).Median})
+	for _, n := range slices.Sorted(maps.Keys(seconds)) {
+		slowest := endpoints[n][slices.Index(seconds[n], slices.Max(seconds[n]))]
+		s.Points = append(s.Points, MatmulTime{n, spreadOf(seconds[n]), slowest})
 	}
 	return s
-}
-
-// SpreadOfTimes sums up the times of similar devices.
-func SpreadOfTimes(times []EndpointTime) Spread {
-	values := make([]float64, len(times))
-	for i, t := range times {
-		values[i] = t.Seconds
-	}
-	return spreadOf(values)
 }
 
 // contest is the GPUs of one kind against the CPUs of one kind. A nil crossover is a GPU that does not win.

@@ -90,9 +90,8 @@ func DevicesOf(run *profile.Run, m *model.Model) []Device {
 
 func copyFigures(link *model.Link, stream []model.Point) LinkFigures {
 	l := LinkFigures{Link: link, Stream: stream}
-	l.Figures[Latency] = latencyOf(link.Points)
-	if n := len(link.Points); n > 0 && link.Points[n-1].Bytes >= largeBytes {
-		last := link.Points[n-1]
+	l.Figures[Latency], l.Figures[UnderLoad] = latencyOf(link.Points), Figure{Value: link.LoadBytesPerSecond}
+	if last := LargestPoint(link); last.Bytes >= largeBytes {
 		l.Figures[OneMessage] = Figure{float64(last.Bytes) / last.Seconds, last.Bytes}
 	}
 	if n := len(stream); n > 0 {
@@ -134,8 +133,8 @@ const (
 	CPUDevice    = "cpu"
 )
 
-// GpuCount says how many GPUs gave figures, and what they are.
-func GpuCount(m *model.Model) string {
+// GPUCount says how many GPUs gave figures, and what they are.
+func GPUCount(m *model.Model) string {
 	var names []string
 	measured := 0
 	for _, gpu := range m.GPUs {

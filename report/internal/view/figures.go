@@ -1,6 +1,7 @@
 package view
 
 import (
+	"math"
 	"slices"
 	"sort"
 
@@ -24,23 +25,24 @@ const (
 // Measure indexes the figures that sum up a link. Every format shows the same ones.
 type Measure int
 
-// The measures. UnderLoad is not one of a link's own figures, since it depends on what else ran.
+// The measures, and their count.
 const (
 	Latency Measure = iota
 	OneMessage
 	Streamed
 	UnderLoad
 	AllMeasures
-	OwnMeasures = UnderLoad
 )
 
 // MeasureInfo says how to name and print a measure.
 type MeasureInfo struct {
-	Name, Meaning, Tab string
+	Name    string `json:"name"`
+	Meaning string `json:"meaning"`
+	Tab     string `json:"-"`
 	// Absent says why a run that measured something else lacks this.
-	Absent string
+	Absent string `json:"absent"`
+	IsRate bool   `json:"isRate"`
 	format func(float64) string
-	IsRate bool
 }
 
 // Measures describes each Measure.
@@ -78,18 +80,13 @@ type Pair struct{ From, To string }
 // LinkFigures is a link with its figures.
 type LinkFigures struct {
 	*model.Link
-	Figures [OwnMeasures]Figure
+	Figures [AllMeasures]Figure
 	// Stream is the time per copy of many in a row, by size. Only GPU links have it.
 	Stream []model.Point
 }
 
-// Figure returns any of the measures, also that under load.
-func (l LinkFigures) Figure(what Measure) Figure {
-	if what == UnderLoad {
-		return Figure{Value: l.LoadBytesPerSecond}
-	}
-	return l.Figures[what]
-}
+// Pair names the link.
+func (l LinkFigures) Pair() Pair { return Pair{l.From, l.To} }
 
 // Swept reports whether the link was timed alone with large messages.
 func (l LinkFigures) Swept() bool { return l.Figures[OneMessage].Known() }
@@ -106,7 +103,7 @@ func (l LinkFigures) name() string {
 
 // FiguresOf sums up each network link from its measured points, so no figure is extrapolated.
 // The links between hosts come first.
-func FiguresOf(run *profile.Run, m *model.Model) []LinkFigures {
+func FiguresOf(run *profile.Run, m *model.Model) []*LinkFigures {
 	streamBytes := map[Pair]int64{}
 	for _, t := range run.Timings {
 		if t.Pattern == profile.Stream {
@@ -115,13 +112,14 @@ func FiguresOf(run *profile.Run, m *model.Model) []LinkFigures {
 	}
 	network := networkLinks(m)
 	reach := reachOf(run, m, network)
-	links := make([]LinkFigures, 0, len(network))
-	var within []LinkFigures
+	links := make([]*LinkFigures, 0, len(network))
+	var within []*LinkFigures
 	for _, link := range network {
-		l := LinkFigures{Link: link, Figures: [OwnMeasures]Figure{
+		l := &LinkFigures{Link: link, Figures: [AllMeasures]Figure{
 			Latency:    latencyOf(link.Points),
 			OneMessage: reach.bandwidthOf(link),
 			Streamed:   {link.StreamBytesPerSecond, streamBytes[Pair{link.From, link.To}]},
+			UnderLoad:  {Value: link.LoadBytesPerSecond},
 		}}
 		if l.WithinHost() {
 			within = append(within, l)
@@ -130,6 +128,14 @@ func FiguresOf(run *profile.Run, m *model.Model) []LinkFigures {
 		}
 	}
 	return append(links, within...)
+}
+
+// LargestPoint is the zero Point for a link without transit times.
+func LargestPoint(link *model.Link) model.Point {
+	if len(link.Points) == 0 {
+		return model.Point{}
+	}
+	return link.Points[len(link.Points)-1]
 }
 
 // latencyOf takes the small size that is nearest to latencyBytes.
@@ -162,12 +168,12 @@ func reachOf(run *profile.Run, m *model.Model, links []*model.Link) reach {
 	}
 	var between, within []int64
 	for _, link := range links {
-		switch n := len(link.Points); {
-		case n == 0 || link.Points[n-1].Bytes <= SmallBytes: // never swept
+		switch last := LargestPoint(link); {
+		case last.Bytes <= SmallBytes: // never swept
 		case link.From == link.To:
-			within = append(within, link.Points[n-1].Bytes)
+			within = append(within, last.Bytes)
 		default:
-			between = append(between, link.Points[n-1].Bytes)
+			between = append(between, last.Bytes)
 		}
 	}
 	if len(between) == 0 {
@@ -181,23 +187,19 @@ func reachOf(run *profile.Run, m *model.Model, links []*model.Link) reach {
 }
 
 func (r reach) bandwidthOf(link *model.Link) Figure {
-	if len(link.Points) == 0 || link.Points[len(link.Points)-1].Bytes <= SmallBytes {
-		return Figure{}
-	}
-	last := link.Points[len(link.Points)-1]
-	needed := min(largeBytes, r.typicalBytes)
+	last, needed := LargestPoint(link), min(largeBytes, r.typicalBytes)
 	// Only a link without its streamed figure can have been stopped in mid-sweep.
 	stopped := r.interrupted || r.failed[Pair{link.From, link.To}] || r.failed[Pair{From: link.From}] || r.failed[Pair{From: link.To}]
 	if stopped && link.StreamBytesPerSecond == 0 {
 		needed = r.typicalBytes
 	}
-	if last.Bytes < needed || last.Seconds <= 0 {
+	if last.Bytes <= SmallBytes || last.Bytes < needed {
 		return Figure{}
 	}
 	return Figure{float64(last.Bytes) / last.Seconds, last.Bytes}
 }
 
-// Spread sums up some values. It means nothing if count is zero.
+// Spread sums up some values. It means nothing if Count is zero.
 type Spread struct {
 	Count             int
 	Low, Median, High float64
@@ -219,19 +221,14 @@ type Tally struct {
 }
 
 // TallyOf skips the links that lack the measure.
-func TallyOf(links []LinkFigures, what Measure) Tally {
-	t := Tally{what: what}
+func TallyOf(links []*LinkFigures, what Measure) Tally {
+	t := Tally{what: what, minBytes: math.MaxInt64}
 	var values []float64
 	for _, link := range links {
-		f := link.Figure(what)
-		if !f.Known() {
-			continue
+		if f := link.Figures[what]; f.Known() {
+			t.minBytes, t.maxBytes = min(t.minBytes, f.Bytes), max(t.maxBytes, f.Bytes)
+			values = append(values, f.Value)
 		}
-		if len(values) == 0 {
-			t.minBytes = f.Bytes
-		}
-		t.minBytes, t.maxBytes = min(t.minBytes, f.Bytes), max(t.maxBytes, f.Bytes)
-		values = append(values, f.Value)
 	}
 	t.Spread = spreadOf(values)
 	return t
@@ -245,8 +242,8 @@ func (t Tally) Sizes() string {
 	return Span(units.Bytes(t.minBytes), units.Bytes(t.maxBytes))
 }
 
-// SplitByScope parts figuresOf's links between hosts from those within one, which are never summed up together.
-func SplitByScope(links []LinkFigures) (between, within []LinkFigures) {
+// SplitByScope separates FiguresOf's links between hosts from those within one, which are never summed up together.
+func SplitByScope(links []*LinkFigures) (between, within []*LinkFigures) {
 	i := sort.Search(len(links), func(i int) bool { return links[i].WithinHost() })
 	return links[:i], links[i:]
 }

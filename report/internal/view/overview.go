@@ -51,7 +51,7 @@ type Remark struct {
 func (r Remark) About() string { return SomeNames(r.Subjects, 3) }
 
 // OverviewOf takes the links of FiguresOf.
-func OverviewOf(run *profile.Run, m *model.Model, links []LinkFigures) Overview {
+func OverviewOf(run *profile.Run, m *model.Model, links []*LinkFigures) Overview {
 	o := Overview{Verdict: VerdictOf(run, m), Facts: factsOf(run, m, links), Findings: m.Findings}
 	between, within := SplitByScope(links)
 	if len(between) > 0 {
@@ -68,7 +68,7 @@ func OverviewOf(run *profile.Run, m *model.Model, links []LinkFigures) Overview 
 	}
 	failed := FailedLinks(run)
 	for _, link := range links {
-		if _, hasFinding := failed[Pair{link.From, link.To}]; link.Warning != "" && !hasFinding {
+		if _, hasFinding := failed[link.Pair()]; link.Warning != "" && !hasFinding {
 			warnings.Add(link.Warning, link.name())
 		}
 	}
@@ -116,7 +116,7 @@ func (r *Remarks) Add(message, subject string) {
 	}
 }
 
-func headlinesOf(links []LinkFigures, noun string) []Headline {
+func headlinesOf(links []*LinkFigures, noun string) []Headline {
 	var headlines []Headline
 	for what, info := range Measures {
 		h := Headline{Name: info.Name, Absent: info.Absent}
@@ -137,7 +137,7 @@ func headlinesOf(links []LinkFigures, noun string) []Headline {
 }
 
 // slowestOf names the link at the slow end of a tally, unless it is so near the median that noise picked it.
-func slowestOf(links []LinkFigures, what Measure, t Tally) string {
+func slowestOf(links []*LinkFigures, what Measure, t Tally) string {
 	worst := t.High
 	if Measures[what].IsRate {
 		worst = t.Low
@@ -145,10 +145,10 @@ func slowestOf(links []LinkFigures, what Measure, t Tally) string {
 	if max(worst/t.Median, t.Median/worst) < NoiseFactor {
 		return ""
 	}
-	return links[slices.IndexFunc(links, func(l LinkFigures) bool { return l.Figure(what).Value == worst })].name()
+	return links[slices.IndexFunc(links, func(l *LinkFigures) bool { return l.Figures[what].Value == worst })].name()
 }
 
-func factsOf(run *profile.Run, m *model.Model, links []LinkFigures) []Fact {
+func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
 	hosts := fmt.Sprintf("%s of %s answered", Number(len(HostsWith(m, model.StatusOK))), Number(len(m.Hosts)))
 	if IsImported(run) {
 		hosts = Number(len(m.Hosts)) + " in the data"
@@ -162,7 +162,7 @@ func factsOf(run *profile.Run, m *model.Model, links []LinkFigures) []Fact {
 	}
 	facts = append(facts, groupFacts(m)...)
 	if len(m.GPUs) > 0 {
-		facts = append(facts, Fact{"GPUs", GpuCount(m)})
+		facts = append(facts, Fact{"GPUs", GPUCount(m)})
 	}
 	if IsImported(run) {
 		return append(facts, Fact{"Imported from", SomeNames(run.Header.Imported, 3)})

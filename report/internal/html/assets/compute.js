@@ -2,10 +2,10 @@
 "use strict";
 
 {
-  const { series, chart } = JSON.parse(byId("compute-data").textContent);
-  const lines = series.map((line) => ({ ...line, name: `${line.name} (${line.detail})` }));
-  const orders = { bases: [10], units: UNITS.count, label: (n) => `N = ${n}` };
-  const draw = () => drawCurves("compute", chart, lines, orders, UNITS.seconds);
+  const { series } = JSON.parse(byId("compute-data").textContent);
+  const lines = series.map((line) => ({ ...line, name: `${line.name} (${line.detail})`, points: line.points.map((p) => [p.N, p.Median]) }));
+  const orders = { name: "N", bases: [10], units: UNITS.count, label: (n) => `N = ${n}` };
+  const draw = () => drawCurves("compute", lines, orders, UNITS.seconds);
   onRestyle(byId("compute"), draw);
   draw();
 }

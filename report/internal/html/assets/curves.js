@@ -19,13 +19,14 @@ function logAxis(range, units) {
   };
 }
 
+const emptyCurvesChart = JSON.parse(byId("curves-data").textContent);
 const HUES = ["accent", "worst", "good", "partial", "ink"];
 const SYMBOLS = ["circle", "rect", "triangle", "diamond"];
 
 // drawCurves draws lines {name, hue, dashed, points} into NAME-chart, and their key into NAME-keys.
 // With dots the points are not joined, and with bare they are not marked.
 // Names stay out of the chart's options, where some would be read as templates.
-function drawCurves(name, base, lines, x, y) {
+function drawCurves(name, lines, x, y) {
   lines = lines.filter((line) => line.points.length > 0);
   const node = byId(name + "-chart");
   node.hidden = lines.length === 0;
@@ -34,10 +35,10 @@ function drawCurves(name, base, lines, x, y) {
   const chart = echarts.getInstanceByDom(node) ?? echarts.init(node, null, { renderer: "svg" });
   const values = (i) => lines.flatMap((line) => line.points.map((point) => point[i]));
   chart.resize();
-  chart.setOption(base, { notMerge: true });
+  chart.setOption(emptyCurvesChart, { notMerge: true });
   chart.setOption({
     grid: { left: 78, right: 28, top: 20, bottom: 46 },
-    xAxis: logAxis(logRange(values(0), x.bases, node.clientWidth < 460 ? 6 : 9), x.units),
+    xAxis: { name: x.name, ...logAxis(logRange(values(0), x.bases, node.clientWidth < 460 ? 6 : 9), x.units) },
     yAxis: logAxis(logRange(values(1), [10, 100], 9), y),
     tooltip: tooltip(({ seriesIndex, value }) => [lines[seriesIndex].name, `${format(value[1], y)} at ${x.label(value[0])}`]),
     series: lines.map(({ hue, dashed, dots, bare, points }) => ({

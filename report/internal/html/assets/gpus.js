@@ -48,8 +48,8 @@ class GPUPanel {
       const points = seconds.map((time, k) => [this.sizes[sizes][k], this.tab === 0 ? time : this.sizes[sizes][k] / time]);
       return { name: this.routes[i], hue: i % 2, dashed: i >= 2, points };
     });
-    const sizes = { bases: [4, 8, 32, 1024], units: UNITS.bytes, label: (bytes) => format(bytes, UNITS.bytes) };
-    drawCurves("copies", this.chart, lines, sizes, this.tab === 0 ? UNITS.seconds : UNITS.rate);
+    const sizes = { name: "Size", bases: [4, 8, 32, 1024], units: UNITS.bytes, label: (bytes) => format(bytes, UNITS.bytes) };
+    drawCurves("copies", lines, sizes, this.tab === 0 ? UNITS.seconds : UNITS.rate);
   }
 
   together() {

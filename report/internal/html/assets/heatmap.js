@@ -185,7 +185,7 @@ class HeatMap {
     const troubled = new Set(this.box.byGroup ? [] : hosts.filter((host) => host.trouble).map((host) => host.name));
     const rows = new Map(hosts.map(({ name }, i) => [name, i]));
     return {
-      axisLine: { show: false }, axisTick: { show: false },
+      data: hosts.map(({ name }) => name), axisLine: { show: false }, axisTick: { show: false },
       axisLabel: {
         rotate, margin: 6, fontSize: HeatMap.LABEL_FONT, width: this.box.label, overflow: "truncate", ellipsis: "…",
         color: (name) => colour(troubled.has(name) ? "bad" : "muted"),

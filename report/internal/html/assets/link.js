@@ -68,10 +68,10 @@ class LinkPanel {
     const fit = estimated ? this.estimate.map(([bytes, seconds]) => [bytes, this.height(bytes, seconds)]) : this.fitLine(points[0][0], points.at(-1)[0]);
     const narrow = byId("link-chart").clientWidth < 460;
     this.chart.resize();
-    this.chart.setOption(this.network.linkChart, { notMerge: true });
+    this.chart.setOption(emptyCurvesChart, { notMerge: true });
     this.chart.setOption({
       grid: { left: 66, right: 28, top: 20, bottom: 46 },
-      xAxis: logAxis(logRange([...points, ...this.estimate].map(([bytes]) => bytes), [4, 8, 32, 1024], narrow ? 6 : 9), UNITS.bytes),
+      xAxis: { name: "Message size", ...logAxis(logRange([...points, ...this.estimate].map(([bytes]) => bytes), [4, 8, 32, 1024], narrow ? 6 : 9), UNITS.bytes) },
       yAxis: logAxis(logRange([...samples, ...fit].flatMap((row) => row.slice(1)), [10, 100], 9), this.asRate ? UNITS.rate : UNITS.seconds),
       tooltip: tooltip(({ dataIndex }) => {
         const [size, median, interval, fitText] = this.sampleText(points[dataIndex]);

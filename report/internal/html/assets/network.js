@@ -57,6 +57,6 @@ const network = new Network(JSON.parse(byId("network-data").textContent));
   const show = (ends) => ends && views.forEach((view) => view.select(...ends));
   const ofHost = () => hostInAddress() && network.slowest(network.hosts.findIndex(({ name }) => name === hostInAddress().name));
   addEventListener("hashchange", () => show(network.inAddress() ?? ofHost()));
-  show(network.inAddress() ?? ofHost() ?? network.first ?? network.slowest());
+  show(network.inAddress() ?? ofHost() ?? (network.blamed?.length === 2 ? network.blamed : network.slowest(network.blamed?.[0])));
   if (network.inAddress()) byId("network").scrollIntoView();
 }

@@ -2,8 +2,8 @@
 "use strict";
 
 {
-  const { forecasts, chart } = JSON.parse(byId("training-data").textContent);
-  const counts = { bases: [2, 4], units: UNITS.count, label: (n) => `${n} hosts` };
+  const { forecasts } = JSON.parse(byId("training-data").textContent);
+  const counts = { name: "Hosts", bases: [2, 4], units: UNITS.count, label: (n) => `${n} hosts` };
   const draw = () => {
     if (![byId("scaling-step"), byId("scaling-batch")].every((field) => field.checkValidity())) return;
     const forecast = forecasts[byId("scaling-model").selectedIndex];
@@ -13,7 +13,7 @@
       return { hosts, allreduce, efficiency, perfect, total: perfect * efficiency };
     });
     const rate = { names: [`${forecast.sample}/s`] };
-    drawCurves("scaling", chart, [
+    drawCurves("scaling", [
       { name: "expected", hue: 0, points: rows.map((row) => [row.hosts, row.total]) },
       { name: "perfect scaling", hue: 4, dashed: true, bare: true, points: rows.map((row) => [row.hosts, row.perfect]) },
     ], counts, rate);

@@ -8,6 +8,22 @@ import (
 	"ape/report/internal/view"
 )
 
+// section is what every section of measurements has.
+type section struct {
+	// Absent says why there is nothing to show, and is empty if there is something.
+	Absent  string        `json:"-"`
+	Notices []view.Remark `json:"-"`
+}
+
+// sectionOf starts a section that has count of a thing to show.
+func sectionOf(run *profile.Run, m *model.Model, which profile.Section, thing string, count int) section {
+	s := section{Notices: noticesOf(run, which)}
+	if count == 0 {
+		s.Absent = whyEmpty(run, m, which, thing)
+	}
+	return s
+}
+
 // whyEmpty says why a section has no timing of a thing. The section's notices give the details.
 func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing string) string {
 	switch {
