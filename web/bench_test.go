@@ -49,7 +49,8 @@ func BenchmarkTurnover(b *testing.B) {
 		clients.Go(func() {
 			for ; !done.Load(); time.Sleep(50 * time.Millisecond) {
 				status, body, err := s.request(http.MethodGet, "/metrics")
-				if scrapes.Add(1); err != nil || status != http.StatusOK || !strings.Contains(body, `ape_host_up{host="n0064"} 1`) {
+				scrapes.Add(1)
+				if err != nil || status != http.StatusOK || !strings.Contains(body, `ape_host_up{host="n0064"} 1`) {
 					failures.Add(1)
 				}
 			}

@@ -10,13 +10,13 @@ import (
 	"github.com/prometheus/common/expfmt"
 )
 
-// serveMetrics sends the latest run's series as they were written once, and then the few that move.
+// serveMetrics sends the latest run's series as they were written once, and then the few that change between runs.
 func (s *store) serveMetrics(w http.ResponseWriter, _ *http.Request) {
-	v := s.view.Load()
-	var moving bytes.Buffer
+	v := s.current.Load()
+	var own bytes.Buffer
 	families, err := s.ownMetrics(v).Gather()
 	for i := 0; err == nil && i < len(families); i++ {
-		_, err = expfmt.MetricFamilyToText(&moving, families[i])
+		_, err = expfmt.MetricFamilyToText(&own, families[i])
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -26,35 +26,32 @@ func (s *store) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	if v.latest != nil {
 		_, _ = w.Write(v.latest.metrics)
 	}
-	_, _ = moving.WriteTo(w)
+	_, _ = own.WriteTo(w)
 }
 
-func (s *store) ownMetrics(v *view) *prometheus.Registry {
+func (s *store) ownMetrics(v *snapshot) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	gauges := func(name, help string, labels ...string) *prometheus.GaugeVec {
 		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "ape", Name: name, Help: help}, labels)
 		registry.MustRegister(vector)
 		return vector
 	}
-	gauge := func(name, help string) prometheus.Gauge { return gauges(name, help).WithLabelValues() }
-	gauge("serve_runs", "Runs in the data folder.").Set(float64(len(v.runs)))
-	if running := gauge("serve_running", "1 while a run is under way."); v.underWay() {
-		running.Set(1)
-	}
+	gauge := func(name, help string, value float64) { gauges(name, help).WithLabelValues().Set(value) }
+	oneIf := map[bool]float64{true: 1}
+	gauge("serve_runs", "Runs in the data folder.", float64(len(v.runs)))
+	gauge("serve_running", "1 while a run is under way.", oneIf[v.underWay()])
 	if s.Measure != nil {
-		gauge("serve_period_seconds", "Time from the start of the last run to that of the next.").Set(v.period.Seconds())
+		gauge("serve_period_seconds", "Time from the start of the last run to that of the next.", v.period.Seconds())
 	}
 	if v.latest != nil || v.failure() != nil {
-		if success := gauge("run_success", "1 if the last try gave a good run. If 0, the other series are those of the last good one."); v.failure() == nil {
-			success.Set(1)
-		}
+		gauge("run_success", "1 if the last try gave a good run. If 0, the other series are those of the last good one.", oneIf[v.failure() == nil])
 	}
 	if v.latest == nil {
 		return registry
 	}
-	gauge("run_age_seconds", "Time since the end of the run that the series come from.").Set(time.Since(v.latest.ended).Seconds())
+	gauge("run_age_seconds", "Time since the end of the run that the series come from.", time.Since(v.latest.ended).Seconds())
 	if changes := v.latest.changes; changes != nil {
-		gauge("run_regressions", "Changes for the worse since the run before.").Set(float64(changes.Regressions()))
+		gauge("run_regressions", "Changes for the worse since the run before.", float64(changes.Regressions()))
 		byHost := gauges("host_regressions", "Changes for the worse since the run before that name the host.", "host")
 		for _, change := range changes.Changes {
 			for i := 0; change.Regression && i < len(change.Hosts); i++ {

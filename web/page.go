@@ -42,9 +42,9 @@ type page struct {
 	More     int
 }
 
-// servePage sends a report with the service's parts set in at three places. No text of a run can pass for those, since it is escaped.
+// servePage sends a report with the service's parts inserted at three places. A run's text is escaped, so it cannot be mistaken for one of them.
 func (s *store) servePage(w http.ResponseWriter, r *http.Request) {
-	p := page{Runs: s.view.Load().runs}
+	p := page{Runs: s.current.Load().runs}
 	p.status, _ = s.status(r)
 	l, err := s.requested(r)
 	if err != nil && (r.URL.Query().Has("run") || !errors.Is(err, errNoRun)) {
@@ -56,7 +56,8 @@ func (s *store) servePage(w http.ResponseWriter, r *http.Request) {
 		_ = templates.ExecuteTemplate(w, "empty", p)
 		return
 	}
-	if p.Shown, p.Previous = l.digest, l.previous; l.changes != nil {
+	p.Shown, p.Previous = l.digest, l.previous
+	if l.changes != nil {
 		p.Changes = new(*l.changes)
 		p.More = max(0, len(l.changes.Changes)-changesShown)
 		p.Changes.Changes = l.changes.Changes[:len(l.changes.Changes)-p.More]

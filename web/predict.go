@@ -33,7 +33,7 @@ func predict(l *loaded, r *http.Request) (model.Prediction, error) {
 		if err != nil {
 			return model.Prediction{}, err
 		}
-		return l.model.PredictAllreduce(team(l.model, query.Get("hosts")), bytes)
+		return l.model.PredictAllreduce(allreduceHosts(l.model, query.Get("hosts")), bytes)
 	case query.Has("from") && query.Has("to") && query.Has("size"):
 		bytes, err := size("size")
 		if err != nil {
@@ -51,8 +51,8 @@ func predict(l *loaded, r *http.Request) (model.Prediction, error) {
 	return model.Prediction{}, badRequest{errors.New("give from, to and size; or allreduce; or matmul and on")}
 }
 
-// team is the listed hosts, or else all that answered.
-func team(m *model.Model, list string) (hosts []string) {
+// allreduceHosts are the listed hosts, or else all that answered.
+func allreduceHosts(m *model.Model, list string) (hosts []string) {
 	if list != "" {
 		return strings.Split(list, ",")
 	}

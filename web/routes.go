@@ -19,7 +19,7 @@ func (s *store) routes() http.Handler {
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ape is up.") })
 	mux.Handle("GET /api/v1/status", api(s.status))
-	mux.Handle("GET /api/v1/runs", api(func(*http.Request) ([]*digest, error) { return s.view.Load().runs, nil }))
+	mux.Handle("GET /api/v1/runs", api(func(*http.Request) ([]*digest, error) { return s.current.Load().runs, nil }))
 	mux.Handle("GET /api/v1/history", api(s.history))
 	mux.Handle("GET /api/v1/model", api(ofRun(s, func(l *loaded, _ *http.Request) (*model.Model, error) { return l.model, nil })))
 	mux.Handle("GET /api/v1/changes", api(ofRun(s, changesOf)))
@@ -82,7 +82,7 @@ type status struct {
 }
 
 func (s *store) status(*http.Request) (status, error) {
-	v := s.view.Load()
+	v := s.current.Load()
 	answer := status{Failure: v.failure(), Running: v.underWay(), Next: v.next}
 	if v.latest != nil {
 		answer.Latest = v.latest.digest
@@ -115,7 +115,7 @@ func (s *store) history(r *http.Request) (points []hostAt, err error) {
 	if name == "" {
 		return nil, badRequest{errors.New("give host=NAME")}
 	}
-	for _, run := range slices.Backward(s.view.Load().runs) {
+	for _, run := range slices.Backward(s.current.Load().runs) {
 		if i := slices.IndexFunc(run.figures, func(h model.Host) bool { return h.Name == name }); i >= 0 && run.good() {
 			points = append(points, hostAt{run.ID, run.Started, run.figures[i]})
 		}

@@ -30,8 +30,8 @@ type attempt struct {
 	Error string `json:"error,omitempty"`
 }
 
-// keepUp makes each run when it is due, and watches the folder in between.
-func (s *store) keepUp(ctx context.Context) {
+// runSchedule makes each run when it is due, and watches the folder in between.
+func (s *store) runSchedule(ctx context.Context) {
 	for next := time.Now(); ctx.Err() == nil; {
 		if s.Measure != nil && !time.Now().Before(next) {
 			next = s.measure(ctx)
@@ -53,7 +53,7 @@ func (s *store) keepUp(ctx context.Context) {
 func (s *store) measure(ctx context.Context) (next time.Time) {
 	began := time.Now()
 	id := began.UTC().Format(idLayout)
-	s.change(func(v *view) { v.running, v.next = id, time.Time{} })
+	s.change(func(v *snapshot) { v.running, v.next = id, time.Time{} })
 	err := s.Measure(ctx, filepath.Join(s.Data, id))
 	took := time.Since(began)
 	period := max(s.Every, took)
@@ -61,14 +61,15 @@ func (s *store) measure(ctx context.Context) (next time.Time) {
 		period = max(period, time.Duration(float64(took)/s.MaxShare))
 	}
 	if ctx.Err() != nil {
-		if err != nil { // kept, it would show as a failure after every restart
+		if err != nil { // an unfinished run would show as a failure after every restart
 			s.remove(id)
 		}
 		return next
 	}
 	next = began.Add(period)
-	s.change(func(v *view) { v.running, v.next, v.period = "", next, period })
-	if s.scan(ctx, everything); ctx.Err() != nil {
+	s.change(func(v *snapshot) { v.running, v.next, v.period = "", next, period })
+	s.scan(ctx, everything)
+	if ctx.Err() != nil {
 		return next
 	}
 	var made *digest
@@ -83,14 +84,14 @@ func (s *store) measure(ctx context.Context) (next time.Time) {
 		s.Log.Info("the run is done", "run", id, "took", took.Round(time.Millisecond),
 			"hosts", made.Hosts, "failed_hosts", made.FailedHosts, "problems", made.Problems, "next", next)
 	}
-	s.change(func(v *view) { v.attempt = outcome })
+	s.change(func(v *snapshot) { v.attempt = outcome })
 	s.prune(ctx)
 	return next
 }
 
 // goodRun is the run as it was read back, since one that cannot be served is no success.
 func (s *store) goodRun(id string) (*digest, error) {
-	runs := s.view.Load().runs
+	runs := s.current.Load().runs
 	i := slices.IndexFunc(runs, func(r *digest) bool { return r.ID == id })
 	switch {
 	case i < 0:
@@ -103,7 +104,7 @@ func (s *store) goodRun(id string) (*digest, error) {
 
 // prune removes the oldest of the service's own runs. The one that is served and the one that it is compared with stay.
 func (s *store) prune(ctx context.Context) {
-	v, own, good := s.view.Load(), 0, 0
+	v, own, good := s.current.Load(), 0, 0
 	for _, r := range v.runs {
 		if r.good() {
 			good++
@@ -111,7 +112,8 @@ func (s *store) prune(ctx context.Context) {
 		if !ownID.MatchString(r.ID) {
 			continue
 		}
-		if own++; own > s.Keep && (!r.good() || good > 2) {
+		own++
+		if own > s.Keep && (!r.good() || good > 2) {
 			s.remove(r.ID)
 		}
 	}

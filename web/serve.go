@@ -60,7 +60,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	defer stop()
 	s.scan(ctx, untilLatest)
 	background.Go(func() { s.scan(ctx, everything) })
-	background.Go(func() { s.keepUp(ctx) })
+	background.Go(func() { s.runSchedule(ctx) })
 
 	server := &http.Server{
 		Handler: s.routes(), ErrorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: maxHeaderBytes,

@@ -18,10 +18,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"ape/internal/testing/fabric"
 	"ape/model"
 	"ape/profile"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func must(tb testing.TB, err error) {
 	tb.Helper()
@@ -128,7 +132,7 @@ func startScripted(tb testing.TB, data string, keep int) (s *service, step func(
 	}
 }
 
-func TestALifeOfRuns(t *testing.T) {
+func TestRunsComeAndGo(t *testing.T) {
 	data := t.TempDir()
 	s, step := startScripted(t, data, 2)
 	contains(t, s.get("/", 200), "no finished run yet", "under way")
@@ -140,7 +144,8 @@ func TestALifeOfRuns(t *testing.T) {
 	step(simulated(1))
 	step(simulated(1, fabric.SlowHost{Host: 1, Out: 0.5}))
 	metrics := s.get("/metrics", 200)
-	if contains(t, metrics, "ape_run_regressions 1", `ape_host_regressions{host="n0002"} 1`); strings.Contains(metrics, "n0008") {
+	contains(t, metrics, "ape_run_regressions 1", `ape_host_regressions{host="n0002"} 1`)
+	if strings.Contains(metrics, "n0008") {
 		t.Error("a host that is gone still has series")
 	}
 	doc, err := os.ReadFile("../docs/metrics.md")
@@ -219,7 +224,8 @@ func TestSchedule(t *testing.T) {
 				defer cancel()
 				var starts []time.Time
 				s, err := openStore(Config{Data: t.TempDir(), Every: time.Hour, MaxShare: c.share, Log: slog.New(slog.DiscardHandler), Measure: func(context.Context, string) error {
-					if starts = append(starts, time.Now()); len(starts) == 3 {
+					starts = append(starts, time.Now())
+					if len(starts) == 3 {
 						cancel()
 					}
 					time.Sleep(c.takes)
@@ -227,7 +233,8 @@ func TestSchedule(t *testing.T) {
 				}})
 				must(t, err)
 				defer s.close()
-				if s.keepUp(ctx); starts[2].Sub(starts[0]) != 2*c.want {
+				s.runSchedule(ctx)
+				if starts[2].Sub(starts[0]) != 2*c.want {
 					t.Errorf("runs started at %v", starts)
 				}
 			})

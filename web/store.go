@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -21,9 +22,9 @@ import (
 type store struct {
 	Config
 	// root refuses any path or link that leads out of the folder.
-	root *os.Root
-	lock *os.File
-	view atomic.Pointer[view]
+	root    *os.Root
+	lock    *os.File
+	current atomic.Pointer[snapshot]
 
 	changing, scanning sync.Mutex
 	// browsing lets one older run be loaded at a time, and browsed is the last that was.
@@ -31,8 +32,8 @@ type store struct {
 	browsed  *loaded
 }
 
-// view is what requests see. It is replaced, and never changed.
-type view struct {
+// snapshot is what requests see. It is replaced, and never changed.
+type snapshot struct {
 	// runs has the newest first.
 	runs []*digest
 	// latest is the newest good run, or nil.
@@ -48,7 +49,7 @@ type view struct {
 
 func openStore(config Config) (*store, error) {
 	s := &store{Config: config}
-	s.view.Store(&view{runs: []*digest{}, period: config.Every})
+	s.current.Store(&snapshot{runs: []*digest{}, period: config.Every})
 	var err error
 	if config.Measure != nil {
 		err = os.MkdirAll(config.Data, 0o777)
@@ -63,8 +64,8 @@ func openStore(config Config) (*store, error) {
 		s.close()
 		return nil, &profile.InputError{File: config.Data, Err: errors.New("this is one run"), Hint: "give --data the folder above it"}
 	}
-	if s.lock, err = s.root.Open("."); err == nil && config.Measure != nil &&
-		errors.Is(syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+	s.lock, err = s.root.Open(".")
+	if err == nil && config.Measure != nil && errors.Is(syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
 		s.close()
 		return nil, fmt.Errorf("another `ape serve` is measuring into %s\nhint: stop it, or choose another folder", config.Data)
 	}
@@ -73,28 +74,26 @@ func openStore(config Config) (*store, error) {
 
 func (s *store) close() { _, _ = s.root.Close(), s.lock.Close() }
 
-func (s *store) change(edit func(*view)) {
+func (s *store) change(edit func(*snapshot)) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	v := *s.view.Load()
+	v := *s.current.Load()
 	edit(&v)
-	s.view.Store(&v)
+	s.current.Store(&v)
 }
 
-// reach says how far back a scan reads.
-type reach bool
-
+// How many good runs a scan reads before it stops. Two are the latest and the one that it is compared with.
 const (
-	untilLatest reach = false
-	everything  reach = true
+	untilLatest = 2
+	everything  = math.MaxInt
 )
 
 // scan reads the runs that are new or have changed, and forgets those that are gone.
-func (s *store) scan(ctx context.Context, how reach) {
+func (s *store) scan(ctx context.Context, goodRuns int) {
 	s.scanning.Lock()
 	defer s.scanning.Unlock()
 	known := map[stamp]*digest{}
-	for _, r := range s.view.Load().runs {
+	for _, r := range s.current.Load().runs {
 		known[r.stamp] = r
 	}
 	runs, good, writing := []*digest{}, 0, false
@@ -110,14 +109,16 @@ func (s *store) scan(ctx context.Context, how reach) {
 			}
 			r = s.digest(at)
 		}
-		if runs = append(runs, r); r.good() {
-			if good++; good == 2 && how == untilLatest {
-				break
-			}
+		runs = append(runs, r)
+		if r.good() {
+			good++
+		}
+		if good == goodRuns {
+			break
 		}
 	}
 	slices.SortStableFunc(runs, func(a, b *digest) int { return b.Started.Compare(a.Started) })
-	latest := s.view.Load().latest
+	latest := s.current.Load().latest
 	if i := slices.IndexFunc(runs, (*digest).good); i < 0 {
 		latest = nil
 	} else if latest == nil || latest.digest != runs[i] || latest.previous != goodBefore(runs, runs[i]) {
@@ -127,7 +128,7 @@ func (s *store) scan(ctx context.Context, how reach) {
 			s.Log.Error("cannot load a run", "run", runs[i].ID, "error", err)
 		}
 	}
-	s.change(func(v *view) { v.runs, v.latest, v.writing = runs, latest, writing })
+	s.change(func(v *snapshot) { v.runs, v.latest, v.writing = runs, latest, writing })
 }
 
 // isBeingWritten tells a run under way from one that was killed, by the lock that its writer holds.
@@ -159,7 +160,7 @@ func (s *store) stamps() (stamps []stamp) {
 		}
 	}
 	slices.SortFunc(stamps, func(a, b stamp) int { return cmp.Or(cmp.Compare(b.written, a.written), cmp.Compare(b.id, a.id)) })
-	running := s.view.Load().running
+	running := s.current.Load().running
 	return slices.DeleteFunc(stamps, func(at stamp) bool { return at.id == running })
 }
 
@@ -175,7 +176,7 @@ var errNoRun = errors.New("there is no such run")
 
 // find returns a listed run, or for "latest" the newest good one.
 func (s *store) find(id string) (*loaded, error) {
-	v := s.view.Load()
+	v := s.current.Load()
 	if v.latest != nil && (id == "latest" || id == v.latest.ID) {
 		return v.latest, nil
 	}
@@ -195,10 +196,10 @@ func (s *store) find(id string) (*loaded, error) {
 	return s.browsed, nil
 }
 
-func (v *view) underWay() bool { return v.running != "" || v.writing }
+func (v *snapshot) underWay() bool { return v.running != "" || v.writing }
 
 // failure is why the latest try gave no good run, or nil if it did.
-func (v *view) failure() *attempt {
+func (v *snapshot) failure() *attempt {
 	switch {
 	case v.attempt != nil && v.attempt.Error == "":
 		return nil

@@ -27,12 +27,12 @@ func TestARunBeingWrittenHasNotFailed(t *testing.T) {
 	writer, err := profile.Create(filepath.Join(s.Data, "live"), profile.Header{Started: time.Now().Add(time.Hour)})
 	must(t, err)
 	s.scan(t.Context(), everything)
-	if v := s.view.Load(); v.failure() != nil || !v.underWay() || len(v.runs) != 1 {
+	if v := s.current.Load(); v.failure() != nil || !v.underWay() || len(v.runs) != 1 {
 		t.Errorf("while it is written: %+v", v)
 	}
 	must(t, writer.Close())
 	s.scan(t.Context(), everything)
-	if v := s.view.Load(); v.failure() == nil || v.underWay() || v.latest.ID != "done" {
+	if v := s.current.Load(); v.failure() == nil || v.underWay() || v.latest.ID != "done" {
 		t.Errorf("once it is abandoned: %+v", v)
 	}
 }
@@ -42,11 +42,11 @@ func TestTheFolderIsWatchedBetweenRuns(t *testing.T) {
 		s := open(t, Config{Data: t.TempDir(), Every: time.Hour, Keep: 5, Measure: func(_ context.Context, dir string) error {
 			return profile.Save(dir, simulated(1))
 		}})
-		go s.keepUp(t.Context())
+		go s.runSchedule(t.Context())
 		time.Sleep(time.Minute)
 		must(t, profile.Save(filepath.Join(s.Data, "mine"), simulated(1)))
 		time.Sleep(2 * rescanEvery)
-		if v := s.view.Load(); len(v.runs) != 2 || v.latest.ID != "mine" {
+		if v := s.current.Load(); len(v.runs) != 2 || v.latest.ID != "mine" {
 			t.Errorf("%+v", v)
 		}
 	})
@@ -57,7 +57,8 @@ func TestARunThatCannotBeServedIsAFailure(t *testing.T) {
 		return profile.Save(dir, simulated(1))
 	}})
 	must(t, os.Rename(s.Data, s.Data+".old"))
-	if s.measure(t.Context()); s.view.Load().failure() == nil {
+	s.measure(t.Context())
+	if s.current.Load().failure() == nil {
 		t.Error("a run outside the folder that is served counts as a success")
 	}
 }
@@ -74,7 +75,8 @@ func TestStoppingInMidRunIsNoFailure(t *testing.T) {
 	}})
 	s.measure(ctx)
 	restarted := open(t, Config{Data: s.Data})
-	if restarted.scan(t.Context(), everything); restarted.view.Load().failure() != nil {
-		t.Error(restarted.view.Load().failure())
+	restarted.scan(t.Context(), everything)
+	if restarted.current.Load().failure() != nil {
+		t.Error(restarted.current.Load().failure())
 	}
 }

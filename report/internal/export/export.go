@@ -50,6 +50,14 @@ type switchNode struct {
 	below []*switchNode
 }
 
+// ownHosts are those that are cabled to the switch itself.
+func (s *switchNode) ownHosts() []string {
+	if len(s.below) > 0 {
+		return nil
+	}
+	return s.Hosts
+}
+
 // switchesOf lists the groups from the lowest up, with a root at the end.
 func switchesOf(m *model.Model) ([]*switchNode, error) {
 	if len(m.Groups) == 0 {
@@ -120,8 +128,9 @@ func writeDot(p *printer, m *model.Model) error {
 	p.line("graph cluster {\n  rankdir=LR;\n  node [shape=box, fontname=sans];\n  edge [fontname=sans, fontsize=10];")
 	id := map[string]int{}
 	for i, h := range view.HostsOf(m) {
+		id[h.Name] = i
 		style := ""
-		if id[h.Name] = i; h.Class() != string(model.StatusOK) {
+		if h.Class() != string(model.StatusOK) {
 			style = ", style=filled, fillcolor=orange"
 		}
 		p.line("  h%d [label=%s%s];", i, dotText(h.Name, h.Trouble), style)
@@ -137,8 +146,8 @@ func writeDot(p *printer, m *model.Model) error {
 		for _, child := range s.below {
 			p.line("  %q -- %q [label=%s];", s.name, child.name, dotText(view.UplinkText(child.Group), view.OversubscriptionText(child.Group)))
 		}
-		for i := 0; len(s.below) == 0 && i < len(s.Hosts); i++ {
-			p.line("  %q -- h%d [label=%s];", s.name, id[s.Hosts[i]], dotText(rates[s.Hosts[i]]))
+		for _, host := range s.ownHosts() {
+			p.line("  %q -- h%d [label=%s];", s.name, id[host], dotText(rates[host]))
 		}
 	}
 	p.line("}")

@@ -25,23 +25,23 @@ type wire struct{ up, down, latency float64 }
 // path sums up some transfers: their best rate, and their least latency.
 type path struct{ rate, latency float64 }
 
-func (p path) or(q path) path { return path{max(p.rate, q.rate), min(p.latency, q.latency)} }
+func (p path) better(q path) path { return path{max(p.rate, q.rate), min(p.latency, q.latency)} }
 
 func bestPath(m *model.Model, senders, receivers []string) path {
 	best := path{latency: math.Inf(1)}
-	for _, from := range spaced(senders) {
-		for _, to := range spaced(receivers) {
+	for _, from := range evenSample(senders) {
+		for _, to := range evenSample(receivers) {
 			if whole, err := m.Predict(from, to, matchedBytes); err == nil && from != to {
 				small, _ := m.Predict(from, to, view.LatencyBytes) // without one, all of the time counts as bandwidth
 				latency := min(small.Seconds, whole.Seconds/2)
-				best = best.or(path{matchedBytes / (whole.Seconds - latency), latency})
+				best = best.better(path{matchedBytes / (whole.Seconds - latency), latency})
 			}
 		}
 	}
 	return best
 }
 
-func spaced(hosts []string) []string {
+func evenSample(hosts []string) []string {
 	some := make([]string, min(len(hosts), peersAsked))
 	for i := range some {
 		some[i] = hosts[i*len(hosts)/len(some)]
@@ -53,30 +53,30 @@ func spaced(hosts []string) []string {
 func wiresOf(m *model.Model, switches []*switchNode) (hosts map[string]wire, uplinks map[*switchNode]wire) {
 	hosts, uplinks = map[string]wire{}, map[*switchNode]wire{}
 	everyone := switches[len(switches)-1].Hosts
-	// reach is the latency from a typical host up to each switch.
-	reach := map[*switchNode]float64{}
+	// latencyTo is the latency from a typical host up to each switch.
+	latencyTo := map[*switchNode]float64{}
 	for _, s := range switches {
-		for i := 0; len(s.below) == 0 && i < len(s.Hosts); i++ {
+		for _, host := range s.ownHosts() {
 			// Hosts of other groups are asked too, since all of its neighbours may be slow.
-			self := s.Hosts[i : i+1]
-			out := bestPath(m, self, s.Hosts).or(bestPath(m, self, everyone))
-			in := bestPath(m, s.Hosts, self).or(bestPath(m, everyone, self))
+			self := []string{host}
+			out := bestPath(m, self, s.Hosts).better(bestPath(m, self, everyone))
+			in := bestPath(m, s.Hosts, self).better(bestPath(m, everyone, self))
 			if out.rate+in.rate > 0 {
-				hosts[self[0]] = wire{cmp.Or(out.rate, in.rate), cmp.Or(in.rate, out.rate), min(out.latency, in.latency) / 2}
-				reach[s] += hosts[self[0]].latency / float64(len(s.Hosts))
+				hosts[host] = wire{cmp.Or(out.rate, in.rate), cmp.Or(in.rate, out.rate), min(out.latency, in.latency) / 2}
+				latencyTo[s] += hosts[host].latency / float64(len(s.Hosts))
 			}
 		}
 		for _, child := range s.below {
 			others := slices.DeleteFunc(slices.Clone(s.Hosts), func(host string) bool { return slices.Contains(child.Hosts, host) })
 			w := uplinkOf(child, hosts, bestPath(m, child.Hosts, others), bestPath(m, others, child.Hosts))
-			w.latency = max(0, w.latency-reach[child])
-			uplinks[child], reach[s] = w, reach[child]+w.latency
+			w.latency = max(0, w.latency-latencyTo[child])
+			uplinks[child], latencyTo[s] = w, latencyTo[child]+w.latency
 		}
 	}
 	return hosts, uplinks
 }
 
-// uplinkOf takes the capacity from the survey, unless one transfer alone shows it. One that was never full holds nobody back.
+// uplinkOf takes the capacity from the survey, unless one transfer alone shows it. One that was never full limits nothing.
 func uplinkOf(s *switchNode, hosts map[string]wire, out, in path) wire {
 	var fastest, all float64
 	for _, host := range s.Hosts {
@@ -116,7 +116,7 @@ type cable struct {
 	wire
 }
 
-// warnOfMisses plays a transfer over the platform for each link that was timed at the matched size.
+// warnOfMisses works out a transfer over the platform for each link that was timed at the matched size.
 func warnOfMisses(p *printer, m *model.Model, cables []cable) {
 	above := map[string]cable{}
 	for _, c := range cables {
@@ -169,8 +169,8 @@ func writeSimGrid(p *printer, m *model.Model) error {
 		for _, child := range s.below {
 			cables = append(cables, cable{router(child), router(s), uplinks[child]})
 		}
-		for _, host := range s.Hosts {
-			if w, known := hosts[host]; known && len(s.below) == 0 {
+		for _, host := range s.ownHosts() {
+			if w, known := hosts[host]; known {
 				name := xmlName(host)
 				p.line(`    <host id="%s" speed="%.0ff"/>`, name, max(speeds[host], 1))
 				cables = append(cables, cable{name, router(s), w})

@@ -84,11 +84,11 @@ func accuracyOf(a model.Allreduce) string {
 }
 
 func algorithmsOf(a model.Allreduce) string {
-	var stretches []string
+	var ranges []string
 	for i, size := range a.Sizes {
 		if i == 0 || size.Algorithm != a.Sizes[i-1].Algorithm {
-			stretches = append(stretches, fmt.Sprintf("%s from %s", size.Algorithm, units.Bytes(size.Bytes)))
+			ranges = append(ranges, fmt.Sprintf("%s from %s", size.Algorithm, units.Bytes(size.Bytes)))
 		}
 	}
-	return strings.Join(stretches, ", ")
+	return strings.Join(ranges, ", ")
 }

@@ -23,7 +23,7 @@ type typicalLink struct {
 	Rate     float64 `json:"rate"`
 	PathRate float64 `json:"pathRate"`
 	Latency  float64 `json:"latency"`
-	// Moving is [bytes, seconds beyond the latency]: at latencyBytes, and then up to the largest size swept.
+	// Moving is [bytes, seconds beyond the latency]: at view.LatencyBytes, and then up to the largest size swept.
 	Moving [][2]float64 `json:"moving"`
 }
 
@@ -34,8 +34,8 @@ func estimatesOf(m *model.Model, hosts []view.Host, cells []cell) estimates {
 			e.Hosts[i] = &terms
 		}
 	}
-	for _, like := range m.Estimates.Likes {
-		e.Likes = append(e.Likes, typicalLinkOf(like))
+	for _, l := range m.Estimates.Likes {
+		e.Likes = append(e.Likes, typicalLinkOf(l))
 	}
 	hasCurve := make([]bool, len(hosts)*len(hosts))
 	for _, c := range cells {
@@ -52,14 +52,14 @@ func estimatesOf(m *model.Model, hosts []view.Host, cells []cell) estimates {
 	return e
 }
 
-func typicalLinkOf(like model.Like) typicalLink {
-	t := typicalLink{Rate: like.BytesPerSecond, PathRate: like.Path.BytesPerSecond, Latency: like.LatencySeconds}
+func typicalLinkOf(l model.Like) typicalLink {
+	t := typicalLink{Rate: l.BytesPerSecond, PathRate: l.Path.BytesPerSecond, Latency: l.LatencySeconds}
 	add := func(bytes int64) {
-		t.Moving = append(t.Moving, [2]float64{float64(bytes), max(0, like.At(bytes).Seconds-fittedLatency(like.Curve))})
+		t.Moving = append(t.Moving, [2]float64{float64(bytes), max(0, l.At(bytes).Seconds-fittedLatency(l.Curve))})
 	}
-	last := like.Segments[len(like.Segments)-1].MaxBytes
+	last := l.Segments[len(l.Segments)-1].MaxBytes
 	add(view.LatencyBytes)
-	for bytes := max(like.Segments[0].MinBytes, 2*view.SmallBytes); 0 < bytes && bytes < last; bytes *= 2 {
+	for bytes := max(l.Segments[0].MinBytes, 2*view.SmallBytes); 0 < bytes && bytes < last; bytes *= 2 {
 		add(bytes)
 	}
 	add(last)

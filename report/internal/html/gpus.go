@@ -172,7 +172,8 @@ func (s *gpuSection) curveOf(points []model.Point) copyCurve {
 	if sizes == nil {
 		return curve
 	}
-	if curve.Sizes = slices.IndexFunc(s.Sizes, func(known []int64) bool { return slices.Equal(known, sizes) }); curve.Sizes < 0 {
+	curve.Sizes = slices.IndexFunc(s.Sizes, func(known []int64) bool { return slices.Equal(known, sizes) })
+	if curve.Sizes < 0 {
 		curve.Sizes, s.Sizes = len(s.Sizes), append(s.Sizes, sizes)
 	}
 	return curve

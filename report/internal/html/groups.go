@@ -60,7 +60,7 @@ func groupSectionOf(m *model.Model, layout hostLayout) groupSection {
 }
 
 // nodesOf draws the highest of the levels, for the hosts from first up to end.
-func nodesOf(levels [][]stretch, hosts []view.Host, first, end int) []groupNode {
+func nodesOf(levels [][]rowRange, hosts []view.Host, first, end int) []groupNode {
 	var nodes []groupNode
 	top := len(levels) - 1
 	for _, s := range levels[top] {
@@ -81,8 +81,8 @@ func nodesOf(levels [][]stretch, hosts []view.Host, first, end int) []groupNode 
 	return nodes
 }
 
-// stretch is the rows of the heat map that a group covers, from First up to but not including End.
-type stretch struct {
+// rowRange is the rows of the heat map that a group covers, from First up to but not including End.
+type rowRange struct {
 	Name  string `json:"name"`
 	First int    `json:"first"`
 	End   int    `json:"end"`
@@ -92,29 +92,29 @@ type stretch struct {
 // hostLayout is the order of the hosts in the heat map and in the diagram of the groups.
 type hostLayout struct {
 	Hosts []view.Host `json:"hosts"`
-	// Levels holds, for each level of groups from the lowest, the stretches of Hosts that they cover.
-	Levels [][]stretch `json:"levels"`
+	// Levels holds, for each level of groups from the lowest, the ranges of Hosts that they cover.
+	Levels [][]rowRange `json:"levels"`
 	index  map[string]int
 }
 
 func layoutOf(m *model.Model) hostLayout {
-	l := hostLayout{Hosts: view.HostsOf(m), Levels: [][]stretch{}, index: map[string]int{}}
+	l := hostLayout{Hosts: view.HostsOf(m), Levels: [][]rowRange{}, index: map[string]int{}}
 	for i, host := range l.Hosts {
 		l.index[host.Name] = i
 	}
 	for level, groups := range view.LevelsOf(m) {
-		var stretches []stretch
+		var ranges []rowRange
 		for i, group := range groups {
-			s := stretch{Name: view.GroupName(level, i), First: len(l.Hosts), group: group}
+			s := rowRange{Name: view.GroupName(level, i), First: len(l.Hosts), group: group}
 			for _, name := range group.Hosts {
 				s.First, s.End = min(s.First, l.index[name]), max(s.End, l.index[name]+1)
 			}
 			if s.First < s.End {
-				stretches = append(stretches, s)
+				ranges = append(ranges, s)
 			}
 		}
-		slices.SortFunc(stretches, func(a, b stretch) int { return a.First - b.First })
-		l.Levels = append(l.Levels, stretches)
+		slices.SortFunc(ranges, func(a, b rowRange) int { return a.First - b.First })
+		l.Levels = append(l.Levels, ranges)
 	}
 	return l
 }

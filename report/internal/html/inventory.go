@@ -14,7 +14,7 @@ import (
 type inventory struct {
 	// Absent says why there are no kinds.
 	Absent string
-	// Kinds are sets of like hosts, the largest first.
+	// Kinds are sets of similar hosts, the largest first.
 	Kinds []hostKind
 	// Missing names hosts without an inventory.
 	Missing string
@@ -79,7 +79,7 @@ func compareKinds(kinds []hostKind) []hostKind {
 	return kinds
 }
 
-// partsOf leaves out what is unique to each host, such as addresses, so that like hosts fold together.
+// partsOf leaves out what is unique to each host, such as addresses, so that similar hosts fold together.
 func partsOf(host profile.Inventory) []part {
 	return []part{
 		{Label: "CPU", Lines: view.NonEmpty(host.CPU.Model, view.Joined(view.CountIfKnown(host.CPU.Sockets, "socket"), view.CountIfKnown(host.CPU.Cores, "core"), view.CountIfKnown(host.CPU.Threads, "thread")))},
@@ -92,7 +92,7 @@ func partsOf(host profile.Inventory) []part {
 	}
 }
 
-// memorySize rounds to whole GiB, since like hosts reserve slightly different amounts.
+// memorySize rounds to whole GiB, since similar hosts reserve slightly different amounts.
 func memorySize(bytes int64) string {
 	const gib = 1 << 30
 	switch {

@@ -17,7 +17,7 @@ type network struct {
 	HeatChart chartOptions `json:"heatChart"`
 	Links     []linkDetail `json:"links"`
 	Estimates estimates    `json:"estimates"`
-	// Blamed has the places of the gravest slow host, or of both ends of the gravest slow link. The page starts there.
+	// Blamed has the places of the most serious slow host, or of both ends of the most serious slow link. The page starts there.
 	Blamed []int `json:"blamed"`
 }
 

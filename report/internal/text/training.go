@@ -25,10 +25,12 @@ func TrainingLog(w io.Writer, settings profile.Training) func(profile.Record) {
 		switch r := record.(type) {
 		case profile.Layout:
 			first := layout.Hosts == nil
-			if layout = r; first {
+			layout = r
+			if first {
 				say("Model: %s\nBatch size: %d", settings.Model, settings.BatchSize)
 			}
-			if say("Number of %ss: %d", view.DeviceOf(r), r.Ranks()); first {
+			say("Number of %ss: %d", view.DeviceOf(r), r.Ranks())
+			if first {
 				say("%s", plain.Lines(strings.Join(view.TrainingCaveats(settings, r), "\n")))
 			}
 			say("Expected to take about %v.", max(time.Duration(r.ExpectedSeconds*float64(time.Second)).Round(time.Second), time.Second))

@@ -13,7 +13,7 @@ import (
 	"ape/profile"
 )
 
-// Processor is what like devices have in common.
+// Processor is what similar devices have in common.
 type Processor struct {
 	isGPU         bool
 	name, library string
@@ -60,7 +60,7 @@ func processorsOf(run *profile.Run, m *model.Model) map[string]Processor {
 	return kinds
 }
 
-// MatmulSeriesOf puts the CPUs first.
+// MatmulSeriesOf gives the times of each kind of device, with the CPUs first.
 func MatmulSeriesOf(run *profile.Run, m *model.Model) []MatmulSeries {
 	kinds := processorsOf(run, m)
 	var order []Processor
@@ -112,8 +112,8 @@ func foldSeries(kind Processor, members []model.Compute, copied bool) MatmulSeri
 	return s
 }
 
-// contest is the GPUs of one kind against the CPUs of one kind. A nil crossover is a GPU that does not win.
-type contest struct {
+// pairing is the GPUs of one kind with the CPUs of one kind. A nil crossover is a GPU that does not win.
+type pairing struct {
 	gpu, cpu         Processor
 	resident, copied []*model.Crossover
 }
@@ -124,42 +124,42 @@ func CrossoversOf(run *profile.Run, m *model.Model) []CrossoverRow {
 	for _, c := range m.Compute {
 		computes[c.Endpoint] = c
 	}
-	var contests []contest
+	var pairings []pairing
 	for _, gpu := range m.GPUs {
 		own := computes[gpu.Endpoint()]
 		if own.Endpoint == "" || len(computes[gpu.Host].Matmul.Points) == 0 {
 			continue
 		}
-		c := contest{gpu: kinds[own.Endpoint], cpu: kinds[gpu.Host]}
-		i := slices.IndexFunc(contests, func(other contest) bool { return other.gpu == c.gpu && other.cpu == c.cpu })
+		c := pairing{gpu: kinds[own.Endpoint], cpu: kinds[gpu.Host]}
+		i := slices.IndexFunc(pairings, func(other pairing) bool { return other.gpu == c.gpu && other.cpu == c.cpu })
 		if i < 0 {
-			i, contests = len(contests), append(contests, c)
+			i, pairings = len(pairings), append(pairings, c)
 		}
 		if len(own.Matmul.Points) > 0 {
-			contests[i].resident = append(contests[i].resident, gpu.BeatsCPU)
+			pairings[i].resident = append(pairings[i].resident, gpu.BeatsCPU)
 		}
 		if len(own.Copied.Points) > 0 {
-			contests[i].copied = append(contests[i].copied, gpu.BeatsCPUCopied)
+			pairings[i].copied = append(pairings[i].copied, gpu.BeatsCPUCopied)
 		}
 	}
 	var rows []CrossoverRow
-	for _, c := range contests {
+	for _, c := range pairings {
 		rows = append(rows, CrossoverRow{c.gpu.String(), c.cpu.String(), winsFrom(c.resident), winsFrom(c.copied)})
 	}
 	return rows
 }
 
-// winsFrom sums up the crossovers of like GPUs.
+// winsFrom sums up the crossovers of similar GPUs.
 func winsFrom(crossovers []*model.Crossover) string {
 	var orders []int
-	doubt := ""
+	qualifier := ""
 	for _, c := range crossovers {
 		if c == nil {
 			continue
 		}
 		orders = append(orders, c.N)
 		if c.Basis == model.Extrapolated {
-			doubt = " (extrapolated)"
+			qualifier = " (extrapolated)"
 		}
 	}
 	switch {
@@ -168,7 +168,7 @@ func winsFrom(crossovers []*model.Crossover) string {
 	case len(orders) == 0:
 		return "no size found"
 	case len(orders) < len(crossovers):
-		doubt += fmt.Sprintf(", on %d of %d GPUs", len(orders), len(crossovers))
+		qualifier += fmt.Sprintf(", on %d of %d GPUs", len(orders), len(crossovers))
 	}
-	return "from N = " + Span(strconv.Itoa(slices.Min(orders)), strconv.Itoa(slices.Max(orders))) + doubt
+	return "from N = " + Span(strconv.Itoa(slices.Min(orders)), strconv.Itoa(slices.Max(orders))) + qualifier
 }

@@ -12,7 +12,7 @@ import (
 	"ape/profile"
 )
 
-// Route is a way to copy between a host and one of its GPUs. assets/gpus.js relies on the order.
+// Route is a way to copy between a host and one of its GPUs. The page's gpus.js relies on the order.
 type Route int
 
 // The routes are from pinned memory, unless they say otherwise.

@@ -14,11 +14,11 @@ import (
 const (
 	// LatencyBytes is the size that latency is quoted at.
 	LatencyBytes = 8
-	// SmallBytes is the largest size that may stand in for latencyBytes: one cache line.
+	// SmallBytes is the largest size that may stand in for LatencyBytes: one cache line.
 	SmallBytes = 64
 	// largeBytes is the least size that tells a link's bandwidth, in a run that went so far.
 	largeBytes = 64 << 10
-	// NoiseFactor is how far like figures may differ by chance.
+	// NoiseFactor is how far similar figures may differ by chance.
 	NoiseFactor = 1.1
 )
 
@@ -111,13 +111,13 @@ func FiguresOf(run *profile.Run, m *model.Model) []*LinkFigures {
 		}
 	}
 	network := networkLinks(m)
-	reach := reachOf(run, m, network)
+	extent := extentOf(run, m, network)
 	links := make([]*LinkFigures, 0, len(network))
 	var within []*LinkFigures
 	for _, link := range network {
 		l := &LinkFigures{Link: link, Figures: [AllMeasures]Figure{
 			Latency:    latencyOf(link.Points),
-			OneMessage: reach.bandwidthOf(link),
+			OneMessage: extent.bandwidthOf(link),
 			Streamed:   {link.StreamBytesPerSecond, streamBytes[Pair{link.From, link.To}]},
 			UnderLoad:  {Value: link.LoadBytesPerSecond},
 		}}
@@ -138,7 +138,7 @@ func LargestPoint(link *model.Link) model.Point {
 	return link.Points[len(link.Points)-1]
 }
 
-// latencyOf takes the small size that is nearest to latencyBytes.
+// latencyOf takes the small size that is nearest to LatencyBytes.
 func latencyOf(points []model.Point) Figure {
 	distance := func(bytes int64) int64 { return max(bytes-LatencyBytes, LatencyBytes-bytes) }
 	var best Figure
@@ -150,17 +150,17 @@ func latencyOf(points []model.Point) Figure {
 	return best
 }
 
-// reach knows how far a run's sweeps went. A slow link's sweep rightly ends at a smaller
+// sweepExtent knows how far a run's sweeps went. A slow link's sweep rightly ends at a smaller
 // size than the others, but one that was cut short would pass for a slow link.
-type reach struct {
+type sweepExtent struct {
 	typicalBytes int64
 	interrupted  bool
 	// failed holds failed links, and failed hosts with an empty receiver.
 	failed map[Pair]bool
 }
 
-func reachOf(run *profile.Run, m *model.Model, links []*model.Link) reach {
-	r := reach{interrupted: !m.Complete, failed: map[Pair]bool{}}
+func extentOf(run *profile.Run, m *model.Model, links []*model.Link) sweepExtent {
+	r := sweepExtent{interrupted: !m.Complete, failed: map[Pair]bool{}}
 	for _, f := range run.Failures {
 		if f.Device == "" {
 			r.failed[Pair{f.Host, f.Peer}] = true
@@ -186,7 +186,7 @@ func reachOf(run *profile.Run, m *model.Model, links []*model.Link) reach {
 	return r
 }
 
-func (r reach) bandwidthOf(link *model.Link) Figure {
+func (r sweepExtent) bandwidthOf(link *model.Link) Figure {
 	last, needed := LargestPoint(link), min(largeBytes, r.typicalBytes)
 	// Only a link without its streamed figure can have been stopped in mid-sweep.
 	stopped := r.interrupted || r.failed[Pair{link.From, link.To}] || r.failed[Pair{From: link.From}] || r.failed[Pair{From: link.To}]

@@ -10,7 +10,7 @@ import (
 	"ape/model"
 )
 
-// Host is a host as the page shows it.
+// Host is a host as the page and the graph show it.
 type Host struct {
 	Name   string       `json:"name"`
 	Status model.Status `json:"status"`
@@ -35,7 +35,7 @@ func (h Host) Title() string {
 	return h.Name + ": " + string(h.Status)
 }
 
-// HostsOf lists the hosts group by group, each with its gravest problem.
+// HostsOf lists the hosts group by group, each with its most serious problem.
 func HostsOf(m *model.Model) []Host {
 	trouble := map[string]string{}
 	for _, f := range slices.Backward(m.Findings) {

@@ -46,7 +46,7 @@ func DeviceOf(layout profile.Layout) string {
 	return "CPU"
 }
 
-// TrainingCaveats says what is real and what stands in.
+// TrainingCaveats says which parts of the benchmark are real and which are simulated.
 func TrainingCaveats(settings profile.Training, layout profile.Layout) []string {
 	compute := "the model's FLOPs as float32 matmuls, by " + layout.Compute
 	if settings.StepTime > 0 {

@@ -20,7 +20,7 @@ type Overview struct {
 	Findings []model.Finding
 	Notices  []Remark
 	Warnings []Remark
-	// LeftOut counts the findings and remarks that shortened took away.
+	// LeftOut counts the findings and remarks that the page has no room for.
 	LeftOut int
 }
 

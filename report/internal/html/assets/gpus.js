@@ -1,4 +1,4 @@
-// One GPU's copies by size, and how the GPUs of its host get on with each other.
+// One GPU's copies by size, and the copies that the GPUs of its host make all at once and to each other.
 "use strict";
 
 function withClass(className, node) { return Object.assign(node, { className }); }
