@@ -144,7 +144,7 @@ func warnOfMisses(p *printer, m *model.Model, cables []cable) {
 		}
 	}
 	if len(missed) > 0 {
-		p.warn("The platform is over 10% off at 1 MiB for pairs that are unlike the rest of their hosts': " + view.SomeNames(missed, 3) + ".")
+		p.warn("The platform is over 10% off at 1 MiB for these pairs, which differ from the other links of their hosts: " + view.SomeNames(missed, 3) + ".")
 	}
 }
 

@@ -56,7 +56,7 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	}
 	s.compute(run, m)
 	s.list("Notices", remarkLines(o.Notices), noticesShown)
-	s.list("Curves to trust less", remarkLines(o.Warnings), warningsShown)
+	s.list("Less reliable curves", remarkLines(o.Warnings), warningsShown)
 	_, err := io.WriteString(w, s.text.String())
 	return err
 }

@@ -13,7 +13,7 @@ import (
 func scopeCaveats(run *profile.Run, m *model.Model) []string {
 	var sentences []string
 	if m.Coverage.Swept > 0 && len(m.Hosts) < fewestToCompare {
-		sentences = append(sentences, "Two hosts are too few to tell a slow one from its like.")
+		sentences = append(sentences, "Two hosts are too few to tell whether one of them is slow.")
 	}
 	if len(m.Links) > 0 && !IsImported(run) {
 		sentences = append(sentences, notExercised(run))

@@ -37,7 +37,7 @@ class LinkPanel {
 
   note(from, to) {
     if (this.figures[0].failed) return `This link failed: ${this.link?.error ?? "see the findings"}`;
-    if (this.estimate.length > 0) return "This link was not swept. Its curve and the figures marked ≈ are estimated from the links between like hosts.";
+    if (this.estimate.length > 0) return "This link was not swept. Its curve and the figures marked ≈ are estimated from the links between similar hosts.";
     if (this.link) return this.link.warning ?? "";
     if (this.figures.some(({ estimated }) => !estimated)) return "To stay small, this report leaves out this link's samples. ape export --format csv has them.";
     const failed = [from, to].map((i) => this.network.hosts[i]).find((host) => host.status === "failed");
