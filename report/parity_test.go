@@ -31,6 +31,7 @@ func TestPageAgreesWithGo(t *testing.T) {
 		t.Run(name, func(t *testing.T) { checkEveryPair(ctx, t, run) })
 	}
 	t.Run("slow pair", func(t *testing.T) { checkSlowPair(ctx, t) })
+	t.Run("slow pair in a bitmap", func(t *testing.T) { checkSlowPairInBitmap(ctx, t) })
 	t.Run("training", func(t *testing.T) { checkTraining(ctx, t, samples["collectives"]) })
 	t.Run("formats", func(t *testing.T) { checkFormats(ctx, t) })
 }
@@ -198,5 +199,27 @@ func checkFormats(ctx context.Context, t *testing.T) {
 		if want := [3]string{units.Bytes(int64(value)), units.Rate(value), units.Seconds(value / 1e12)}; shown[i] != want {
 			t.Errorf("%v: the page has %q and Go %q", value, shown[i], want)
 		}
+	}
+}
+
+// checkSlowPairInBitmap clicks a dot that stands for several estimates, and must get the slowest of them.
+func checkSlowPairInBitmap(ctx context.Context, t *testing.T) {
+	config := fabric.InfiniBand(1, 1, 256)
+	slow := fabric.Pair{From: 201, To: 101}
+	config.SlowPairs, config.SlowPairShare = []fabric.Pair{slow}, 0.25
+	f := fabric.New(config)
+	for _, p := range shifted(len(f.Hosts), 1) {
+		f.Sweep(time.Millisecond, p)
+	}
+	f.Stream(slow)
+	openReport(ctx, t, finished(f))
+	testbrowser.Evaluate[bool](ctx, t, `document.querySelectorAll("#heatmap .tabs button")[ONE_MESSAGE].click(); true`)
+	got := testbrowser.Evaluate[[2]int](ctx, t, `{
+		const { x, y, width } = byId("heatmap-marks").getBoundingClientRect(), at = (host) => (host + 0.5) * width / 256;
+		byId("heatmap-marks").dispatchEvent(new MouseEvent("click", { clientX: x + at(100), clientY: y + at(200) }));
+		network.inAddress()
+	}`)
+	if got != [2]int{slow.From, slow.To} {
+		t.Errorf("the dot of hosts 200 and 201 to hosts 100 and 101 leads to %v", got)
 	}
 }
