@@ -5,21 +5,15 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
+	"ape/internal/stats"
 	"ape/internal/testing/need"
 	"ape/internal/testing/testcluster"
 	"ape/model"
 	"ape/profile"
 )
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
 
 // atMost reports a figure, and fails if it misses its target.
 func atMost(b *testing.B, figure, target float64, unit string) {
@@ -49,20 +43,20 @@ func BenchmarkOverhead(b *testing.B) {
 			var apes, plains, ratios, netPIPEs []float64
 			for i := range launches * b.N {
 				timing := s.apeLatency(tr, fmt.Sprint("out", i))
-				plain := s.number(s.mpirunLike(tr, timing.Conditions, s.path("pingpong")), 0)
+				plain := s.number(s.mpirunOnSameCores(tr, timing.Conditions, s.path("pingpong")), 0)
 				apes, plains, ratios = append(apes, timing.Median), append(plains, plain), append(ratios, timing.Median/plain)
 				if tr == openMPI4 {
 					netPIPEs = append(netPIPEs, s.netPIPELatency(timing.Conditions))
 				}
 			}
-			b.Logf("ratios from %.2f to %.2f; medians: ape %.3g s, C %.3g s", slices.Min(ratios), slices.Max(ratios), median(apes), median(plains))
+			b.Logf("ratios from %.2f to %.2f; medians: ape %.3g s, C %.3g s", slices.Min(ratios), slices.Max(ratios), stats.Median(apes), stats.Median(plains))
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(apes)*1e9, "ape-ns")
-			b.ReportMetric(median(plains)*1e9, "C-ns")
+			b.ReportMetric(stats.Median(apes)*1e9, "ape-ns")
+			b.ReportMetric(stats.Median(plains)*1e9, "C-ns")
 			if len(netPIPEs) > 0 {
-				b.ReportMetric(median(netPIPEs)*1e9, "NetPIPE-ns")
+				b.ReportMetric(stats.Median(netPIPEs)*1e9, "NetPIPE-ns")
 			}
-			atMost(b, median(ratios), 1.15, "ape/C")
+			atMost(b, stats.Median(ratios), 1.15, "ape/C")
 		})
 	}
 }
@@ -75,29 +69,18 @@ func (s *site) apeLatency(tr transport, dir string) profile.Timing {
 	return out.timings(profile.Transit, pair{testcluster.Login, testcluster.Login})[0]
 }
 
-func (s *site) netPIPELatency(like *profile.Conditions) float64 {
+func (s *site) netPIPELatency(apes *profile.Conditions) float64 {
 	netPIPE := need.Tool(s.tb, "NPopenmpi", "apt-get install netpipe-openmpi")
-	s.mpirunLike(openMPI4, like, netPIPE, "-l", "8", "-u", "8", "-p", "0", "-n", "20000", "-o", "np.out")
+	s.mpirunOnSameCores(openMPI4, apes, netPIPE, "-l", "8", "-u", "8", "-p", "0", "-n", "20000", "-o", "np.out")
 	// Its columns are bytes, 2^20 bit/s and seconds. The last is rounded to 10 ns, so the rate is used.
 	return 8 * 8 / (s.number(s.read(s.path("np.out")), 1) * (1 << 20))
 }
 
-// mpirunLike runs two ranks of a program on the cores that ape's ranks had, and returns what they print.
-func (s *site) mpirunLike(tr transport, like *profile.Conditions, program ...string) string {
+// mpirunOnSameCores runs two ranks of a program on the cores that ape's ranks had, and returns what they print.
+func (s *site) mpirunOnSameCores(tr transport, apes *profile.Conditions, program ...string) string {
 	rank := func(cores string) []string { return append([]string{"-n", "1", "taskset", "-c", cores}, program...) }
-	args := slices.Concat([]string{"--bind-to", "none"}, rank(like.FromCores), []string{":"}, rank(like.ToCores))
+	args := slices.Concat([]string{"--bind-to", "none"}, rank(apes.FromCores), []string{":"}, rank(apes.ToCores))
 	return s.start(tr.mpirun(s.tb), args...).wait().exits(exitDone).stdout
-}
-
-func (s *site) number(text string, column int) float64 {
-	s.tb.Helper()
-	fields := strings.Fields(text)
-	if len(fields) <= column {
-		s.tb.Fatalf("no column %d in %q", column, text)
-	}
-	value, err := strconv.ParseFloat(fields[column], 64)
-	s.check(err)
-	return value
 }
 
 // wiring is a cluster whose every rate is known.
@@ -135,7 +118,7 @@ func BenchmarkTruth(b *testing.B) {
 				for range b.N {
 					percents = append(percents, percentErrors(b, w, tr)...)
 				}
-				atMost(b, median(percents), 5, "median-error-%")
+				atMost(b, stats.Median(percents), 5, "median-error-%")
 				atMost(b, slices.Max(percents), 12, "worst-error-%")
 			})
 		}
@@ -147,7 +130,7 @@ func percentErrors(b *testing.B, w wiring, tr transport) []float64 {
 	if w.slowHost != "" {
 		s.SetRate(w.slowHost, w.slowMbit, testcluster.Out)
 	}
-	out := s.survey(tr, "out")
+	out := s.measure(tr, "out")
 	out.wantTransport(tr)
 	return out.errorsAt8MiB(w)
 }
@@ -162,7 +145,8 @@ func (o *output) errorsAt8MiB(w wiring) (percents []float64) {
 		predicted, err := m.Predict(p.from, p.to, 8<<20)
 		o.site.check(err)
 		percent := 100 * ((8<<20)/predicted.Seconds/testcluster.PayloadBytesPerSecond(w.mbit(o.site.Racks(), p)) - 1)
-		if percents = append(percents, math.Abs(percent)); math.Abs(percent) > 5 {
+		percents = append(percents, math.Abs(percent))
+		if math.Abs(percent) > 5 {
 			o.site.tb.Logf("%s to %s, %s: %+.1f%%", p.from, p.to, predicted.Basis, percent)
 		}
 	}
@@ -179,5 +163,5 @@ func BenchmarkLocalRun(b *testing.B) {
 		seconds = append(seconds, time.Since(began).Seconds())
 	}
 	b.ReportMetric(0, "ns/op")
-	atMost(b, median(seconds), 15, "s/run")
+	atMost(b, stats.Median(seconds), 15, "s/run")
 }

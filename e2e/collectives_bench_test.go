@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"ape/internal/stats"
 	"ape/internal/testing/testcluster"
 	"ape/model"
 	"ape/profile"
@@ -36,7 +37,7 @@ func BenchmarkAllreduce(b *testing.B) {
 	spec.HostKeys = true
 	s := newSite(b, spec)
 	s.compile(openMPI4, "allreduce.c", s.path("allreduce"))
-	out := s.survey(openMPI4, "out", "--probes", "collectives")
+	out := s.measure(openMPI4, "out", "--probes", "collectives")
 	b.Run("measured", func(b *testing.B) { out.compareMeasured(b) })
 	b.Run("predicted", func(b *testing.B) { out.comparePredicted(b) })
 	b.Run("placed", func(b *testing.B) {
@@ -47,7 +48,7 @@ func BenchmarkAllreduce(b *testing.B) {
 		atLeast(b, s.plainAllreduce(alternating, 4<<20)[0]/s.plainAllreduce(s.placed("out"), 4<<20)[0], 1.4, "times-faster")
 		slow := s.Racks()[0][1]
 		s.SetRate(slow, 150, testcluster.In)
-		s.survey(openMPI4, "slowed")
+		s.measure(openMPI4, "slowed")
 		if placed := s.placed("slowed", "-n", "7"); slices.Contains(placed, slow) {
 			b.Errorf("%s is slow, and among %v", slow, placed)
 		}
@@ -67,7 +68,7 @@ func (o *output) compareMeasured(b *testing.B) {
 			plain = append(plain, o.site.plainAllreduce(all.Hosts, p.Bytes)...)
 		}
 		b.Logf("%d bytes: ape %.4f s, C %.4f s", p.Bytes, p.Seconds, plain)
-		worst = max(worst, math.Abs(p.Seconds/median(plain)-1))
+		worst = max(worst, math.Abs(p.Seconds/stats.Median(plain)-1))
 	}
 	atMost(b, 100*worst, 10, "worst-error-%")
 }
@@ -82,7 +83,8 @@ func (o *output) comparePredicted(b *testing.B) {
 		for k, plain := range o.site.plainAllreduce(hosts, sizes...) {
 			var p model.Prediction
 			answer := o.site.ape("predict", o.dir, "--allreduce", fmt.Sprint(sizes[k]), "--hosts", strings.Join(hosts, ","), "--json").exits(exitDone)
-			if o.site.check(json.Unmarshal([]byte(answer.stdout), &p)); p.Basis == model.Measured {
+			o.site.check(json.Unmarshal([]byte(answer.stdout), &p))
+			if p.Basis == model.Measured {
 				b.Fatalf("%v was measured, so it tests nothing", hosts)
 			}
 			b.Logf("%v, %d bytes: predicted %.4f s, C %.4f s", hosts, sizes[k], p.Seconds, plain)
@@ -90,5 +92,5 @@ func (o *output) comparePredicted(b *testing.B) {
 		}
 	}
 	b.ReportMetric(slices.Max(percents), "worst-error-%")
-	atMost(b, median(percents), 15, "median-error-%")
+	atMost(b, stats.Median(percents), 15, "median-error-%")
 }

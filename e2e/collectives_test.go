@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -25,10 +26,11 @@ func (s *site) placed(dir string, flags ...string) []string {
 }
 
 func TestCollectivesOnEveryMPI(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, racks(0, 400, 3))
 	forEach(t, allTransports[:4], func(t *testing.T, tr transport) {
 		s := &site{s.Cluster, t}
-		out := s.survey(tr, tr.name, "--probes", "collectives", "--sizes", "100,128KiB")
+		out := s.measure(tr, tr.name, "--probes", "collectives", "--sizes", "100,128KiB")
 		for operation, sizes := range map[profile.Operation][]int64{
 			profile.Allreduce: {100, 131072}, profile.Broadcast: {100, 131072}, profile.Allgather: {96, 131064}, profile.AllToAll: {96, 131064},
 		} {
@@ -50,17 +52,23 @@ func TestCollectivesSayThatTheyNeedMPI(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, hosts(2))
 	s.ape("run", "-f", "hosts.txt", "-o", "only", "--transport", "tcp", "--probes", "collectives").exits(exitFailed).warns("need MPI")
-	out := s.survey(tcp, "out", "--probes", "collectives", "--sizes", "8")
+	out := s.measure(tcp, "out", "--probes", "collectives", "--sizes", "8")
 	wantPhrases(t, "the report", out.file("report.html"), "they need MPI")
 	s.ape("predict", "out", "--allreduce", "8").exits(exitFailed).warns("not measured")
 }
 
 // The launchers themselves must read the files, and keep the order.
 func TestPlacedHostfilesSuitTheirLaunchers(t *testing.T) {
-	spec := racks(0, 400, 3)
+	t.Parallel()
+	spec := racks(0, 0, 3)
 	spec.HostKeys = true
 	s := newSite(t, spec)
-	s.ape(tcp.run(t, "n03", "n01", "n02", "-o", "out", "--sizes", "8,64KiB")...).exits(exitDone)
+	times := "sender,receiver,nbytes,seconds\n"
+	for _, p := range allPairs("n03", "n01", "n02") {
+		times += fmt.Sprintf("%s,%s,8,1e-5\n%[1]s,%[2]s,65536,1e-3\n", p.from, p.to)
+	}
+	s.write(s.path("times.csv"), times)
+	s.ape("import", "times.csv", "-o", "out").exits(exitDone)
 	placed := s.placed("out", "-n", "2", "--size", "64KiB")
 	for format, launch := range map[string][]string{
 		"openmpi": {openMPI4.mpirun(t), "--hostfile", "placed", "sh", "-c", "echo $OMPI_COMM_WORLD_RANK $(hostname)"},

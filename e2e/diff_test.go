@@ -24,16 +24,16 @@ func BenchmarkDiff(b *testing.B) {
 	const tries, link = 10, 400
 	var alarms, missed float64
 	for try := range tries {
-		fresh(b, racks(int64(try+1), link, 4, 4), func(s *site) {
+		onNewSite(b, racks(int64(try+1), link, 4, 4), func(s *site) {
 			tr, host := mainTransports[try%len(mainTransports)], s.Hosts()[try%8]
-			s.survey(tr, "old")
-			s.survey(tr, "same")
+			s.measure(tr, "old")
+			s.measure(tr, "same")
 			if status, changes := s.blamed("old", "same"); status != exitDone {
 				alarms++
 				b.Logf("try %d, unchanged: %+v", try, changes)
 			}
 			s.SetRate(host, link*3/4, []testcluster.Direction{testcluster.Out, testcluster.In}[try%2])
-			s.survey(tr, "slow")
+			s.measure(tr, "slow")
 			want := fmt.Sprint([]string{host}, []model.Direction{model.Out, model.In}[try%2])
 			if status, changes := s.blamed("old", "slow"); status != exitProblem || len(changes) != 1 || fmt.Sprint(changes[0].Hosts, changes[0].Direction) != want {
 				missed++

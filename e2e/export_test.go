@@ -25,17 +25,6 @@ func twoLevels() (*fabric.Fabric, *profile.Run) {
 	return sweptFabric(config)
 }
 
-func sweptFabric(config fabric.Config) (*fabric.Fabric, *profile.Run) {
-	f := fabric.New(config)
-	for _, p := range allPairs(f.Hosts...) {
-		if p.from != p.to {
-			f.Sweep(0, fabric.Pair{From: slices.Index(f.Hosts, p.from), To: slices.Index(f.Hosts, p.to)})
-		}
-	}
-	f.Survey(15)
-	return f, f.Run
-}
-
 // exported returns the path of a run's export.
 func exported(t *testing.T, run *profile.Run, format string) string {
 	t.Helper()
@@ -67,11 +56,13 @@ func wantSimGridAgrees(t *testing.T, run *profile.Run) {
 		var seconds float64
 		_, _ = fmt.Sscan(line, &from, &to, &seconds)
 		p, err := m.Predict(from, to, 1<<20)
-		if pairs, worst = pairs+1, max(worst, math.Abs(seconds/p.Seconds-1)); err != nil || worst > 0.1 {
+		pairs, worst = pairs+1, max(worst, math.Abs(seconds/p.Seconds-1))
+		if err != nil || worst > 0.1 {
 			t.Fatalf("SimGrid gives %s, and ape %+v, %v", line, p, err)
 		}
 	}
-	if t.Logf("worst error: %.1f%%", 100*worst); pairs != m.Coverage.Pairs {
+	t.Logf("worst error: %.1f%%", 100*worst)
+	if pairs != m.Coverage.Pairs {
 		t.Errorf("%d pairs of %d were simulated", pairs, m.Coverage.Pairs)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"ape/model"
 )
 
-// shortTimeout keeps the tests quick, and still lets MPI start on a busy machine.
-const shortTimeout = "5s"
+// shortTimeout is what a test waits for each fault that it causes. A healthy host is never silent for so long, even on a busy machine.
+const shortTimeout = "6s"
 
 // signalRanks waits until a host has ranks, and signals them.
 func (s *site) signalRanks(host string, signal syscall.Signal) {
@@ -50,7 +50,7 @@ func (o *output) wantOnlyFailed(failed ...string) {
 	}
 	for _, f := range o.run.Failures {
 		if !slices.Contains(failed, f.Host) && !slices.Contains(failed, f.Peer) {
-			tb.Errorf("a sound part is blamed: %+v", f)
+			tb.Errorf("a healthy part is blamed: %+v", f)
 		}
 	}
 }

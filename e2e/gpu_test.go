@@ -70,8 +70,11 @@ func TestABrokenGPUCostsOnlyItself(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, hosts(1))
 	faults := []fakecuda.Fault{fakecuda.Healthy, fakecuda.Hang, fakecuda.Crash, fakecuda.WrongBytes, fakecuda.OutOfMemory, fakecuda.Healthy}
-	s.equip("n01", gpus(faults...))
-	s.ape("run", "n01", "-o", "out", "--probes", "gpu", "--sizes", "4KiB", "--timeout", "3s").exits(exitPartial)
+	driver := gpus(faults...)
+	// A hang in the first small copies would get the 80 s that a cold driver is allowed.
+	driver.Devices[slices.Index(faults, fakecuda.Hang)].FaultFrom = 1 << 20
+	s.equip("n01", driver)
+	s.ape("run", "n01", "-o", "out", "--probes", "gpu", "--sizes", "1MiB", "--timeout", shortTimeout).exits(exitPartial)
 	out := s.load("out")
 	if host := out.host("n01"); host.Status != model.StatusOK || len(out.model.GPUs) != len(faults) {
 		t.Fatalf("host %+v, GPUs %+v", host, out.model.GPUs)
@@ -81,9 +84,9 @@ func TestABrokenGPUCostsOnlyItself(t *testing.T) {
 		if faults[i] == fakecuda.Healthy {
 			status = exitDone
 		}
-		s.ape("predict", "out", device.Endpoint(), "n01", "4KiB").exits(status)
+		s.ape("predict", "out", device.Endpoint(), "n01", "1MiB").exits(status)
 		if named := slices.ContainsFunc(out.model.Findings, func(f model.Finding) bool {
-			return strings.Contains(f.Message, device.UUID)
+			return f.Kind != model.SlowDevice && strings.Contains(f.Message, device.UUID)
 		}); named != (status == exitFailed) {
 			t.Errorf("%s is %s, and the findings are %+v", device.Device(), faults[i], out.model.Findings)
 		}

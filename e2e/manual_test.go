@@ -35,6 +35,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 	s.write(s.path("quick.yaml"), quickConfig)
 	s.write(s.path("osu_latency.out"), "# OSU MPI Latency Test v7.5\n# Size Avg Latency(us)\n8 1.50\n")
 	s.ape("run", "-f", "hosts.txt", "-o", "whole", "--sizes", "8,64KiB,256KiB,1MiB", "--matmul-sizes", "10,100").exits(exitDone)
+	s.saveSimulated("simulated")
 
 	pages, err := filepath.Glob("../docs/*.md")
 	s.check(err)
@@ -56,9 +57,12 @@ func TestTheManualsCommandsWork(t *testing.T) {
 func (s *site) tryShown(line string) {
 	s.tb.Helper()
 	verb, prepare := strings.Fields(line)[1], "rm -rf out old new imported; "
-	if slices.Contains([]string{"run", "train", "serve"}, verb) {
+	switch verb {
+	case "run", "train", "serve":
 		line += " --config quick.yaml"
-	} else {
+	case "place": // in a real run, a slow moment could leave too few hosts healthy
+		prepare += "cp -r simulated out; "
+	default:
 		prepare += "cp -r whole out; cp -r whole old; cp -r whole new; "
 	}
 	if strings.Contains(line, "--resume") {

@@ -9,12 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"ape/internal/stats"
 	"ape/internal/testing/testcluster"
 	"ape/model"
 )
 
-// fresh runs the work on a cluster that ends with it.
-func fresh(b *testing.B, spec testcluster.Spec, work func(*site)) {
+// onNewSite runs the work on a cluster that ends with it.
+func onNewSite(b *testing.B, spec testcluster.Spec, work func(*site)) {
 	scope := &scopedTB{TB: b}
 	defer scope.end()
 	work(newSite(scope, spec))
@@ -32,6 +33,39 @@ func (s *scopedTB) end() {
 	for _, cleanup := range slices.Backward(s.cleanups) {
 		cleanup()
 	}
+}
+
+func (o *output) hasTrueRacks() bool {
+	var found [][]string
+	for _, group := range o.model.Groups {
+		found = append(found, slices.Sorted(slices.Values(group.Hosts)))
+	}
+	truth := o.site.Racks()
+	return slices.EqualFunc(slices.SortedFunc(slices.Values(found), slices.Compare), slices.SortedFunc(slices.Values(truth), slices.Compare), slices.Equal)
+}
+
+func (o *output) problems() []model.Finding {
+	return slices.DeleteFunc(slices.Clone(o.model.Findings), func(f model.Finding) bool { return f.Severity != model.Problem })
+}
+
+func blames(f model.Finding, host string, direction model.Direction) bool {
+	return f.Kind == model.SlowHost && slices.Equal(f.Hosts, []string{host}) && f.Direction == direction
+}
+
+// BenchmarkRacksAndASlowHost has a slow host and slow uplinks at once, and follows them through to `ape check`.
+func BenchmarkRacksAndASlowHost(b *testing.B) {
+	spec := racks(3, 40, 4, 4)
+	spec.UplinkMbit = 20
+	s := newSite(b, spec)
+	s.SetRate("n06", 16, testcluster.Out)
+	out := s.measure(tcp, "out")
+	if !out.hasTrueRacks() {
+		b.Errorf("the groups are %+v, want %v", out.model.Groups, s.Racks())
+	}
+	if !slices.ContainsFunc(out.problems(), func(f model.Finding) bool { return blames(f, "n06", model.Out) }) {
+		b.Errorf("n06 is not blamed: %+v", out.model.Findings)
+	}
+	s.ape("check", "out", "--bad-hosts").exits(exitProblem).prints("n06")
 }
 
 // BenchmarkRacks maps shuffled clusters, by turns over each transport.
@@ -52,8 +86,8 @@ func BenchmarkRacks(b *testing.B) {
 			for seed := range c.runs * b.N {
 				spec := racks(int64(seed+1), c.link, c.sizes...)
 				spec.UplinkMbit = c.uplink
-				fresh(b, spec, func(s *site) {
-					out := s.survey(mainTransports[seed%len(mainTransports)], "out")
+				onNewSite(b, spec, func(s *site) {
+					out := s.measure(mainTransports[seed%len(mainTransports)], "out")
 					if !out.hasTrueRacks() {
 						wrong++
 						b.Logf("seed %d: found %v, want %v", spec.Seed, out.model.Groups, s.Racks())
@@ -83,8 +117,8 @@ func (o *output) uplinkError(mbit int) (worst float64) {
 func BenchmarkHealthy(b *testing.B) {
 	var alarms, notes float64
 	for seed := range 20 * b.N {
-		fresh(b, racks(int64(seed+1), 400, 4, 4), func(s *site) {
-			out := s.survey(mainTransports[seed%len(mainTransports)], "out")
+		onNewSite(b, racks(int64(seed+1), 400, 4, 4), func(s *site) {
+			out := s.measure(mainTransports[seed%len(mainTransports)], "out")
 			if problems := out.problems(); len(problems) > 0 {
 				alarms++
 				b.Logf("seed %d: %+v", seed+1, problems)
@@ -103,10 +137,10 @@ func BenchmarkSlowHost(b *testing.B) {
 		b.Run(fmt.Sprint(percent, "%-slower"), func(b *testing.B) {
 			var missed, regrouped float64
 			for seed := range runs * b.N {
-				fresh(b, racks(int64(percent+seed), link, 4, 4), func(s *site) {
+				onNewSite(b, racks(int64(percent+seed), link, 4, 4), func(s *site) {
 					host := s.Hosts()[(percent+seed)%8]
 					s.SetRate(host, link*(100-percent)/100, []testcluster.Direction{testcluster.Out, testcluster.In}[seed%2])
-					out := s.survey(mainTransports[seed%len(mainTransports)], "out")
+					out := s.measure(mainTransports[seed%len(mainTransports)], "out")
 					if problems := out.problems(); len(problems) != 1 || !blames(problems[0], host, []model.Direction{model.Out, model.In}[seed%2]) {
 						missed++
 						b.Logf("%s, seed %d: %+v", host, seed, out.model.Findings)
@@ -117,7 +151,8 @@ func BenchmarkSlowHost(b *testing.B) {
 				})
 			}
 			atMost(b, regrouped, 0, "wrong-racks")
-			if b.ReportMetric(runs*float64(b.N), "runs"); percent >= 25 {
+			b.ReportMetric(runs*float64(b.N), "runs")
+			if percent >= 25 {
 				atMost(b, missed, 0, "missed")
 			} else {
 				b.ReportMetric(missed, "missed")
@@ -141,7 +176,7 @@ func BenchmarkSpeed(b *testing.B) {
 			s := newSite(b, c.spec)
 			s.ape("doctor", s.Hosts()[0]).exits(exitDone) // puts the binary there
 			began := time.Now()
-			out := s.survey(openMPI4, "out")
+			out := s.measure(openMPI4, "out")
 			took := time.Since(began).Seconds()
 			plain := s.secondsPerMPIRun() * float64(out.model.Coverage.Pairs)
 			if !out.hasTrueRacks() {
@@ -151,7 +186,7 @@ func BenchmarkSpeed(b *testing.B) {
 			b.ReportMetric(took, "ape-s")
 			b.ReportMetric(plain, "mpirun-s")
 			b.ReportMetric(100*float64(out.model.Coverage.Swept)/float64(out.model.Coverage.Pairs), "%-swept")
-			atMost(b, median(percents), 5, "median-error-%")
+			atMost(b, stats.Median(percents), 5, "median-error-%")
 			atMost(b, slices.Max(percents), 12, "worst-error-%")
 			atLeast(b, plain/took, c.target, "times-faster")
 		})
@@ -182,12 +217,12 @@ func BenchmarkForecast(b *testing.B) {
 	}
 	s.ape("doctor", "-f", "hosts.txt", "--transport", "tcp").exits(exitDone) // puts the binary there
 	before := received()
-	s.survey(tcp, "out")
+	s.measure(tcp, "out")
 	bytes := received() - before
 	b.Logf("%.0f bytes, forecast %+v", bytes, plan)
 	atMost(b, max(bytes/plan.Forecasts[0].Bytes, plan.Forecasts[0].Bytes/bytes), 2, "times-off")
 
-	fresh(b, racks(1, 100, 8, 8), func(s *site) {
+	onNewSite(b, racks(1, 100, 8, 8), func(s *site) {
 		const limit = 15 * time.Second
 		began := time.Now()
 		s.ape("run", "-f", "hosts.txt", "-o", "out", "--all-pairs", "--time-limit", limit.String()).exits(exitDone)

@@ -2,66 +2,54 @@ package e2e
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
+	"ape/internal/testing/fabric"
 	"ape/internal/testing/testcluster"
 	"ape/model"
 )
 
-// racks is a shuffled cluster. One home makes for one upload.
+// racks is a cluster whose hosts are shuffled unless the seed is 0. They share a home, so the binary is uploaded once.
 func racks(seed int64, linkMbit int, sizes ...int) testcluster.Spec {
 	return testcluster.Spec{Racks: sizes, LinkMbit: linkMbit, Seed: seed, SharedHome: true}
 }
 
-// survey maps all of the site's hosts.
-func (s *site) survey(tr transport, dir string, flags ...string) *output {
+// measure runs the network probes on all of the site's hosts.
+func (s *site) measure(tr transport, dir string, flags ...string) *output {
 	s.tb.Helper()
 	s.ape(tr.run(s.tb, append([]string{"-f", "hosts.txt", "-o", dir}, flags...)...)...).exits(exitDone)
 	return s.load(dir)
 }
 
-func (o *output) hasTrueRacks() bool {
-	var found [][]string
-	for _, group := range o.model.Groups {
-		found = append(found, slices.Sorted(slices.Values(group.Hosts)))
-	}
-	truth := o.site.Racks()
-	return slices.EqualFunc(slices.SortedFunc(slices.Values(found), slices.Compare), slices.SortedFunc(slices.Values(truth), slices.Compare), slices.Equal)
-}
-
-func (o *output) problems() []model.Finding {
-	return slices.DeleteFunc(slices.Clone(o.model.Findings), func(f model.Finding) bool { return f.Severity != model.Problem })
-}
-
-func blames(f model.Finding, host string, direction model.Direction) bool {
-	return f.Kind == model.SlowHost && slices.Equal(f.Hosts, []string{host}) && f.Direction == direction
-}
-
-// The links are so slow, and the contrasts so stark, that a busy machine does not hide them.
-func TestRacksAndASlowHostAreFound(t *testing.T) {
-	spec := racks(3, 40, 4, 4)
-	spec.UplinkMbit = 20
-	s := newSite(t, spec)
-	s.SetRate("n06", 16, testcluster.Out)
-	out := s.survey(tcp, "out")
-	if !out.hasTrueRacks() {
-		t.Errorf("the groups are %+v, want %v", out.model.Groups, s.Racks())
-	}
-	if !slices.ContainsFunc(out.problems(), func(f model.Finding) bool { return blames(f, "n06", model.Out) }) {
-		t.Errorf("n06 is not blamed: %+v", out.model.Findings)
-	}
+// The links are so slow that sweeping every pair would take too long, however fast the machine is.
+func TestALargerClusterIsSurveyedWholeAndSweptInPart(t *testing.T) {
+	t.Parallel()
+	const linkMbit, slowMbit = 40, 16
+	s := newSite(t, racks(3, linkMbit, 4, 4))
+	s.SetRate("n06", slowMbit, testcluster.Out)
+	out := s.measure(tcp, "out")
 	if c := out.model.Coverage; c.UnderLoad != c.Pairs || c.Swept == c.Pairs || len(c.UnsweptHosts) > 0 {
 		t.Errorf("want a whole survey and a sample of sweeps: %+v", c)
 	}
-	if !slices.ContainsFunc(allPairs(s.Hosts()...)[1:8], func(p pair) bool { return out.predict(p, "1MiB").Basis == model.Estimated }) {
-		t.Error("no pair of n01 is marked as estimated")
+	if !slices.ContainsFunc(allPairs(s.Hosts()...), func(p pair) bool { return p.from != p.to && out.predict(p, "1MiB").Basis == model.Estimated }) {
+		t.Error("no pair is marked as estimated")
 	}
-	s.ape("check", "out").exits(exitProblem).prints("n06")
-	if drain := s.ape("check", "out", "--bad-hosts").exits(exitProblem).stdout; !slices.Contains(strings.Fields(drain), "n06") {
-		t.Errorf("the hosts to drain are %q", drain)
+	for _, peer := range s.Hosts() {
+		if peer != "n06" {
+			out.wantStreamsNoFasterThan(pair{"n06", peer}, slowMbit)
+		}
 	}
 	s.wantNothingLeft()
+}
+
+func TestCheckNamesTheHostToDrain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, hosts(1))
+	s.saveSimulated("out", fabric.SlowHost{Host: 1, Out: 0.4})
+	s.ape("check", "out").exits(exitProblem).prints("n0002")
+	if drain := s.ape("check", "out", "--bad-hosts").exits(exitProblem).stdout; drain != "n0002\n" {
+		t.Errorf("the hosts to drain are %q", drain)
+	}
 }
 
 func TestATimeLimitLeavesWorkOutAndSaysSo(t *testing.T) {

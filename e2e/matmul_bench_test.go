@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"ape/internal/stats"
 	"ape/internal/testing/need"
 	"ape/internal/testing/testcluster"
 	"ape/profile"
@@ -31,9 +32,9 @@ func BenchmarkMatmulOverhead(b *testing.B) {
 				plain := s.number(s.start("taskset", "-c", timing.Conditions.FromCores, s.path("sgemm"), strconv.Itoa(n)).wait().exits(exitDone).stdout, 0)
 				apes, plains, ratios = append(apes, timing.Median), append(plains, plain), append(ratios, timing.Median/plain)
 			}
-			b.Logf("ratios from %.2f to %.2f; medians: ape %.3g s, C %.3g s", slices.Min(ratios), slices.Max(ratios), median(apes), median(plains))
+			b.Logf("ratios from %.2f to %.2f; medians: ape %.3g s, C %.3g s", slices.Min(ratios), slices.Max(ratios), stats.Median(apes), stats.Median(plains))
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(ratios), "ape/C")
+			b.ReportMetric(stats.Median(ratios), "ape/C")
 			atMost(b, percentOff(ratios), 10, "error-%")
 		})
 	}
@@ -54,12 +55,12 @@ func BenchmarkMatmulPrediction(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	for _, n := range between {
-		b.Logf("N = %d: predicted/measured is %.2f, from %.2f to %.2f", n, median(ratios[n]), slices.Min(ratios[n]), slices.Max(ratios[n]))
+		b.Logf("N = %d: predicted/measured is %.2f, from %.2f to %.2f", n, stats.Median(ratios[n]), slices.Min(ratios[n]), slices.Max(ratios[n]))
 		atMost(b, percentOff(ratios[n]), 25, fmt.Sprintf("N=%d-error-%%", n))
 	}
 }
 
-func percentOff(ratios []float64) float64 { return 100 * math.Abs(median(ratios)-1) }
+func percentOff(ratios []float64) float64 { return 100 * math.Abs(stats.Median(ratios)-1) }
 
 func (s *site) compileSgemm() {
 	const library = "libopenblas.so.0"

@@ -9,7 +9,7 @@ import (
 	"ape/profile"
 )
 
-// faultyMPI returns the launcher of flip.c. ape takes the library from beside it, so this is an MPI like any other.
+// faultyMPI returns the launcher of flip.c. ape takes the library from beside it, so ape uses the faulty library as it would any other.
 func (s *site) faultyMPI(defines ...string) string {
 	s.write(s.path("faulty/bin/mpirun"), fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", openMPI4.mpirun(s.tb)))
 	s.compile(openMPI4, "flip.c", s.path("faulty/lib/libmpi.so.40"), append(defines, "-shared", "-fPIC")...)
@@ -18,11 +18,11 @@ func (s *site) faultyMPI(defines ...string) string {
 
 func TestWrongBytesAreReported(t *testing.T) {
 	t.Parallel()
-	const spoiledSize = 5000
+	const corruptedSize = 5000
 	s := newSite(t, hosts(2))
-	mpirun := s.faultyMPI(`-DHOST="n02"`, fmt.Sprint("-DSIZE=", spoiledSize))
+	mpirun := s.faultyMPI(`-DHOST="n02"`, fmt.Sprint("-DSIZE=", corruptedSize))
 
-	s.ape("run", "--probes", "network", "-f", "hosts.txt", "-o", "out", "--sizes", fmt.Sprint("8,", spoiledSize), "--mpirun", mpirun).
+	s.ape("run", "--probes", "network", "-f", "hosts.txt", "-o", "out", "--sizes", fmt.Sprint("8,", corruptedSize), "--mpirun", mpirun).
 		exits(exitPartial).prints("n02")
 	out := s.load("out")
 	out.wantTransport(openMPI4)
@@ -39,6 +39,6 @@ func TestWrongBytesAreReported(t *testing.T) {
 	if found := out.findings(model.WrongBytes); len(found) == 0 || found[0].Severity != model.Problem {
 		t.Errorf("want a problem of wrong bytes, got %+v", out.model.Findings)
 	}
-	out.wantSizes(pair{"n02", "n01"}, []int64{8, spoiledSize})
+	out.wantSizes(pair{"n02", "n01"}, []int64{8, corruptedSize})
 	s.wantNothingLeft()
 }

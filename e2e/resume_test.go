@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"slices"
+	"syscall"
 	"testing"
 
 	"ape/internal/testing/testcluster"
@@ -16,6 +17,7 @@ func TestResumeMeasuresOnlyWhatIsMissing(t *testing.T) {
 	args := openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,256KiB", "--probes", "collectives,compute", "--matmul-sizes", "10")
 	p := s.start("ape", args...)
 	s.awaitRecord(inSweeps)
+	s.check(p.cmd.Process.Signal(syscall.SIGSTOP)) // so that it cannot finish while the second ape starts
 	s.ape("run", "--resume", "-o", "out").exits(exitUsage).warns("still writing")
 	p.kill()
 	p.wait()

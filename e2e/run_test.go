@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/csv"
-	"math"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -61,15 +60,17 @@ func (o *output) wantSizes(p pair, want []int64) {
 			tb.Errorf("%v at %d B: the statistics are out of order: %+v", p, t.Bytes, t.Stats)
 		}
 	}
-	if slices.Sort(sizes); !slices.Equal(slices.Compact(sizes), want) {
+	slices.Sort(sizes)
+	if !slices.Equal(slices.Compact(sizes), want) {
 		tb.Errorf("%v was measured at %v, want %v", p, sizes, want)
 	}
 }
 
+// slack covers the shaper's burst and, in a transit time, an empty round trip that was timed at a slow moment.
+const slack = 1.5
+
 // wantNoFasterThan shows that the bytes crossed the shaped link, and not the memory that the hosts share.
 func (o *output) wantNoFasterThan(p pair, mbit int) {
-	// The slack covers the shaper's burst, and an empty round trip that was timed at a slow moment.
-	const slack = 1.5
 	tb, limit := o.site.tb, testcluster.PayloadBytesPerSecond(mbit)
 	got := o.predict(p, "1MiB")
 	if got.Basis != model.Measured || got.Low <= 0 || got.Low > got.Seconds || got.Seconds > got.High {
@@ -78,6 +79,11 @@ func (o *output) wantNoFasterThan(p pair, mbit int) {
 	if rate := (1 << 20) / got.Seconds; rate > slack*limit {
 		tb.Errorf("%v: predicted %.3g B/s on a link of %.3g", p, rate, limit)
 	}
+	o.wantStreamsNoFasterThan(p, mbit)
+}
+
+func (o *output) wantStreamsNoFasterThan(p pair, mbit int) {
+	tb, limit := o.site.tb, testcluster.PayloadBytesPerSecond(mbit)
 	for _, t := range o.timings(profile.Stream, p) {
 		if rate := float64(t.Bytes) / t.Median; rate > slack*limit {
 			tb.Errorf("%v: streamed %.3g B/s on a link of %.3g", p, rate, limit)
@@ -118,7 +124,8 @@ func (o *output) wantInventories(tr transport) {
 			tb.Errorf("%s lists the MPI %+v, want %s", in.Host, in.MPI, tr.library)
 		}
 	}
-	if slices.Sort(described); !slices.Equal(described, o.site.Hosts()) {
+	slices.Sort(described)
+	if !slices.Equal(described, o.site.Hosts()) {
 		tb.Errorf("there are inventories of %v, want %v", described, o.site.Hosts())
 	}
 }
@@ -147,8 +154,11 @@ func (o *output) wantExportImportsAgain(sizes []int64) {
 	imported := s.load("imported")
 	for _, p := range pairs {
 		imported.wantSizes(p, sizes)
-		if before, after := o.predict(p, "1MiB").Seconds, imported.predict(p, "1MiB").Seconds; math.Abs(after/before-1) > 0.01 {
-			s.tb.Errorf("%v: predicted %g s, and %g s after export and import", p, before, after)
-		}
+	}
+	// Predictions are not compared, because the fit also draws on streams, which CSV leaves out.
+	again, err := csv.NewReader(strings.NewReader(s.ape("export", "imported", "--format", "csv").exits(exitDone).stdout)).ReadAll()
+	s.check(err)
+	if !slices.EqualFunc(rows, again, func(a, b []string) bool { return slices.Equal(a[:4], b[:4]) }) {
+		s.tb.Errorf("the times were %v, and after export and import %v", rows, again)
 	}
 }

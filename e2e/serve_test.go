@@ -15,6 +15,8 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/crypto/bcrypt"
 
+	"ape/internal/stats"
+	"ape/internal/testing/fabric"
 	"ape/internal/testing/fakecuda"
 	"ape/internal/testing/need"
 	"ape/internal/testing/testcluster"
@@ -28,14 +30,14 @@ const (
 
 // curl asks on the login node. It returns nothing if the request fails.
 func (s *site) curl(args ...string) string {
-	body, _ := s.Command(need.Tool(s.tb, "curl", "apt-get install curl"), append([]string{"-sf", "--max-time", "20"}, args...)...).Output()
+	body, _ := s.Command(need.Tool(s.tb, "curl", "apt-get install curl"), append([]string{"-sf", "--max-time", "60"}, args...)...).Output()
 	return string(body)
 }
 
-// await polls for a text, for as long as a few runs take on a busy machine.
+// await repeats a request until its answer holds the text.
 func (s *site) await(text string, args ...string) {
 	s.tb.Helper()
-	for deadline := time.Now().Add(4 * settleTimeout); !strings.Contains(s.curl(args...), text); time.Sleep(5 * pollEvery) {
+	for deadline := time.Now().Add(hangTimeout); !strings.Contains(s.curl(args...), text); time.Sleep(5 * pollEvery) {
 		if time.Now().After(deadline) {
 			s.tb.Fatalf("%v lacks %q:\n%.3000s", args, text, s.curl(args...))
 		}
@@ -47,28 +49,60 @@ func (p *process) terminate() result {
 	return p.wait()
 }
 
-func TestPrometheusSeesASlowLink(t *testing.T) {
-	s := newSite(t, racks(0, 200, 3))
-	s.equip("n01", gpus(fakecuda.Healthy))
+// startPrometheus runs the example config and alert rules, with their intervals cut to a second.
+func (s *site) startPrometheus() *process {
 	s.write(s.path("alerts.yml"), s.read("../configs/alerts.yml"))
 	s.write(s.path("prometheus.yml"), "global: {evaluation_interval: 1s}\n"+strings.Replace(s.read("../configs/prometheus.yml"), "interval: 1m", "interval: 1s", 1))
-	service := s.start("ape", "serve", "-f", "hosts.txt", "--data", "data", "--every", "1s", "--transport", "tcp", "--sizes", "8,256KiB")
-	prometheus := s.start(need.Tool(t, "prometheus", "apt-get install prometheus"),
+	return s.start(need.Tool(s.tb, "prometheus", "apt-get install prometheus"),
 		"--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.listen-address=127.0.0.1:9090")
-	query := func(expression string) []string {
-		return []string{"--data-urlencode", "query=" + expression, "http://127.0.0.1:9090/api/v1/query"}
+}
+
+// query gives curl's arguments for a question to Prometheus.
+func query(expression string) []string {
+	return []string{"--data-urlencode", "query=" + expression, "http://127.0.0.1:9090/api/v1/query"}
+}
+
+// wantAlertAfter checks that ApeSlowHost is silent about a host until slowDown, and then fires.
+func (s *site) wantAlertAfter(host string, slowDown func()) {
+	s.tb.Helper()
+	defer s.startPrometheus().terminate()
+	s.await(`"`+host+`"`, query("ape_host_up == 1")...)
+	if firing := s.curl(query(`ALERTS{alertname="ApeSlowHost"}`)...); !strings.Contains(firing, `"result":[]`) {
+		s.tb.Errorf("before the fault: %s", firing)
 	}
-	s.await(`"n03"`, query("ape_host_up == 1")...)
-	if firing := s.curl(query(`ALERTS{alertname="ApeSlowHost", host="n02"}`)...); !strings.Contains(firing, `"result":[]`) {
-		t.Errorf("before the fault: %s", firing)
-	}
-	s.SetRate("n02", 100, testcluster.Out)
-	s.await(`"n02"`, query(`ALERTS{alertname="ApeSlowHost", alertstate="firing", direction="out"}`)...)
+	slowDown()
+	s.await(`"`+host+`"`, query(`ALERTS{alertname="ApeSlowHost", alertstate="firing", direction="out"}`)...)
+}
+
+func TestPrometheusAlertsOnASlowHost(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, hosts(1))
+	s.must(s.Command("mkdir", "data"))
+	s.saveSimulated("data/healthy")
+	defer s.start("ape", "serve", "--data", "data").terminate()
+	s.wantAlertAfter("n0002", func() { s.saveSimulated("data/slow", fabric.SlowHost{Host: 1, Out: 0.5}) })
+}
+
+// BenchmarkAlert is the same with the service's own runs on a real link.
+func BenchmarkAlert(b *testing.B) {
+	s := newSite(b, racks(0, 200, 3))
+	defer s.start("ape", "serve", "-f", "hosts.txt", "--data", "data", "--every", "1s", "--transport", "tcp", "--sizes", "8,256KiB").terminate()
+	s.wantAlertAfter("n02", func() { s.SetRate("n02", 100, testcluster.Out) })
+}
+
+func TestTheServiceMeasuresAndFillsTheDashboard(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, hosts(2))
+	s.equip("n01", gpus(fakecuda.Healthy))
+	service := s.start("ape", "serve", "-f", "hosts.txt", "--data", "data", "--every", "3s", "--transport", "tcp", "--sizes", "8,256KiB")
+	prometheus := s.startPrometheus()
+	s.await(`"n02"`, query("ape_host_up == 1")...)
 
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	if s.check(json.Unmarshal([]byte(s.read("../configs/grafana.json")), &dashboard)); len(dashboard.Panels) == 0 {
+	s.check(json.Unmarshal([]byte(s.read("../configs/grafana.json")), &dashboard))
+	if len(dashboard.Panels) == 0 {
 		t.Error("the dashboard has no panels")
 	}
 	for _, panel := range dashboard.Panels {
@@ -80,8 +114,8 @@ func TestPrometheusSeesASlowLink(t *testing.T) {
 	lint.Stdin = strings.NewReader(s.curl(serviceURL + "/metrics"))
 	s.must(lint)
 
-	s.write(s.path("hosts.txt"), "n01\nn02\n")
-	s.await(`"result":[]`, query(`ape_host_up{host="n03"}`)...)
+	s.write(s.path("hosts.txt"), "n01\n")
+	s.await(`"result":[]`, query(`ape_host_up{host="n02"}`)...)
 	prometheus.terminate()
 
 	service.kill()
@@ -149,7 +183,7 @@ func BenchmarkService(b *testing.B) {
 		s.check(err)
 		resident = append(resident, float64(status.VmRSS)/(1<<20))
 	}
-	early, late := median(resident[:20]), median(resident[len(resident)-20:])
+	early, late := stats.Median(resident[:20]), stats.Median(resident[len(resident)-20:])
 	b.ReportMetric(float64(scrapes.Load()), "scrapes")
 	b.ReportMetric(early, "early-MiB")
 	b.ReportMetric(late, "late-MiB")

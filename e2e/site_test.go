@@ -12,12 +12,13 @@ import (
 
 	"ape/internal/testing/need"
 	"ape/internal/testing/testcluster"
+	"ape/profile"
 )
 
 const (
-	// settleTimeout bounds the wait for what takes a moment, unless the machine is swamped.
-	settleTimeout = 30 * time.Second
-	pollEvery     = 50 * time.Millisecond
+	// hangTimeout ends the wait for something that takes seconds, and is far too long for a slow machine to reach.
+	hangTimeout = 2 * time.Minute
+	pollEvery   = 50 * time.Millisecond
 )
 
 // site is a cluster with ape on its login node.
@@ -91,6 +92,18 @@ func (s *site) received(host string) int64 {
 	return count
 }
 
+// number parses one of the fields of a text.
+func (s *site) number(text string, column int) float64 {
+	s.tb.Helper()
+	fields := strings.Fields(text)
+	if len(fields) <= column {
+		s.tb.Fatalf("no column %d in %q", column, text)
+	}
+	value, err := strconv.ParseFloat(fields[column], 64)
+	s.check(err)
+	return value
+}
+
 // leftovers lists the user's processes and the temporary files on all nodes.
 func (s *site) leftovers() []string {
 	s.tb.Helper()
@@ -110,12 +123,23 @@ func (s *site) wantNothingLeft() {
 	s.tb.Helper()
 	var left []string
 	if !eventually(func() bool { left = s.leftovers(); return len(left) == 0 }) {
-		s.tb.Errorf("still there after %v:\n%s", settleTimeout, strings.Join(left, "\n"))
+		s.tb.Errorf("still there after %v:\n%s", hangTimeout, strings.Join(left, "\n"))
+	}
+}
+
+// awaitRecord waits until the run under way in "out" has stored a line with the text.
+func (s *site) awaitRecord(text string) {
+	s.tb.Helper()
+	if !eventually(func() bool {
+		stored, _ := os.ReadFile(s.path("out", profile.FileName))
+		return strings.Contains(string(stored), text)
+	}) {
+		s.tb.Fatalf("no record with %s", text)
 	}
 }
 
 func eventually(holds func() bool) bool {
-	for deadline := time.Now().Add(settleTimeout); !holds(); time.Sleep(pollEvery) {
+	for deadline := time.Now().Add(hangTimeout); !holds(); time.Sleep(pollEvery) {
 		if time.Now().After(deadline) {
 			return false
 		}

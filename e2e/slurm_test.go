@@ -98,7 +98,7 @@ func TestSlurmGoesOnWithoutALostNode(t *testing.T) {
 	eventually(func() bool { _, err := os.Stat(s.path("allocated")); return err == nil })
 	s.StopSlurmd("n04")
 	s.write(s.path("go"), "")
-	s.awaitRecord(`"pattern":"load"`)
+	s.awaitRecord(inSurvey)
 	s.signalRanks("n02", syscall.SIGSTOP)
 	p.wait().exits(exitPartial)
 	s.load("out").wantOnlyFailed("n02", "n04")

@@ -2,31 +2,18 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"ape/internal/testing/fakecuda"
 	"ape/internal/testing/testcluster"
-	"ape/profile"
 )
 
 // train gives the arguments of a short `ape train`. Later flags win.
 func (tr transport) train(tb testing.TB, dir string, args ...string) []string {
 	tb.Helper()
 	return append([]string{"train", "--mpirun", tr.mpirun(tb), "-o", dir, "--num-warmup-batches", "1", "--num-batches-per-iter", "2", "--num-iters", "2"}, args...)
-}
-
-// awaitRecord waits until the run under way in "out" has stored a line with the text.
-func (s *site) awaitRecord(text string) {
-	s.tb.Helper()
-	if !eventually(func() bool {
-		stored, _ := os.ReadFile(s.path("out", profile.FileName))
-		return strings.Contains(string(stored), text)
-	}) {
-		s.tb.Fatalf("no record with %s", text)
-	}
 }
 
 func (o *output) wantRanks(want ...int) {
@@ -62,8 +49,9 @@ func TestTrainPrintsAsHorovodDoes(t *testing.T) {
 }
 
 func TestTrainOnOneRankExchangesNothing(t *testing.T) {
-	s := newSite(t, hosts(2))
-	s.ape(allTransports[0].train(t, "out", "n01", "--step-time", "5ms")...).exits(exitDone).prints("no gradients to exchange", "Iter #1: ")
+	t.Parallel()
+	s := newSite(t, hosts(1))
+	s.ape(openMPI4.train(t, "out", "n01", "--step-time", "5ms")...).exits(exitDone).prints("no gradients to exchange", "Iter #1: ")
 }
 
 // On two hosts an allreduce brings each the whole volume once. Two more batches must add just that.
@@ -96,7 +84,7 @@ func TestTrainOnGPUs(t *testing.T) {
 
 func TestElasticTraining(t *testing.T) {
 	t.Parallel()
-	long := []string{"--parameters", "1e4", "--step-time", "50ms", "--timeout", "4s", "--num-iters", "40"}
+	long := []string{"--parameters", "1e4", "--step-time", "50ms", "--timeout", shortTimeout, "--num-iters", "40"}
 	t.Run("the first host is lost", func(t *testing.T) {
 		t.Parallel()
 		s := newSite(t, hosts(3))
