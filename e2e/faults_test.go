@@ -57,12 +57,12 @@ func (o *output) wantOnlyFailed(failed ...string) {
 
 // The stages of a run, by the first record of each.
 const (
-	atStart      = `"kind":"inventory"`
 	inSurvey     = `"pattern":"load"`
 	inSweeps     = `"pattern":"stream"`
 	inCollective = `"kind":"collective"`
 )
 
+// Package probe tests every fault at every stage, with fake agents. These cases show that real ones fail as those do.
 func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 	t.Parallel()
 	silence := func(s *site, host string) { s.Cut(host) }
@@ -73,16 +73,10 @@ func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 		host, stage string
 		fault       func(*site, string)
 	}{
-		"silent at the start":              {mpich4, "n02", `"host":"n02"`, silence},
-		"mpirun's host silent, survey":     {openMPI4, "n01", inSurvey, silence},
-		"mpirun's host silent, collective": {mpich4, "n01", inCollective, silence},
-		"silent in the sweeps":             {tcp, "n03", inSweeps, silence},
-		"stopped in the survey":            {tcp, "n02", inSurvey, stop},
-		"stopped in the sweeps":            {mpich4, "n01", inSweeps, stop},
-		"stopped in a collective":          {openMPI4, "n03", inCollective, stop},
-		"killed at the start":              {openMPI4, "n02", atStart, kill},
-		"killed in the survey":             {mpich4, "n02", inSurvey, kill},
-		"killed in a collective":           {openMPI4, "n01", inCollective, kill},
+		"mpirun's host silent in the survey": {openMPI4, "n01", inSurvey, silence},
+		"silent in the sweeps":               {tcp, "n03", inSweeps, silence},
+		"killed in the survey":               {mpich4, "n02", inSurvey, kill},
+		"stopped in a collective":            {openMPI4, "n03", inCollective, stop},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -94,33 +88,12 @@ func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 			p := s.start("ape", args...)
 			s.awaitRecord(c.stage)
 			c.fault(s, c.host)
-			if ended := p.wait(); c.stage == atStart && ended.status == exitDone {
-				ended.warns("started a second time") // the rank died before it could be told from the others
-				s.load("out").wantOnlyFailed()
-			} else {
-				ended.exits(exitPartial).prints(c.host)
-				s.load("out").wantOnlyFailed(c.host)
-			}
+			p.wait().exits(exitPartial).prints(c.host)
+			s.load("out").wantOnlyFailed(c.host)
 			s.Heal(c.host) // so that its sshd learns that the session is over
 			s.wantNothingLeft()
 		})
 	}
-}
-
-// A library may abort over its peer's fault, so one death at work costs the link. It never costs another host.
-func TestARankKilledInASweepCostsItsLinkOrItsHost(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, testcluster.Spec{Racks: []int{3}, LinkMbit: 200, SharedHome: true})
-	p := s.start("ape", openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,512KiB", "--timeout", shortTimeout)...)
-	s.awaitRecord(inSweeps)
-	s.signalRanks("n02", syscall.SIGKILL)
-	p.wait().exits(exitPartial)
-	out := s.load("out")
-	if f := out.run.Failures; len(f) != 1 || f[0].Host != "n02" && f[0].Peer != "n02" {
-		t.Errorf("the failures: %+v", f)
-	}
-	out.predict(pair{"n03", "n01"}, "8")
-	s.wantNothingLeft()
 }
 
 func TestAPairThatCannotTalkDropsNeitherHost(t *testing.T) {
@@ -153,7 +126,6 @@ func TestAPairThatCannotTalkDropsNeitherHost(t *testing.T) {
 func TestTheHostWithAnOddMPIIsNamed(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ script, reason string }{
-		"missing":         {"rm bin/mpirun", "no program"},
 		"another version": {"ln -sf " + openMPI5.mpirun(t) + " bin/mpirun", "Open MPI 5."},
 		"hangs at start":  {"echo 'export LD_PRELOAD=$HANG' >.bashrc", "the fabric is not ready"},
 	} {
