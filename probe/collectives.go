@@ -88,7 +88,7 @@ func runCollectives(s *session.Session, job *mpijob.Job, hosts []*session.Host) 
 			Message: "Some hosts share cores, so the times of small collectives include waits for a core."})
 	}
 	all := plan.Collectives(planConfig(s), indexes(hosts), model.Build(s.Log.Recorded()))
-	advance := s.Log.Stage("Timing collectives", len(all))
+	advance := s.Log.Stage("Timing collectives", len(all), 0)
 	for _, series := range all {
 		var communicators []*communicator
 		for _, members := range series.Teams {

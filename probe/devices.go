@@ -25,7 +25,7 @@ type hostDevices struct {
 	// usable are the GPUs that are free and have not failed.
 	usable []profile.GPU
 	// finishedBefore is the work that was done before the run was resumed.
-	finishedBefore []profile.Finished
+	finishedBefore map[profile.Finished]bool
 }
 
 // measureDevices times copies and matmuls. Within a host one thing runs at a time.
@@ -47,7 +47,7 @@ func measureDevices(ctx context.Context, s *session.Session) error {
 		if len(hosts) == 0 {
 			return
 		}
-		advance := s.Log.Stage(name, len(hosts))
+		advance := s.Log.Stage(name, len(hosts), 0)
 		session.OnEach(slices.Collect(maps.Values(session.ByKernel(hosts))), func(sharing []*session.Host) {
 			for _, h := range sharing {
 				work(devices[h])
@@ -106,7 +106,7 @@ func (d *hostDevices) work(ctx context.Context, task wire.Payload) (last wire.Re
 // timedWork is work that the time limit may leave out, and that a resumed run does not repeat. name tells it from the host's other work.
 func (d *hostDevices) timedWork(ctx context.Context, section profile.Section, name string, task wire.Payload) (last wire.Reply, ok bool) {
 	log, finished := d.session.Log, profile.Finished{Host: d.host.Name, Task: name}
-	if slices.Contains(d.finishedBefore, finished) {
+	if d.finishedBefore[finished] {
 		return last, true
 	}
 	if timeLeft(d.session, deviceShare) <= 0 {

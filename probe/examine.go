@@ -34,7 +34,7 @@ func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 		hosts := s.Live()
 		checkups = make([]Checkup, len(hosts))
 		devices := findDevices(ctx, s, hosts)
-		advance := s.Log.Stage("Checking devices", len(hosts))
+		advance := s.Log.Stage("Checking devices", len(hosts), 0)
 		session.OnEach(hosts, func(h *session.Host) {
 			checkups[slices.Index(hosts, h)] = devices[h].examine(ctx)
 			advance(1)

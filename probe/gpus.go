@@ -16,11 +16,14 @@ import (
 
 // findDevices looks for each host's GPUs. To have none is no failure, but a driver that hangs or crashes is.
 func findDevices(ctx context.Context, s *session.Session, hosts []*session.Host) map[*session.Host]*hostDevices {
-	devices := map[*session.Host]*hostDevices{}
-	for _, h := range hosts {
-		devices[h] = &hostDevices{session: s, host: h, finishedBefore: s.Log.Recorded().Finished}
+	devices, finished := map[*session.Host]*hostDevices{}, map[profile.Finished]bool{}
+	for _, work := range s.Log.Recorded().Finished {
+		finished[work] = true
 	}
-	advance := s.Log.Stage("Looking for GPUs", len(hosts))
+	for _, h := range hosts {
+		devices[h] = &hostDevices{session: s, host: h, finishedBefore: finished}
+	}
+	advance := s.Log.Stage("Looking for GPUs", len(hosts), 0)
 	session.OnEach(hosts, func(h *session.Host) {
 		d := devices[h]
 		d.search, _ = d.work(ctx, wire.Pack(worker.FindGPUs{Host: h.Name}))

@@ -48,7 +48,6 @@ func indexes(hosts []*session.Host) []int {
 // measure runs stage after stage, each planned from the records of those before it.
 func (p *linkProbe) measure(ctx context.Context) error {
 	s, share := p.session, networkShare(p.session.Options)
-	defer s.Log.ExpectAfter(0)
 	for stage := range plan.Stages(planConfig(s), func() plan.State { return plan.State{Run: s.Log.Recorded(), Left: timeLeft(s, share)} }) {
 		if timeLeft(s, share) <= 0 {
 			p.noteLeftOut(stage, len(stage.Rounds))
@@ -57,7 +56,6 @@ func (p *linkProbe) measure(ctx context.Context) error {
 		if stage.Note != "" {
 			s.Log.Notice(profile.SectionNetwork, "%s", stage.Note)
 		}
-		s.Log.ExpectAfter(stage.After)
 		if err := p.run(ctx, stage); err != nil || ctx.Err() != nil {
 			return err
 		}
@@ -91,7 +89,7 @@ func (p *linkProbe) run(ctx context.Context, stage plan.Stage) error {
 				return err
 			}
 			if advance == nil {
-				advance, began = p.session.Log.Stage(stage.Name, total), time.Now()
+				advance, began = p.session.Log.Stage(stage.Name, total, stage.After), time.Now()
 			}
 			left, err := p.runRound(ctx, r, advance)
 			if err != nil {

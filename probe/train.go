@@ -18,7 +18,7 @@ type trainer struct {
 	settings profile.Training
 	discover func(context.Context) ([]profile.Host, error)
 	// unlisted holds the hosts that the latest discovery did not list.
-	unlisted map[*session.Host]bool
+	unlisted map[string]bool
 	onGPUs   bool
 	// gpus holds the free GPUs of each host that has been asked.
 	gpus map[*session.Host][]profile.GPU
@@ -70,7 +70,7 @@ func (t *trainer) findGPUs(ctx context.Context) {
 
 // layout gives each host its ranks, and leaves out a last rank that would hold half a model with no partner.
 func (t *trainer) layout() (hosts []*session.Host, ranks mpijob.RanksOn, err error) {
-	hosts, ranks = slices.DeleteFunc(connectedHosts(t.session), func(h *session.Host) bool { return t.unlisted[h] }), mpijob.RanksOn{}
+	hosts, ranks = slices.DeleteFunc(connectedHosts(t.session), func(h *session.Host) bool { return t.unlisted[h.Name] }), mpijob.RanksOn{}
 	total := 0
 	for _, h := range hosts {
 		ranks[h] = max(h.Slots, 1)
@@ -130,16 +130,18 @@ func (t *trainer) rediscover(ctx context.Context) (changed bool) {
 			Message: "The hosts stay as they are, because their discovery failed: " + err.Error()})
 		return false
 	}
-	known, fresh, unlisted := len(s.Hosts), slices.Clone(listed), map[*session.Host]bool{}
+	known, unlisted := len(s.Hosts), map[string]bool{}
 	for _, h := range s.Hosts {
-		before := len(fresh)
-		fresh = slices.DeleteFunc(fresh, func(entry profile.Host) bool { return entry.Name == h.Name })
-		unlisted[h] = len(fresh) == before
+		unlisted[h.Name] = true
 	}
-	if len(fresh) > 0 {
+	// Until the listed hosts are taken out of it, unlisted holds all that are known.
+	if fresh := slices.DeleteFunc(slices.Clone(listed), func(h profile.Host) bool { return unlisted[h.Name] }); len(fresh) > 0 {
 		s.Connect(ctx, fresh)
 	}
-	changed = slices.ContainsFunc(s.Live(), func(h *session.Host) bool { return h.Index >= known || unlisted[h] != t.unlisted[h] })
+	for _, h := range listed {
+		delete(unlisted, h.Name)
+	}
+	changed = slices.ContainsFunc(s.Live(), func(h *session.Host) bool { return h.Index >= known || unlisted[h.Name] != t.unlisted[h.Name] })
 	t.unlisted = unlisted
 	return changed
 }

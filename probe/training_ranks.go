@@ -100,7 +100,7 @@ func (r *trainingRanks) time(order rank.Batches) (result rank.Trained) {
 // Only the first layout gets all the warm-up batches.
 func (r *trainingRanks) warmUp() {
 	t := r.trainer
-	advance := t.session.Log.Stage("Timing a first batch", 1)
+	advance := t.session.Log.Stage("Timing a first batch", 1, 0)
 	layout := profile.Layout{Hosts: r.hosts, GPUs: t.onGPUs, Compute: r.prepare(), Library: r.job.Rank(r.job.Hosts[0], 0).Library, FirstIteration: t.done}
 	r.time(rank.Batches{Count: 1, Share: firstTrial}) // MPI connects at the first message
 	for share, took := firstTrial, time.Duration(0); share <= 1 && (took < longEnoughTrial || share <= 1.0/maxGrowth); share *= maxGrowth {

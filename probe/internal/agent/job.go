@@ -175,23 +175,20 @@ func (j *job) serveRank(rank *wire.Client, process *os.Process) {
 		setup.Core = j.cores[slot]
 	}
 	j.report(wire.Event{Slot: slot, Joined: true})
-	err := rank.Send(wire.Order{Setup: &setup})
-	for err == nil {
-		var reply wire.Reply
-		reply, err = rank.Receive()
-		switch {
+	_ = rank.Send(wire.Order{Setup: &setup}) // if the rank is gone, Receive fails too
+	for {
+		switch reply, err := rank.Receive(); {
 		case err != nil:
-		case reply.ID != 0:
-			j.agent.reply(reply)
-		case reply.Ready != nil:
-			j.noteSharedFiles()
-			j.report(wire.Event{Slot: slot, Ready: reply.Ready})
-		default:
-			j.report(wire.Event{Slot: slot, Gone: reply.Error})
+			j.report(wire.Event{Slot: slot, Gone: "its rank was killed or crashed"})
 			return
+		case reply.Event != nil:
+			j.noteSharedFiles()
+			reply.Event.Slot = slot
+			j.report(*reply.Event)
+		default:
+			j.agent.reply(reply)
 		}
 	}
-	j.report(wire.Event{Slot: slot, Gone: "its rank was killed or crashed"})
 }
 
 func (j *job) allRanks() []*wire.Client {

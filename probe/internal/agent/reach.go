@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -50,16 +51,15 @@ func (a *agent) reachTarget(target wire.Target) wire.Reached {
 	ctx, cancel := context.WithTimeout(context.Background(), a.hello.Timeout/2)
 	defer cancel()
 	failures := make([]error, len(target.Addresses))
-	var group errgroup.Group
+	var group sync.WaitGroup
 	for i, address := range target.Addresses {
-		group.Go(func() error {
+		group.Go(func() {
 			if failures[i] = a.tryAddress(ctx, target, address); failures[i] == nil {
 				time.AfterFunc(otherAddressGrace, cancel)
 			}
-			return nil
 		})
 	}
-	_ = group.Wait()
+	group.Wait()
 	result := wire.Reached{Index: target.Index}
 	for i, address := range target.Addresses {
 		if failures[i] == nil {

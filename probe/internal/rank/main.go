@@ -51,9 +51,9 @@ func Main(socket string) error {
 	go r.listen(orders)
 	ready, err := r.start(*order.Setup)
 	if err != nil {
-		return errors.Join(err, r.agent.Send(wire.Last(0, err)))
+		return errors.Join(err, r.agent.Send(wire.Reply{Event: &wire.Event{Gone: err.Error()}}))
 	}
-	if err := r.agent.Send(wire.Reply{Ready: &ready}); err != nil {
+	if err := r.agent.Send(wire.Reply{Event: &wire.Event{Ready: &ready}}); err != nil {
 		return err
 	}
 	return r.work(orders)

@@ -56,7 +56,7 @@ func Find(ctx context.Context, s *session.Session) *Network {
 	if len(hosts) < 2 {
 		return n
 	}
-	advance := s.Log.Stage("Finding the network", 2)
+	advance := s.Log.Stage("Finding the network", 2, 0)
 	n.try(ctx, n.discovery(hosts, 0, firstCallers))
 	n.try(ctx, n.discovery(hosts, firstCallers, allCallers))
 	advance(1)

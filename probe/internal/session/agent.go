@@ -20,7 +20,8 @@ type Agent struct {
 	end   context.CancelCauseFunc
 	// outbox keeps orders in the order they were given, without making the caller wait for a dead host.
 	outbox chan wire.Order
-	closed chan struct{}
+	// closeStream makes a second caller wait for the first.
+	closeStream func()
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -32,13 +33,10 @@ var errClosed = errors.New("the run is over")
 func newAgent(stream Stream, timeout time.Duration) *Agent {
 	a := &Agent{
 		stream: stream, conn: wire.NewClient(stream),
-		outbox: make(chan wire.Order, 16), closed: make(chan struct{}), waiting: map[uint64]func(wire.Reply){},
+		outbox: make(chan wire.Order, 16), closeStream: sync.OnceFunc(func() { _ = stream.Close() }), waiting: map[uint64]func(wire.Reply){},
 	}
 	a.Alive, a.end = context.WithCancelCause(context.Background())
-	context.AfterFunc(a.Alive, func() {
-		_ = stream.Close()
-		close(a.closed)
-	})
+	context.AfterFunc(a.Alive, a.closeStream)
 	go a.read(timeout)
 	go a.write(timeout / wire.HeartbeatsPerTimeout)
 	return a
@@ -46,7 +44,7 @@ func newAgent(stream Stream, timeout time.Duration) *Agent {
 
 func (a *Agent) close() {
 	a.end(errClosed)
-	<-a.closed
+	a.closeStream()
 }
 
 func (a *Agent) read(timeout time.Duration) {

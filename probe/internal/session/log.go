@@ -21,8 +21,6 @@ type Log struct {
 	closed    bool
 	run       profile.Run
 	lastRound int
-	// after is the expected time of the stages that follow the one that is running.
-	after time.Duration
 }
 
 // NewLog continues a run, which it takes for its own. If store fails, it calls abort and records no more.
@@ -72,22 +70,16 @@ func (l *Log) NextRound() int {
 	return l.lastRound
 }
 
-// ExpectAfter sets the time that the stages after the next are expected to take.
-func (l *Log) ExpectAfter(after time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.after = after
-}
-
 // Stage announces a stage of total units of work, and returns the function that counts some as done.
-func (l *Log) Stage(name string, total int) (advance func(units int)) {
+// after is the expected time of the stages that follow, or zero if that is unknown.
+func (l *Log) Stage(name string, total int, after time.Duration) (advance func(units int)) {
 	done := 0
 	advance = func(units int) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		done += units
 		if !l.closed {
-			l.progress(name, done, total, l.after)
+			l.progress(name, done, total, after)
 		}
 	}
 	advance(0)

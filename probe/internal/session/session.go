@@ -42,7 +42,7 @@ func (s *Session) Connect(ctx context.Context, listed []profile.Host) {
 	for _, entry := range listed {
 		s.Hosts = append(s.Hosts, &Host{Host: entry, Index: len(s.Hosts)})
 	}
-	advance := s.Log.Stage("Reaching hosts", len(listed))
+	advance := s.Log.Stage("Reaching hosts", len(listed), 0)
 	start := s.Launcher.StartAgents(ctx, listed)
 	OnEach(s.Hosts[first:], func(h *Host) {
 		if err := s.greet(ctx, h, start); err != nil && ctx.Err() == nil {

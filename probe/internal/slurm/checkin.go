@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"net"
 	"regexp"
 	"strings"
@@ -33,11 +34,25 @@ type checkIn struct {
 	over    bool
 }
 
+// node is how the start of one node's agent went. Once the agent has dialled back, it is also the agent's stream.
 type node struct {
-	conn    *net.TCPConn
+	*net.TCPConn
 	printed transcript.Head
-	// settled is set once it has dialled or ended.
+	// settled is set once it has dialled or ended, and absent if it does not see the binary.
 	settled, absent, unreachable bool
+	// failure is set if its whole step failed.
+	failure string
+}
+
+// Stderr is the start of what the agent printed.
+func (n *node) Stderr() string { return n.printed.String() }
+
+// Close ends the agent's input, and gives it a moment to clean up.
+func (n *node) Close() error {
+	_ = n.CloseWrite()
+	_ = n.SetDeadline(time.Now().Add(closeTimeout))
+	_, _ = io.Copy(io.Discard, n.TCPConn)
+	return n.TCPConn.Close()
 }
 
 func newCheckIn(names []string) (c *checkIn, err error) {
@@ -57,7 +72,7 @@ func (c *checkIn) admit(conn *net.TCPConn, _ uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if n := c.nodes[name]; err == nil && n != nil && !n.settled && !c.over {
-		n.conn = conn
+		n.TCPConn = conn
 		c.settle(n)
 	} else {
 		_ = conn.Close()
@@ -134,30 +149,14 @@ func (c *checkIn) await(ctx context.Context, step *step, patience time.Duration)
 	return c.waiting == 0
 }
 
-func (c *checkIn) handOver(l *Launcher) (absent []string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for name, n := range c.nodes {
-		switch {
-		case n.conn != nil:
-			l.streams[name] = &stream{n.conn, &n.printed}
-		case n.absent:
-			absent = append(absent, name)
-		default:
-			l.failures[name] = cmp.Or(n.printed.String(), "it ended with no message")
-		}
-	}
-	return absent
-}
-
 // abandon ends a step that went wrong. It blames the nodes that srun names, or else those that were not heard from.
 func (c *checkIn) abandon(step *step, patience time.Duration) (blamed []string, why string) {
 	var silent []string
 	c.mu.Lock()
 	said := c.srunOutput.String()
 	for name, n := range c.nodes {
-		if n.conn != nil {
-			_ = n.conn.Close()
+		if n.TCPConn != nil {
+			_ = n.TCPConn.Close()
 		}
 		if n.unreachable {
 			blamed = append(blamed, name)

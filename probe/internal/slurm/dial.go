@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ape/internal/transcript"
 	"ape/probe/internal/tcp"
 )
 
@@ -104,21 +103,4 @@ func readName(conn net.Conn) (string, error) {
 	padded := make([]byte, maxNameBytes)
 	_, err := io.ReadFull(conn, padded)
 	return unix.ByteSliceToString(padded), err
-}
-
-// stream is the connection of an agent that has dialled back.
-type stream struct {
-	*net.TCPConn
-	printed *transcript.Head
-}
-
-// Stderr is the start of what the agent printed.
-func (s *stream) Stderr() string { return s.printed.String() }
-
-// Close ends the agent's input, and gives it a moment to clean up.
-func (s *stream) Close() error {
-	_ = s.CloseWrite()
-	_ = s.SetDeadline(time.Now().Add(closeTimeout))
-	_, _ = io.Copy(io.Discard, s.TCPConn)
-	return s.TCPConn.Close()
 }

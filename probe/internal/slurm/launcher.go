@@ -1,10 +1,12 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -33,16 +35,14 @@ type Launcher struct {
 	// args go to each srun, after ape's own.
 	args    []string
 	timeout time.Duration
-	// streams and failures say, by node, how the start of its agent went.
-	streams  map[string]*stream
-	failures map[string]string
+	nodes   map[string]*node
 	// steps are those that run agents.
 	steps []*step
 }
 
 // NewLauncher starts nothing yet.
 func NewLauncher(args []string, timeout time.Duration) *Launcher {
-	return &Launcher{args: args, timeout: timeout, streams: map[string]*stream{}, failures: map[string]string{}}
+	return &Launcher{args: args, timeout: timeout, nodes: map[string]*node{}}
 }
 
 // StartAgents returns once each node's agent has dialled back or failed. One srun starts them all.
@@ -88,30 +88,33 @@ func (l *Launcher) start(ctx context.Context, t tasks, patience time.Duration) (
 		step := t.start()
 		if check.await(ctx, step, patience) {
 			l.steps = append(l.steps, step)
-			return check.handOver(l)
+			maps.Copy(l.nodes, check.nodes)
+			return slices.DeleteFunc(slices.Clone(t.nodes), func(name string) bool { return !l.nodes[name].absent })
 		}
 		blamed, why := check.abandon(step, patience)
 		if len(blamed) == 0 || try == maxTries || ctx.Err() != nil {
 			blamed = t.nodes
 		}
 		l.fail(blamed, why)
-		t.nodes = slices.DeleteFunc(slices.Clone(t.nodes), func(node string) bool { return l.failures[node] != "" })
+		t.nodes = slices.DeleteFunc(slices.Clone(t.nodes), func(name string) bool { return slices.Contains(blamed, name) })
 	}
 	return nil
 }
 
 func (l *Launcher) fail(nodes []string, why string) {
-	for _, node := range nodes {
-		l.failures[node] = why
+	for _, name := range nodes {
+		l.nodes[name] = &node{failure: why}
 	}
 }
 
 // take returns a node's stream, or why it has none.
 func (l *Launcher) take(_ context.Context, h profile.Host) (session.Stream, error) {
-	if stream := l.streams[h.Name]; stream != nil {
-		return stream, nil
+	n := l.nodes[h.Name]
+	if n.TCPConn != nil {
+		return n, nil
 	}
-	return nil, fmt.Errorf("srun started no agent: %s\nhint: try `srun --overlap -N1 -w %s hostname`; --launcher-arg passes what your site needs", l.failures[h.Name], h.Name)
+	why := cmp.Or(n.failure, n.Stderr(), "it ended with no message")
+	return nil, fmt.Errorf("srun started no agent: %s\nhint: try `srun --overlap -N1 -w %s hostname`; --launcher-arg passes what your site needs", why, h.Name)
 }
 
 // rankScript looks through the agents' folders for that of this node, takes on its settings, and becomes its rank.

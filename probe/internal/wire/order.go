@@ -88,7 +88,7 @@ type Close struct {
 	Grace time.Duration
 }
 
-// Setup tells a rank how to start. It is answered with Ready.
+// Setup tells a rank how to start. It is answered with an Event.
 type Setup struct {
 	Transport profile.Transport
 	Library   string

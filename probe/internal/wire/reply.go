@@ -16,7 +16,6 @@ type Reply struct {
 	Welcome *Welcome  `json:",omitempty"`
 	Reached []Reached `json:",omitempty"`
 	Event   *Event    `json:",omitempty"`
-	Ready   *Ready    `json:",omitempty"`
 	// Output is the start of what a command printed.
 	Output string `json:",omitempty"`
 
