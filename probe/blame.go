@@ -94,7 +94,7 @@ func (p *linkProbe) blameStep(s plan.Step, why string) {
 		}
 		if !history.worked && len(history.stalledWith) >= peersBeforeBlame {
 			p.session.FailHost(p.session.Hosts[host], profile.CauseStalled,
-				fmt.Sprintf("no measurement with it finished, with any of %d peers: %s", peersBeforeBlame, why))
+				fmt.Sprintf("its measurements failed with %d peers, and finished with none: %s", peersBeforeBlame, why))
 		}
 	}
 }

@@ -44,7 +44,7 @@ func measureCollectives(ctx context.Context, s *session.Session, jobs *mpijob.Ru
 		}
 		breaks++
 		if breaks > maxCollectiveBreaks {
-			s.Log.Notice(profile.SectionCollectives, "The collectives were given up after they broke %d times.", breaks)
+			s.Log.Notice(profile.SectionCollectives, "The remaining collectives were skipped after %d failures.", breaks)
 			return nil
 		}
 	}

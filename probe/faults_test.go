@@ -152,11 +152,11 @@ func TestAHostThatCannotJoinFailsAlone(t *testing.T) {
 		"inventory hangs":  {func(a *fakeAgent) { a.neverGreets = true }, "login", "inventory"},
 		"no MPI":           {func(a *fakeAgent) { a.mpiVersion = "" }, "mpi", "no mpirun"},
 		"another MPI":      {func(a *fakeAgent) { a.mpiVersion = "Fake MPI 2" }, "mpi", "its MPI is Fake MPI 2"},
-		"MPI_Init hangs":   {func(a *fakeAgent) { a.mpiStart = hangsInInit }, "mpi", "still hung"},
+		"MPI_Init hangs":   {func(a *fakeAgent) { a.mpiStart = hangsInInit }, "mpi", "did not finish within"},
 		"MPI_Init crashes": {func(a *fakeAgent) { a.mpiStart = crashesInInit }, "mpi", "the fabric is down"},
 		"cut from all": {func(a *fakeAgent) {
 			a.cluster.cut = map[[2]string]bool{{"n1", "n2"}: true, {"n2", "n3"}: true, {"n2", "n4"}: true}
-		}, "unreachable", "no other host"},
+		}, "unreachable", "any other host"},
 	} {
 		inMemory(t, name, 4, func(_ *testing.T, r *fakeRun) {
 			c.fault(r.cluster.host("n2"))
@@ -313,9 +313,9 @@ func TestACollectiveIsBlamedIfNoHostIs(t *testing.T) {
 
 func TestAutoFallsBackToTCP(t *testing.T) {
 	for notice, fault := range map[string]func(*fakeAgent){
-		"MPI cannot be used on n2: no mpirun":         func(a *fakeAgent) { a.mpiVersion = "" },
-		"MPI did not start on n2: the fabric is down": func(a *fakeAgent) { a.mpiStart = crashesInInit },
-		"MPI did not start on n2: it still hung":      func(a *fakeAgent) { a.mpiStart = hangsInInit },
+		"MPI cannot be used on n2: no mpirun":               func(a *fakeAgent) { a.mpiVersion = "" },
+		"MPI did not start on n2: the fabric is down":       func(a *fakeAgent) { a.mpiStart = crashesInInit },
+		"MPI did not start on n2: the start did not finish": func(a *fakeAgent) { a.mpiStart = hangsInInit },
 	} {
 		inMemory(t, notice, 3, func(_ *testing.T, r *fakeRun) {
 			r.config.Options.Transport = "auto"

@@ -88,6 +88,6 @@ func (p *linkProbe) sweep(s *stepRun, round sweepRound, takingTurns bool) {
 	s.rest, s.finished, s.wrongBytes = led.Rest, leader.Succeeded() && led.Rest == nil, leader.Reply.WrongBytes
 	if s.finished && s.Kind == plan.Sweep && heavy && p.jobs.Transport == profile.MPI && led.Port == "" && from.Kernel() == to.Kernel() {
 		log.NoticeOnce("memory", profile.Notice{Section: profile.SectionNetwork, Message: fmt.Sprintf(
-			"%s and %s share a kernel and no port carried their traffic, so its figures are those of memory.", from.Name, to.Name)})
+			"%s and %s are on one machine and no port carried their traffic, so the link between them measures memory, not the network.", from.Name, to.Name)})
 	}
 }

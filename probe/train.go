@@ -62,7 +62,7 @@ func (t *trainer) findGPUs(ctx context.Context) {
 	}
 	for _, h := range fresh {
 		if t.onGPUs && len(t.gpus[h]) < h.Slots {
-			t.session.FailHost(h, profile.CauseDevice, fmt.Sprintf("its slots outnumber its free GPUs, %d to %d\n"+
+			t.session.FailHost(h, profile.CauseDevice, fmt.Sprintf("it needs a free GPU for each slot (slots: %d, free GPUs: %d)\n"+
 				"hint: list fewer slots, or give --no-cuda or --busy-gpus", h.Slots, len(t.gpus[h])))
 		}
 	}

@@ -61,7 +61,7 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 	}
 	j.healthy, j.fail = context.WithCancelCause(ctx)
 	patience := j.timeout + time.Duration(len(hosts))*startPerHost
-	defer time.AfterFunc(patience, func() { j.fail(fmt.Errorf("it still hung after %v", patience)) }).Stop()
+	defer time.AfterFunc(patience, func() { j.fail(fmt.Errorf("the start did not finish within %v", patience)) }).Stop()
 
 	var launch wire.Launch
 	kernels, byName := session.ByKernel(hosts), map[string]*session.Host{}

@@ -132,7 +132,7 @@ func (r *Runner) explainStart(ctx context.Context, j *Job, ranksOn RanksOn, caus
 		return found, false
 	case len(found.suspects) == 0 && uncertain && !r.startedAgain:
 		r.startedAgain = true
-		r.session.Log.Notice(profile.SectionNetwork, "MPI was started a second time, after a failure that no one host showed alone: %s", failure.why)
+		r.session.Log.Notice(profile.SectionNetwork, "MPI was started a second time, because it failed on all hosts together but on none alone: %s", failure.why)
 		return failure, true
 	}
 	return failure, false

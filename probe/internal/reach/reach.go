@@ -220,7 +220,7 @@ func (n *Network) reportCuts(hosts []*session.Host) {
 	}
 	if len(connected) > 0 {
 		for _, h := range isolated {
-			why := session.WithOutput("it can exchange data with no other host", n.Cut(h, connected[0]))
+			why := session.WithOutput("it cannot exchange data with any other host", n.Cut(h, connected[0]))
 			n.session.FailHost(h, profile.CauseUnreachable, why+reachHint)
 		}
 		hosts = connected

@@ -63,7 +63,7 @@ func (s *Session) greet(ctx context.Context, h *Host, start StartAgent) error {
 	if s.Options.Setup != "" {
 		patience += 2 * s.Timeout
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("it hangs while reading the host's inventory"))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("it hung while reading the host's inventory"))
 	defer cancel()
 	reply, err := agent.Call(ctx, wire.Order{Hello: &wire.Hello{
 		Token: s.token, Index: h.Index, Timeout: s.Timeout, Setup: s.Options.Setup,

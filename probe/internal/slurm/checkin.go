@@ -170,7 +170,7 @@ func (c *checkIn) abandon(step *step, patience time.Duration) (blamed []string, 
 		why = cmp.Or(c.srunOutput.String(), fmt.Sprint("srun ended: ", step.err))
 	default:
 		// What a running srun has printed may be a mere remark.
-		why = strings.TrimSuffix(fmt.Sprintf("no word from the node within %v; %s", patience.Round(time.Second), said), "; ")
+		why = strings.TrimSuffix(fmt.Sprintf("the node did not answer within %v; %s", patience.Round(time.Second), said), "; ")
 		step.stop()
 	}
 	if len(blamed) == 0 {

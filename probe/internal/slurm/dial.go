@@ -49,7 +49,7 @@ func (check *checkIn) dialSetting(patience time.Duration) string {
 func DialBack() (socket *os.File, name string, err error) {
 	var c controller
 	if err := json.Unmarshal([]byte(os.Getenv(controllerVariable)), &c); err != nil {
-		return nil, "", fmt.Errorf("no word from a controller in $%s: %w", controllerVariable, err)
+		return nil, "", fmt.Errorf("cannot read the controller's address from $%s: %w", controllerVariable, err)
 	}
 	_ = os.Unsetenv(controllerVariable)
 	conn, err := c.dialAny()
