@@ -85,7 +85,7 @@ func outputsOf(t *testing.T, dir string) []byte {
 }
 
 var (
-	longNumber = regexp.MustCompile(`\d+\.\d{6,}(e[-+]\d+)?`)
+	longNumber = regexp.MustCompile(`(\d+\.\d{6,}|\d{7,}\.\d+)(e[-+]\d+)?`)
 	deepIndent = regexp.MustCompile(`\n {6,}([^\s<])`)
 )
 
