@@ -6,7 +6,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
+	"ape/model/internal/allreduce"
+	"ape/model/internal/fit"
+	"ape/model/internal/series"
 	"ape/profile"
 )
 
@@ -22,11 +26,11 @@ func (m *Model) PredictAllreduce(hosts []string, bytes int64) (Prediction, error
 	if len(hosts) == 0 {
 		return m.importedAllreduce(bytes)
 	}
-	if err := m.checkTeam(hosts); err != nil {
+	if err := m.checkRanks(hosts); err != nil {
 		return Prediction{}, err
 	}
 	for _, c := range m.Collectives {
-		if c.Operation == profile.Allreduce && slices.Equal(c.Hosts, hosts) {
+		if c.isOwnAllreduce() && slices.Equal(c.Hosts, hosts) {
 			if i := slices.IndexFunc(c.Points, func(p CollectivePoint) bool { return p.Bytes == bytes }); i >= 0 {
 				return Prediction{Seconds: c.Points[i].Seconds, Low: c.Points[i].Low, High: c.Points[i].High, Basis: Measured}, nil
 			}
@@ -54,7 +58,7 @@ func (m *Model) importedAllreduce(bytes int64) (Prediction, error) {
 	return Prediction{Seconds: a.Seconds + along*(b.Seconds-a.Seconds), Low: min(a.Low, b.Low), High: max(a.High, b.High), Basis: Estimated}, nil
 }
 
-func (m *Model) checkTeam(hosts []string) error {
+func (m *Model) checkRanks(hosts []string) error {
 	unused := make(map[string]bool, len(m.Hosts))
 	for _, h := range m.Hosts {
 		unused[h.Name] = true
@@ -87,27 +91,47 @@ func (m *Model) playAllreduce(hosts []string, bytes int64) (Prediction, error) {
 	}
 	below, above, along := m.Allreduce.around(bytes)
 	p := Prediction{Low: math.Inf(1), Seconds: 1, Basis: Estimated}
-	var steps []played
+	network := m.networkOf(hosts)
+	var steps []allreduce.Cost
 	for i, size := range []*AllreduceSize{below, above} {
 		if i == 0 || above.Algorithm != below.Algorithm {
 			var err error
-			if steps, err = m.play(size.Algorithm, hosts, bytes); err != nil {
+			if steps, err = network.Play(allreduce.Algorithm(size.Algorithm), bytes); err != nil {
 				return Prediction{}, err
 			}
 		}
-		seconds := size.seconds(steps)
+		seconds := allreduce.Shortfall(size.Shortfall).Seconds(steps)
 		p.Seconds *= math.Pow(seconds, []float64{1 - along, along}[i])
 		p.Low, p.High = min(p.Low, seconds/(1+size.Spread)), max(p.High, seconds*(1+size.Spread))
 	}
-	if beyond := math.Abs(math.Log2(float64(max(bytes, tinyBytes)) / float64(max(below.Bytes, tinyBytes)))); below == above && beyond > 0 {
+	if beyond := math.Abs(math.Log2(float64(max(bytes, series.TinyBytes)) / float64(max(below.Bytes, series.TinyBytes)))); below == above && beyond > 0 {
 		// Past the settled sizes libraries seldom change their ways. Short of them they do.
-		doubt := 1 + driftMargin*beyond
-		if min(bytes, below.Bytes) < settledBytes {
-			doubt += loneSpread
+		widen := 1 + fit.DriftMargin*beyond
+		if min(bytes, below.Bytes) < series.SettledBytes {
+			widen += allreduce.UntestedSpread
 		}
-		p.Basis, p.Low, p.High = Extrapolated, p.Low/doubt, p.High*doubt
+		p.Basis, p.Low, p.High = Extrapolated, p.Low/widen, p.High*widen
 	}
 	return p, nil
+}
+
+// networkOf is the links between hosts with one rank each.
+func (m *Model) networkOf(hosts []string) allreduce.Network {
+	levels := append([][]Group{m.Groups}, m.Levels...)
+	return allreduce.Network{
+		Places:  convert(hosts, func(host string) []int { return m.Estimates.Hosts[host].Groups }),
+		OpenMPI: strings.HasPrefix(m.Library, "Open MPI"),
+		Seconds: func(from, to int, bytes int64) (float64, error) {
+			p, err := m.Predict(hosts[from], hosts[to], bytes)
+			return p.Seconds, err
+		},
+		Capacity: func(level, group int) float64 {
+			if level >= len(levels) || group >= len(levels[level]) || levels[level][group].UplinkAtLeast {
+				return 0
+			}
+			return *cmp.Or(levels[level][group].UplinkBytesPerSecond, new(0.0))
+		},
+	}
 }
 
 // around returns the measured sizes on either side, which are the same at or beyond one, and how far bytes is along from the first.

@@ -1,12 +1,27 @@
 package model
 
 import (
-	"cmp"
-	"maps"
 	"math"
 	"slices"
 
+	"ape/internal/stats"
+	"ape/model/internal/allreduce"
 	"ape/profile"
+)
+
+// Algorithm is a way to carry out an allreduce.
+type Algorithm string
+
+// The algorithms that MPI libraries choose among.
+const (
+	// RecursiveDoubling exchanges everything with the ranks 1, 2, 4, ... places away.
+	RecursiveDoubling Algorithm = "recursive-doubling"
+	// HalvingDoubling does so with a half, a quarter, an eighth, ... and then the same backwards.
+	HalvingDoubling Algorithm = "halving-doubling"
+	// Ring passes one rank's share to the next rank, twice around.
+	Ring Algorithm = "ring"
+	// Tree reduces to rank 0 along a binomial tree, and broadcasts from there.
+	Tree Algorithm = "tree"
 )
 
 // Allreduce is how the library's allreduce behaves, as its measured times show.
@@ -41,147 +56,57 @@ type Validation struct {
 	WorstError  float64 `json:"worst_error"`
 }
 
-const (
-	// The fit's costs are squared logarithms of ratios. A change of algorithm between sizes costs as much as a miss of 25%.
-	changeCost = 0.05
-	// nearIdeal weighs a factor's distance from one, and alike that from the other factors. They decide where the times do not.
-	nearIdeal, alike = 0.02, 0.03
-	// leastSpread is the doubt where the fit leaves no residual, and loneSpread that of a size timed on too few teams to show one.
-	leastSpread, loneSpread, teamsForSpread = 0.1, 0.5, 4
-)
-
-// lesson is a measured allreduce, with its steps under each of the algorithms.
-type lesson struct {
-	seconds, weight float64
-	steps           [][]played
-}
-
-type fitted struct {
-	Shortfall
-	cost, worst float64
-}
-
 func (m *Model) addAllreduce() {
-	m.Allreduce = Allreduce{Sizes: []AllreduceSize{}}
-	lessons := m.lessons()
-	sizes := slices.Sorted(maps.Keys(lessons))
-	fits := make([][]fitted, len(sizes))
-	for i, bytes := range sizes {
-		for a := range algorithms {
-			fits[i] = append(fits[i], fitShortfall(lessons[bytes], a))
-		}
-	}
-	for i, a := range cheapestPath(fits) {
-		spread := max(leastSpread, math.Expm1(fits[i][a].worst))
-		if len(lessons[sizes[i]]) < teamsForSpread {
-			spread = max(spread, loneSpread)
-		}
-		m.Allreduce.Sizes = append(m.Allreduce.Sizes, AllreduceSize{sizes[i], algorithms[a], fits[i][a].Shortfall, spread})
-	}
+	m.Allreduce.Sizes = convert(allreduce.Fit(m.allreduceSamples()), func(s allreduce.Size) AllreduceSize {
+		return AllreduceSize{s.Bytes, Algorithm(s.Algorithm), Shortfall(s.Shortfall), s.Spread}
+	})
 	m.validateAllreduce()
 }
 
-// lessons gathers by size the allreduces to fit to. Many like groups count as little more than one.
-func (m *Model) lessons() map[int64][]lesson {
+// isOwnAllreduce reports whether PredictAllreduce may go by a collective.
+func (c Collective) isOwnAllreduce() bool {
+	return c.Operation == profile.Allreduce && c.Transport == "" && len(c.Hosts) > 1
+}
+
+// allreduceSamples gathers the allreduces to fit to. Many similar groups count as little more than one.
+func (m *Model) allreduceSamples() (samples []allreduce.Sample) {
 	const mostGroups = 4
-	lessons, groups := map[int64][]lesson{}, 0
+	// A few hosts reach sizes that all did not, and say little about how more would fare there.
+	largest, groups := int64(math.MaxInt64), 0
+	if i := slices.IndexFunc(m.Collectives, func(c Collective) bool { return c.isOwnAllreduce() && c.Scope == profile.ScopeAll }); i >= 0 {
+		largest = m.Collectives[i].Points[len(m.Collectives[i].Points)-1].Bytes
+	}
 	for _, c := range m.Collectives {
-		if c.Operation != profile.Allreduce || c.Scope == profile.ScopeValidation || len(c.Hosts) < 2 {
+		if !c.isOwnAllreduce() || c.Scope == profile.ScopeValidation {
 			continue
 		}
 		weight := 1.0
 		if c.Scope == profile.ScopeGroup {
-			if groups++; groups > mostGroups {
+			groups++
+			if groups > mostGroups {
 				continue
 			}
 			weight = 1 / math.Sqrt(float64(max(1, min(len(m.Groups), mostGroups))))
 		}
+		network := m.networkOf(c.Hosts)
 		for _, p := range c.Points {
-			t := lesson{seconds: p.Seconds, weight: weight}
-			for _, algorithm := range algorithms {
-				if steps, err := m.play(algorithm, c.Hosts, p.Bytes); err == nil {
-					t.steps = append(t.steps, steps)
-				}
-			}
-			if len(t.steps) == len(algorithms) && p.Bytes > 0 {
-				lessons[p.Bytes] = append(lessons[p.Bytes], t)
+			if p.Bytes > 0 && p.Bytes <= largest {
+				samples = append(samples, allreduce.Sample{Network: network, Bytes: p.Bytes, Seconds: p.Seconds, Weight: weight})
 			}
 		}
 	}
-	// A few hosts reach sizes that all did not, and say little about how more would fare there.
-	for _, c := range m.Collectives {
-		if c.Operation == profile.Allreduce && c.Scope == profile.ScopeAll {
-			maps.DeleteFunc(lessons, func(bytes int64, _ []lesson) bool { return bytes > c.Points[len(c.Points)-1].Bytes })
-			break
-		}
-	}
-	return lessons
-}
-
-// fitShortfall tries the factors' ratios on a grid. Their common scale follows from the mean miss.
-func fitShortfall(lessons []lesson, algorithm int) fitted {
-	const reach, gridStep = 20, 0.04
-	best, misses := fitted{cost: math.Inf(1)}, make([]float64, len(lessons))
-	for i := -reach; i <= 0; i++ {
-		for j := -reach; j <= reach; j++ {
-			oneWay, shared := gridStep*float64(i), gridStep*float64(j)
-			shape := Shortfall{math.Exp(oneWay), 1, math.Exp(shared)}
-			var scale, weights float64
-			for k, t := range lessons {
-				misses[k] = math.Log(t.seconds / shape.seconds(t.steps[algorithm]))
-				scale, weights = scale+t.weight*misses[k], weights+t.weight
-			}
-			scale /= weights
-			f := fitted{cost: nearIdeal*distanceFromIdeal(scale) + alike*(distanceFromIdeal(scale+oneWay)+shared*shared)}
-			for k, t := range lessons {
-				f.cost, f.worst = f.cost+t.weight*tamedSquare(misses[k]-scale), max(f.worst, math.Abs(misses[k]-scale))
-			}
-			if f.Shortfall = (Shortfall{math.Exp(scale + oneWay), math.Exp(scale), math.Exp(scale + shared)}); f.cost < best.cost {
-				best = f
-			}
-		}
-	}
-	return best
-}
-
-// distanceFromIdeal takes a factor's logarithm. To beat the ideal is far less likely than to miss it.
-func distanceFromIdeal(log float64) float64 {
-	if log < 0 {
-		return 16 * log * log
-	}
-	return log * log
-}
-
-// cheapestPath chooses an algorithm for each size, with few changes between them.
-func cheapestPath(fits [][]fitted) []int {
-	if len(fits) == 0 {
-		return nil
-	}
-	type path struct {
-		cost    float64
-		choices []int
-	}
-	byCost := func(a, b path) int { return cmp.Compare(a.cost, b.cost) }
-	paths := make([]path, len(algorithms))
-	for _, size := range fits {
-		changed := slices.MinFunc(paths, byCost)
-		changed.cost += changeCost
-		for a := range paths {
-			from := slices.MinFunc([]path{paths[a], changed}, byCost)
-			paths[a] = path{from.cost + size[a].cost, append(slices.Clip(from.choices), a)}
-		}
-	}
-	return slices.MinFunc(paths, byCost).choices
+	return samples
 }
 
 // validateAllreduce plays every measured allreduce, and widens the intervals to cover those that were held out.
 func (m *Model) validateAllreduce() {
 	var misses []float64
 	for _, c := range m.Collectives {
-		for i := 0; c.Operation == profile.Allreduce && len(c.Hosts) > 1 && i < len(c.Points); i++ {
+		for i := 0; c.isOwnAllreduce() && i < len(c.Points); i++ {
 			point := &c.Points[i]
 			p, err := m.playAllreduce(c.Hosts, point.Bytes)
-			if point.PlayedSeconds = p.Seconds; err != nil || c.Scope != profile.ScopeValidation {
+			point.PlayedSeconds = p.Seconds
+			if err != nil || c.Scope != profile.ScopeValidation {
 				continue
 			}
 			misses = append(misses, math.Abs(p.Seconds/point.Seconds-1))
@@ -192,6 +117,6 @@ func (m *Model) validateAllreduce() {
 		}
 	}
 	if len(misses) > 0 {
-		m.Allreduce.Validation = &Validation{len(misses), median(misses), slices.Max(misses)}
+		m.Allreduce.Validation = &Validation{len(misses), stats.Median(misses), slices.Max(misses)}
 	}
 }

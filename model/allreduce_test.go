@@ -41,36 +41,36 @@ func newTwoRacks(algorithm Algorithm, slow ...fabric.SlowHost) *twoRacks {
 	return c
 }
 
-func (c *twoRacks) names(team []int) (names []string) {
-	for _, host := range team {
+func (c *twoRacks) names(ranks []int) (names []string) {
+	for _, host := range ranks {
 		names = append(names, c.Hosts[host])
 	}
 	return names
 }
 
-// seconds is the truth, from the simulator's own sharing of wires. A team for halving is a power of two.
-func (c *twoRacks) seconds(team []int, bytes int64) (total float64) {
+// seconds is the truth, from the simulator's own sharing of wires. For halving, the ranks are a power of two.
+func (c *twoRacks) seconds(ranks []int, bytes int64) (total float64) {
 	exchange := func(share float64, peerOf func(rank int) int) float64 {
 		var pairs []fabric.Pair
-		for rank, host := range team {
-			pairs = append(pairs, fabric.Pair{From: host, To: team[peerOf(rank)]})
+		for rank, host := range ranks {
+			pairs = append(pairs, fabric.Pair{From: host, To: ranks[peerOf(rank)]})
 		}
 		return 1.3 * (1.2e-6 + share*float64(bytes)/slices.Min(c.Rates(pairs)))
 	}
-	if n := len(team); c.algorithm == Ring {
+	if n := len(ranks); c.algorithm == Ring {
 		return 2 * float64(n-1) * exchange(1/float64(n), func(rank int) int { return (rank + 1) % n })
 	}
-	for distance := 1; distance < len(team); distance *= 2 {
+	for distance := 1; distance < len(ranks); distance *= 2 {
 		total += 2 * exchange(0.5/float64(distance), func(rank int) int { return rank ^ distance })
 	}
 	return total
 }
 
-func (c *twoRacks) measure(scope profile.Scope, team []int) {
+func (c *twoRacks) measure(scope profile.Scope, ranks []int) {
 	for _, bytes := range []int64{mib, 4 * mib, 16 * mib} {
 		c.Run.Add(profile.Collective{
-			Operation: profile.Allreduce, Scope: scope, Hosts: c.names(team), Ranks: len(team), Bytes: bytes,
-			Stats: profile.Stats{Median: c.seconds(team, bytes)},
+			Operation: profile.Allreduce, Scope: scope, Hosts: c.names(ranks), Ranks: len(ranks), Bytes: bytes,
+			Stats: profile.Stats{Median: c.seconds(ranks, bytes)},
 		})
 	}
 }
@@ -83,12 +83,12 @@ func TestAllreduceOnOrdersNeverMeasured(t *testing.T) {
 			t.Errorf("%s was taken for %s", algorithm, got)
 		}
 		for _, places := range [][]int{{0, 4, 5, 1}, {7, 6, 0, 1}, {2, 6}, {0, 1, 4, 5, 2, 3, 6, 7}} {
-			var team []int
+			var ranks []int
 			for _, place := range places {
-				team = append(team, c.inOrder[place])
+				ranks = append(ranks, c.inOrder[place])
 			}
-			p, err := m.PredictAllreduce(c.names(team), 6*mib)
-			if want := c.seconds(team, 6*mib); err != nil || p.Basis != Estimated || miss(p.Seconds, want) > 0.08 || want < p.Low || want > p.High {
+			p, err := m.PredictAllreduce(c.names(ranks), 6*mib)
+			if want := c.seconds(ranks, 6*mib); err != nil || p.Basis != Estimated || miss(p.Seconds, want) > 0.08 || want < p.Low || want > p.High {
 				t.Errorf("%s on %v: %+v, %v; want %g", algorithm, places, p, err, want)
 			}
 		}
@@ -98,10 +98,10 @@ func TestAllreduceOnOrdersNeverMeasured(t *testing.T) {
 func TestHeldOutAllreducesTestTheFitAndDoNotMoveIt(t *testing.T) {
 	c := newTwoRacks(Ring)
 	before := Build(c.Run).Allreduce
-	team := c.inOrder[2:6]
+	ranks := c.inOrder[2:6]
 	c.Run.Add(profile.Collective{
-		Operation: profile.Allreduce, Scope: profile.ScopeValidation, Hosts: c.names(team), Ranks: 4, Bytes: 4 * mib,
-		Stats: profile.Stats{Median: 2 * c.seconds(team, 4*mib)},
+		Operation: profile.Allreduce, Scope: profile.ScopeValidation, Hosts: c.names(ranks), Ranks: 4, Bytes: 4 * mib,
+		Stats: profile.Stats{Median: 2 * c.seconds(ranks, 4*mib)},
 	})
 	after := Build(c.Run).Allreduce
 	if v := after.Validation; before.Validation != nil || v == nil || v.Count != 1 || miss(v.MedianError, 0.5) > 0.1 {
@@ -187,5 +187,21 @@ func TestTrainedFiguresAreHorovods(t *testing.T) {
 	run.Layouts[0].AloneSeconds = 0.5
 	if got := Build(run).Trained[0]; miss(got.Efficiency, 0.375) > 1e-9 {
 		t.Errorf("after a slow moment alone: %+v", got)
+	}
+}
+
+func TestAnotherTransportsAllreduceIsNeverUsed(t *testing.T) {
+	c := newTwoRacks(Ring)
+	hosts := c.names(c.inOrder)
+	want, _ := Build(c.Run).PredictAllreduce(hosts, 2*mib)
+	for _, bytes := range []int64{mib, 2 * mib} {
+		c.Run.Collectives = slices.Insert(c.Run.Collectives, 0, profile.Collective{
+			Operation: profile.Allreduce, Scope: profile.ScopeAll, Hosts: hosts, Ranks: len(hosts), Bytes: bytes,
+			Stats: profile.Stats{Median: 1e-6}, Conditions: &profile.Conditions{Transport: "nccl"},
+		})
+	}
+	m := Build(c.Run)
+	if got, err := m.PredictAllreduce(hosts, 2*mib); err != nil || got != want || m.Collectives[0].Transport != "nccl" {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
 }

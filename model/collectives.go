@@ -1,12 +1,8 @@
 package model
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
-	"strings"
-
-	"ape/internal/units"
+	"ape/model/internal/fit"
+	"ape/model/internal/series"
 	"ape/profile"
 )
 
@@ -17,6 +13,8 @@ type Collective struct {
 	// Hosts are in the order of their ranks. An import may know only the number of Ranks, or leave that zero too.
 	Hosts []string `json:"hosts"`
 	Ranks int      `json:"ranks,omitempty"`
+	// Transport is only set if it is not the run's own. PredictAllreduce does not go by such a collective.
+	Transport profile.Transport `json:"transport,omitempty"`
 	// Library is empty if the run does not say.
 	Library string `json:"library,omitempty"`
 	// Points are in rising order.
@@ -37,42 +35,20 @@ type CollectivePoint struct {
 	PlayedSeconds float64 `json:"played_seconds,omitempty"`
 }
 
-func (m *Model) addCollectives(records []profile.Collective) {
-	type series struct {
-		operation      profile.Operation
-		ranks          int
-		hosts, library string
-	}
-	m.Collectives = []Collective{}
-	var samples [][]sample
-	index := map[series]int{}
-	for _, r := range records {
-		timing := &profile.Timing{Bytes: r.Bytes, Stats: r.Stats}
-		if r.Cause != "" || !plausible(timing) {
-			continue
+func (m *Model) addCollectives(set *series.Set) {
+	m.Collectives = convert(set.Collectives, func(s series.Collective) Collective {
+		c := Collective{
+			Operation: s.First.Operation, Scope: s.First.Scope, Hosts: append([]string{}, s.First.Hosts...), Ranks: s.First.Ranks,
+			Transport: s.Transport, Library: s.Library,
 		}
-		key := series{r.Operation, r.Ranks, strings.Join(r.Hosts, "\x00"), ""}
-		if r.Conditions != nil {
-			key.library = r.Conditions.Library
-		}
-		if _, seen := index[key]; !seen {
-			index[key], samples = len(samples), append(samples, nil)
-			m.Collectives = append(m.Collectives, Collective{Operation: r.Operation, Scope: r.Scope, Hosts: append([]string{}, r.Hosts...), Ranks: r.Ranks, Library: key.library})
-		}
-		samples[index[key]] = append(samples[index[key]], sample{Timing: timing})
-	}
-	for i, all := range samples {
-		slices.SortStableFunc(all, func(a, b sample) int { return cmp.Compare(a.Bytes, b.Bytes) })
-		eachRun(all, func(a, b sample) bool { return a.Bytes == b.Bytes }, m.Collectives[i].addPoint)
-	}
-}
-
-func (c *Collective) addPoint(repeats []sample) {
-	p := combine(repeats)
-	rate := float64(p.Bytes) / p.Seconds
-	c.Points = append(c.Points, CollectivePoint{
-		Bytes: p.Bytes, Seconds: p.Seconds, Low: p.Low, High: p.High,
-		AlgorithmBytesPerSecond: rate, BusBytesPerSecond: rate * busFactor(c.Operation, c.Ranks),
+		c.Points = convert(fit.Points(s.Timings), func(p fit.Point) CollectivePoint {
+			rate := float64(p.Bytes) / p.Seconds
+			return CollectivePoint{
+				Bytes: p.Bytes, Seconds: p.Seconds, Low: p.Low, High: p.High,
+				AlgorithmBytesPerSecond: rate, BusBytesPerSecond: rate * busFactor(c.Operation, c.Ranks),
+			}
+		})
+		return c
 	})
 }
 
@@ -89,23 +65,4 @@ func busFactor(operation profile.Operation, ranks int) float64 {
 		return others
 	}
 	return 1
-}
-
-// collectiveFindings reports the first failure of each operation. It blames no host: a collective spreads one's fault to all.
-func collectiveFindings(records []profile.Collective) (findings []Finding) {
-	seen := map[profile.Operation]bool{}
-	for _, r := range records {
-		if r.Cause == "" || seen[r.Operation] {
-			continue
-		}
-		seen[r.Operation] = true
-		verb := "failed"
-		if r.Cause == profile.CauseWrongBytes {
-			verb = "gave a wrong result"
-		}
-		event := fmt.Sprintf("The %s of %s on %d hosts %s", oneLine(string(r.Operation)), units.Bytes(r.Bytes), r.Ranks, verb)
-		findings = append(findings, Finding{Kind: FailedCollective, Severity: Problem, Hosts: []string{}, Message: sentence(
-			event, profile.Failure{Error: r.Error}, "run `ape run --probes collectives` on each half of the hosts, and with any collective offload turned off")})
-	}
-	return findings
 }

@@ -6,54 +6,31 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/endpoint"
+	"ape/model/internal/fit"
+	"ape/model/internal/series"
 	"ape/profile"
 )
 
-// addCompute fits the matmuls of each endpoint, from the last library that it used.
-func (m *Model) addCompute(timings []profile.Timing) {
-	var samples []sample
-	for i := range timings {
-		if t := &timings[i]; (t.Pattern == profile.Matmul || t.Pattern == profile.MatmulCopied) && t.From != "" && t.N > 0 && plausible(t) && isFloat32(t) {
-			samples = append(samples, sample{from: m.rankOf(t.From), Timing: t})
+func (m *Model) addCompute(set *series.Set) {
+	curveOf := func(timings []*profile.Timing) MatmulCurve {
+		points, spans := fit.Matmul(timings)
+		return MatmulCurve{
+			convert(points, func(p fit.MatmulPoint) MatmulPoint { return MatmulPoint(p) }),
+			convert(spans, func(s fit.MatmulSpan) MatmulSpan { return MatmulSpan(s) }),
 		}
 	}
-	slices.SortStableFunc(samples, func(a, b sample) int {
-		hostA, indexA, _ := splitGPU(a.From)
-		hostB, indexB, _ := splitGPU(b.From)
-		return cmp.Or(m.rank[hostA]-m.rank[hostB], indexA-indexB, strings.Compare(a.From, b.From))
+	m.Compute = convert(set.Matmuls, func(s series.Series) Compute {
+		return Compute{set.Names[s.From], s.Library, curveOf(s.Of(profile.Matmul)), curveOf(s.Of(profile.MatmulCopied))}
 	})
-	m.Compute = []Compute{}
-	eachRun(samples, func(a, b sample) bool { return a.from == b.from }, func(own []sample) {
-		c := Compute{Endpoint: own[0].From, Library: libraryOf(own[len(own)-1])}
-		c.Matmul = fitMatmul(matmulPoints(own, profile.Matmul, c.Library))
-		c.Copied = fitMatmul(matmulPoints(own, profile.MatmulCopied, c.Library))
-		m.Compute = append(m.Compute, c)
+	slices.SortFunc(m.Compute, func(a, b Compute) int {
+		return m.compareEndpoints(set.Endpoints[set.Number[a.Endpoint]], set.Endpoints[set.Number[b.Endpoint]])
 	})
 }
 
-func isFloat32(t *profile.Timing) bool {
-	return t.Conditions == nil || t.Conditions.DataType == "" || t.Conditions.DataType == "float32"
-}
-
-func libraryOf(s sample) string {
-	if s.Conditions == nil {
-		return ""
-	}
-	return s.Conditions.Library
-}
-
-func matmulPoints(samples []sample, pattern profile.Pattern, library string) []MatmulPoint {
-	samples = slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.Pattern != pattern || libraryOf(s) != library })
-	slices.SortFunc(samples, func(a, b sample) int { return a.N - b.N })
-	points := []MatmulPoint{}
-	eachRun(samples, func(a, b sample) bool { return a.N == b.N }, func(repeats []sample) {
-		p := combine(repeats)
-		points = append(points, MatmulPoint{
-			N: repeats[0].N, Seconds: p.Seconds,
-			Low: min(p.Low, p.Seconds/(1+minSpread)), High: max(p.High, p.Seconds*(1+minSpread)),
-		})
-	})
-	return points
+// compareEndpoints orders endpoints as the host list does, with each host before its devices.
+func (m *Model) compareEndpoints(a, b endpoint.Endpoint) int {
+	return cmp.Or(m.number[a.Host]-m.number[b.Host], int(a.Kind-b.Kind), a.Index-b.Index, strings.Compare(a.Device, b.Device))
 }
 
 func (m *Model) compute(endpoint string) *Compute {
@@ -88,7 +65,7 @@ func (m *Model) explainNoMatmul(endpoint string) error {
 		return err
 	}
 	for _, f := range m.Findings {
-		if f.Device == cpuDevice && slices.Contains(f.Hosts, endpoint) {
+		if f.Device == profile.DeviceCPU && slices.Contains(f.Hosts, endpoint) {
 			return fmt.Errorf("%s: %w, because it failed\nhint: %s", what, ErrUnmeasured, f.Message)
 		}
 	}

@@ -3,6 +3,8 @@ package model
 import (
 	"slices"
 
+	"ape/internal/stats"
+	"ape/model/internal/series"
 	"ape/profile"
 )
 
@@ -10,38 +12,26 @@ import (
 type hostLink struct {
 	from, to int
 	*Link
+	// usual is set if it was measured as links between hosts usually are.
+	usual bool
 }
 
 // hostLinks lists the links that join two hosts, or a host to itself.
-func (m *Model) hostLinks() []hostLink {
+func (m *Model) hostLinks(set *series.Set) []hostLink {
 	links := make([]hostLink, 0, len(m.Links))
-	for i := range m.Links {
-		l := &m.Links[i]
-		if from, to := m.rank[l.From], m.rank[l.To]; max(from, to) < len(m.Hosts) {
-			links = append(links, hostLink{from, to, l})
+	for i, s := range set.Links {
+		if max(s.From, s.To) < len(m.Hosts) {
+			links = append(links, hostLink{s.From, s.To, &m.Links[i], !s.Foreign() && s.Memory == profile.Pageable})
 		}
 	}
 	return links
-}
-
-// smallTime returns the time at the smallest size if that size is tiny, and else zero.
-func (c Curve) smallTime() float64 {
-	if len(c.Segments) == 0 || c.Segments[0].MinBytes > tinyBytes {
-		return 0
-	}
-	return c.Segments[0].seconds(c.Segments[0].MinBytes)
-}
-
-// beyondLatency reports whether a size was timed that says more than a latency step does.
-func (c Curve) beyondLatency() bool {
-	return len(c.Segments) > 0 && c.Segments[len(c.Segments)-1].MaxBytes > tinyBytes
 }
 
 // addCoverage counts what was measured, and gives each host its latency.
 func (m *Model) addCoverage(header profile.Header, links []hostLink) {
 	n := len(m.Hosts)
 	sizes := header.Options.Sizes
-	anySize := len(header.Imported) > 0 || len(sizes) > 0 && slices.Max(sizes) <= tinyBytes
+	anySize := len(header.Imported) > 0 || len(sizes) > 0 && slices.Max(sizes) <= series.TinyBytes
 	c := Coverage{Pairs: n * max(0, n-1), UnsweptHosts: []string{}}
 	sent, received, latencies := make([]bool, n), make([]bool, n), make([][]float64, n)
 	var timed []int
@@ -65,7 +55,7 @@ func (m *Model) addCoverage(header profile.Header, links []hostLink) {
 	c.WithLatency = 2 * len(slices.Compact(timed))
 	for i := range m.Hosts {
 		if len(latencies[i]) > 0 {
-			m.Hosts[i].LatencySeconds = median(latencies[i])
+			m.Hosts[i].LatencySeconds = stats.Median(latencies[i])
 		}
 		if n > 1 && (!sent[i] || !received[i]) {
 			c.UnsweptHosts = append(c.UnsweptHosts, m.Hosts[i].Name)

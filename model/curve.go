@@ -1,11 +1,9 @@
 package model
 
-const (
-	// tinyBytes fits in one cache line and one packet, so all sizes up to it cost the same.
-	tinyBytes = 64
-	// bulkBytes is about where bandwidth takes over from latency. Below it eager
-	// protocols, socket buffers and shapers' bursts give slopes that do not last.
-	bulkBytes = 64 << 10
+import (
+	"ape/internal/stats"
+	"ape/model/internal/fit"
+	"ape/model/internal/series"
 )
 
 // At returns the time for a size, or the zero Prediction if the curve is empty. It always
@@ -50,12 +48,12 @@ func (c Curve) reaches(bytes int64) bool {
 	}
 	first, last := c.Segments[0], c.Segments[len(c.Segments)-1]
 	if bytes < first.MinBytes {
-		return first.MinBytes <= tinyBytes || bytes >= first.MinBytes/2 || first.showsLatency()
+		return first.MinBytes <= series.TinyBytes || bytes >= first.MinBytes/2 || first.showsLatency()
 	}
-	return c.Tail != nil || bytes <= tinyBytes || bytes-last.MaxBytes <= last.MaxBytes
+	return c.Tail != nil || bytes <= series.TinyBytes || bytes-last.MaxBytes <= last.MaxBytes
 }
 
-func (s Segment) seconds(bytes int64) float64 { return s.Intercept + s.Slope*float64(bytes) }
+func (s Segment) seconds(bytes int64) float64 { return fit.Segment(s).Seconds(bytes) }
 
 func (s Segment) at(bytes int64) Prediction {
 	t := s.seconds(bytes)
@@ -64,7 +62,7 @@ func (s Segment) at(bytes int64) Prediction {
 
 // showsLatency reports whether the segment starts where the fixed cost is most of the time.
 func (s Segment) showsLatency() bool {
-	return s.MinBytes < bulkBytes && s.MaxBytes/2 >= s.MinBytes && s.Intercept >= s.seconds(s.MinBytes)/2
+	return s.MinBytes < series.BulkBytes && s.MaxBytes/2 >= s.MinBytes && s.Intercept >= s.seconds(s.MinBytes)/2
 }
 
 // between interpolates. The change from one line to the other may lie anywhere
@@ -72,17 +70,17 @@ func (s Segment) showsLatency() bool {
 func between(left, right Segment, bytes int64) Prediction {
 	a, b := left.seconds(left.MaxBytes), right.seconds(right.MinBytes)
 	share := float64(bytes-left.MaxBytes) / float64(right.MinBytes-left.MaxBytes)
-	t := a*(1-share) + b*share
-	byLeft := clamp(left.seconds(bytes), min(a, b), max(a, b))
-	byRight := clamp(right.seconds(bytes), min(a, b), max(a, b))
+	t := stats.Mix(a, b, share)
+	byLeft := stats.Clamp(left.seconds(bytes), min(a, b), max(a, b))
+	byRight := stats.Clamp(right.seconds(bytes), min(a, b), max(a, b))
 	widen := 1 + max(left.Spread, right.Spread)
 	return Prediction{Seconds: t, Low: min(t, byLeft, byRight) / widen, High: max(t, byLeft, byRight) * widen, Basis: Measured}
 }
 
 func below(first Segment, bytes int64) Prediction {
 	p := guess(first.at(first.MinBytes), first.MinBytes, bytes)
-	if first.showsLatency() && first.MinBytes > tinyBytes {
-		p.Seconds = clamp(first.seconds(bytes), p.Low, first.seconds(first.MinBytes))
+	if first.showsLatency() && first.MinBytes > series.TinyBytes {
+		p.Seconds = stats.Clamp(first.seconds(bytes), p.Low, first.seconds(first.MinBytes))
 	}
 	return p
 }
@@ -105,13 +103,24 @@ func (c Curve) above(bytes int64) Prediction {
 // guess scales the time at one size to another with no slope to go by. The interval
 // spans the two extremes: a time that is all latency, and one that is all bandwidth.
 func guess(edge Prediction, edgeBytes, bytes int64) Prediction {
-	from, to := float64(max(edgeBytes, tinyBytes)), float64(max(bytes, tinyBytes))
+	from, to := float64(max(edgeBytes, series.TinyBytes)), float64(max(bytes, series.TinyBytes))
 	return Prediction{
-		Seconds: edge.Seconds * ((to + bulkBytes) / (from + bulkBytes)),
+		Seconds: edge.Seconds * ((to + series.BulkBytes) / (from + series.BulkBytes)),
 		Low:     edge.Low * min(1, to/from),
 		High:    edge.High * max(1, to/from),
 		Basis:   Extrapolated,
 	}
 }
 
-func clamp(x, low, high float64) float64 { return max(low, min(x, high)) }
+// smallTime returns the time at the smallest size if that size is tiny, and else zero.
+func (c Curve) smallTime() float64 {
+	if len(c.Segments) == 0 || c.Segments[0].MinBytes > series.TinyBytes {
+		return 0
+	}
+	return c.Segments[0].seconds(c.Segments[0].MinBytes)
+}
+
+// beyondLatency reports whether a size was timed that says more than a latency step does.
+func (c Curve) beyondLatency() bool {
+	return len(c.Segments) > 0 && c.Segments[len(c.Segments)-1].MaxBytes > series.TinyBytes
+}

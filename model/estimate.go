@@ -3,6 +3,9 @@ package model
 import (
 	"cmp"
 	"slices"
+
+	"ape/model/internal/series"
+	"ape/model/internal/topology"
 )
 
 // Estimates holds what predicts the pairs of hosts that were not swept. docs/model.md has the formula.
@@ -44,7 +47,7 @@ type Limit struct {
 	High           float64 `json:"high"`
 }
 
-// Like is a typical swept link, which stands for the pairs that are like it.
+// Like is a typical swept link, which stands for similar pairs.
 type Like struct {
 	Curve
 	// BytesPerSecond is that link's bandwidth, or zero if it has none.
@@ -70,7 +73,7 @@ func (m *Model) StreamRate(from, to string) (bytesPerSecond float64, basis Basis
 	return 0, "", false
 }
 
-// estimate predicts a pair of hosts from its like. own is nil if nothing was measured on the pair.
+// estimate predicts a pair of hosts from the typical link of similar pairs. own is nil if nothing was measured on the pair.
 func (m *Model) estimate(from, to string, own *Link, bytes int64) (Prediction, bool) {
 	like, rate := m.Estimates.lookUp(from, to)
 	if like == nil || !like.reaches(bytes) {
@@ -91,7 +94,7 @@ func (m *Model) estimate(from, to string, own *Link, bytes int64) (Prediction, b
 	return like.scaled(bytes, latency, rate), true
 }
 
-// lookUp returns a pair's like and bandwidth, or nil if the pair must not be estimated.
+// lookUp returns a pair's typical link and bandwidth, or nil if the pair must not be estimated.
 func (e *Estimates) lookUp(from, to string) (*Like, Limit) {
 	a, aKnown := e.Hosts[from]
 	b, bKnown := e.Hosts[to]
@@ -104,7 +107,7 @@ func (e *Estimates) lookUp(from, to string) (*Like, Limit) {
 	case from == to || len(a.Groups) == 0 || len(b.Groups) == 0:
 		return nil, Limit{}
 	}
-	index := e.ByDistance[levelsApart(&a, &b)]
+	index := e.ByDistance[topology.Distance(a.Groups, b.Groups)]
 	if len(e.ByGroups) > 0 && e.ByGroups[a.Groups[0]][b.Groups[0]] >= 0 {
 		index = e.ByGroups[a.Groups[0]][b.Groups[0]]
 	}
@@ -114,22 +117,12 @@ func (e *Estimates) lookUp(from, to string) (*Like, Limit) {
 	return &e.Likes[index], e.narrowest(&a, &b).and(e.Likes[index].Path)
 }
 
-func levelsApart(a, b *HostTerms) int {
-	apart := 0
-	for level := range a.Groups {
-		if a.Groups[level] != b.Groups[level] {
-			apart++
-		}
-	}
-	return apart
-}
-
 // narrowest is the least of the limits on the way from one host to another.
 func (e *Estimates) narrowest(a, b *HostTerms) Limit {
 	rate := a.Out.and(b.In)
-	for level, uplinks := range e.Uplinks {
-		if from, to := a.Groups[level], b.Groups[level]; from != to {
-			rate = rate.and(uplinks[from].Out).and(uplinks[to].In)
+	for hop := range topology.Path(a.Groups, b.Groups) {
+		if hop.Level < len(e.Uplinks) {
+			rate = rate.and(e.Uplinks[hop.Level][hop.Up].Out).and(e.Uplinks[hop.Level][hop.Down].In)
 		}
 	}
 	return rate
@@ -142,7 +135,7 @@ func (l Limit) and(other Limit) Limit {
 	return Limit{min(l.BytesPerSecond, other.BytesPerSecond), min(l.Low, other.Low), min(l.High, other.High)}
 }
 
-// scaled moves the curve to another latency and bandwidth. Either may be zero, for the like's own.
+// scaled moves the curve to another latency and bandwidth. Either may be zero, to keep the curve's own.
 func (l *Like) scaled(bytes int64, latency float64, rate Limit) Prediction {
 	p := l.At(bytes)
 	if latency == 0 || l.LatencySeconds == 0 {
@@ -157,7 +150,7 @@ func (l *Like) scaled(bytes int64, latency float64, rate Limit) Prediction {
 		least = min(least, max(moving, float64(bytes)/rate.High))
 	}
 	spread := l.BulkSpread
-	if bytes < settledBytes { // a burst or a buffer may hide the bandwidth
+	if bytes < series.SettledBytes { // a burst or a buffer may hide the bandwidth
 		spread, least, most = l.Spread, min(least, moving), max(most, moving)
 	}
 	return Prediction{

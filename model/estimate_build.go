@@ -3,35 +3,42 @@ package model
 import (
 	"slices"
 
+	"ape/model/internal/fit"
+	"ape/model/internal/series"
+	"ape/model/internal/topology"
 	"ape/profile"
 )
 
-// maxPairedGroups keeps the curves for pairs of groups to a few hundred.
-const maxPairedGroups = 16
+const (
+	// maxPairedGroups keeps the curves for pairs of groups to a few hundred.
+	maxPairedGroups = 16
+	// heldBack is the share of what its ends allow below which something between them limits a link.
+	heldBack = 0.97
+)
 
 // estimator works out a model's Estimates.
 type estimator struct {
 	*Estimates
-	// terms and slow are in the order of Model.Hosts.
-	terms []HostTerms
-	slow  []struct{ out, in bool }
+	// terms, out and in are in the order of Model.Hosts.
+	terms   []HostTerms
+	out, in fit.Sides
 	// between and within are the links that may stand for others: of two hosts, and of one.
 	between, within []hostLink
 }
 
-func (m *Model) addEstimates(run *profile.Run, links []hostLink) {
+func (m *Model) addEstimates(run *profile.Run, tree topology.Tree, links []hostLink) {
 	m.Estimates = Estimates{Hosts: map[string]HostTerms{}, Uplinks: [][]Limits{}, Likes: []Like{}, ByDistance: []int{}, ByGroups: [][]int{}}
 	e := estimator{Estimates: &m.Estimates, terms: make([]HostTerms, len(m.Hosts))}
-	levels := append([][]Group{m.Groups}, m.Levels...)
-	e.place(m, levels, links)
+	e.place(tree, links)
 	e.addHostLimits(m.Hosts)
-	for level, groups := range levels {
+	for level, groups := range tree.Levels {
 		e.addUplinks(level, len(groups))
 	}
-	e.addLikes(len(m.Groups))
+	e.addLikes(len(tree.Levels[0]))
 	e.addSelfLikes(m, run.Inventories)
 	for _, f := range run.Failures {
-		if h := m.rank[f.Host]; f.Peer != "" && !isGPU(f.Host) && !isGPU(f.Peer) && h < len(e.terms) && !slices.Contains(e.terms[h].FailedTo, f.Peer) {
+		h, isHost := m.host(f.Host)
+		if _, toHost := m.host(f.Peer); isHost && toHost && !slices.Contains(e.terms[h].FailedTo, f.Peer) {
 			e.terms[h].FailedTo = append(e.terms[h].FailedTo, f.Peer)
 		}
 	}
@@ -42,31 +49,26 @@ func (m *Model) addEstimates(run *profile.Run, links []hostLink) {
 	}
 }
 
+// host returns the place in Hosts of a name, which may be a device's.
+func (m *Model) host(name string) (number int, ok bool) {
+	number, ok = m.number[name]
+	return number, ok && number < len(m.Hosts)
+}
+
 // place gives each timed host its groups, and picks the links to learn from.
-func (e *estimator) place(m *Model, levels [][]Group, links []hostLink) {
-	timed := make([]bool, len(m.Hosts))
-	for _, l := range links {
-		if l.from != l.to {
-			timed[l.from], timed[l.to] = true, true
-		}
-	}
-	for _, groups := range levels {
-		for g, group := range groups {
-			for _, name := range group.Hosts {
-				t := &e.terms[m.rank[name]]
-				t.Groups = append(t.Groups, g)
-			}
-		}
-	}
+func (e *estimator) place(tree topology.Tree, links []hostLink) {
 	for i := range e.terms {
-		if !timed[i] || len(e.terms[i].Groups) != len(levels) {
-			e.terms[i].Groups = []int{}
-		}
+		e.terms[i].Groups = []int{}
 	}
 	e.between = make([]hostLink, 0, len(links))
 	for _, l := range links {
+		for _, h := range [...]int{l.from, l.to} {
+			if l.from != l.to && tree.Places[h] != nil {
+				e.terms[h].Groups = tree.Places[h]
+			}
+		}
 		switch {
-		case l.foreign || l.Memory != "" && l.Memory != profile.Pageable:
+		case !l.usual:
 			continue
 		case l.from == l.to:
 			e.within = append(e.within, l)
@@ -85,7 +87,7 @@ func (e *estimator) rateOf(l *Link) float64 {
 	if l.Tail != nil {
 		return 1 / l.Tail.Slope
 	}
-	if last := l.Segments[len(l.Segments)-1]; last.MaxBytes >= bulkBytes {
+	if last := l.Segments[len(l.Segments)-1]; last.MaxBytes >= series.BulkBytes {
 		return float64(last.MaxBytes) / last.seconds(last.MaxBytes)
 	}
 	return 0
@@ -93,25 +95,24 @@ func (e *estimator) rateOf(l *Link) float64 {
 
 // addHostLimits also leaves in e.between only the links of hosts that have a group.
 func (e *estimator) addHostLimits(hosts []Host) {
-	var passages []passage
+	var flows []fit.Flow
 	for _, l := range e.between {
 		if rate := e.rateOf(l.Link); rate > 0 {
-			passages = append(passages, passage{from: l.from, to: l.to, rate: rate})
+			flows = append(flows, fit.Flow{From: l.from, To: l.to, Rate: rate})
 		}
 	}
 	family := make([]int, len(hosts))
 	for i, t := range e.terms {
-		if family[i] = -1; len(t.Groups) > 0 {
+		family[i] = -1
+		if len(t.Groups) > 0 {
 			family[i] = t.Groups[0]
 		}
 	}
-	out, in := findSides(passages, family)
-	e.slow = make([]struct{ out, in bool }, len(hosts))
+	e.out, e.in = fit.SidesOf(flows, family)
 	for i := range hosts {
-		e.terms[i].Limits = Limits{out.limit(i), in.limit(i)}
-		e.slow[i].out, e.slow[i].in = out.best[i].slow, in.best[i].slow
+		e.terms[i].Limits = Limits{Limit(e.out.Limit(i)), Limit(e.in.Limit(i))}
 		if e.Streamed {
-			hosts[i].OutBytesPerSecond, hosts[i].InBytesPerSecond = out.known(i), in.known(i)
+			hosts[i].OutBytesPerSecond, hosts[i].InBytesPerSecond = e.out.Own(i), e.in.Own(i)
 		}
 	}
 	e.between = slices.DeleteFunc(e.between, func(l hostLink) bool { return family[l.from] < 0 || family[l.to] < 0 })
@@ -119,25 +120,25 @@ func (e *estimator) addHostLimits(hosts []Host) {
 
 func (e *estimator) allowed(l hostLink) Limit { return e.narrowest(&e.terms[l.from], &e.terms[l.to]) }
 
-func (e *estimator) hasSlowEnd(l hostLink) bool { return e.slow[l.from].out || e.slow[l.to].in }
+func (e *estimator) hasSlowEnd(l hostLink) bool { return e.out.Slow(l.from) || e.in.Slow(l.to) }
 
 // addUplinks finds what a level's uplinks take from the links that the hosts and lower levels would allow.
 func (e *estimator) addUplinks(level, groups int) {
-	var passages []passage
+	var flows []fit.Flow
 	for _, l := range e.between {
 		from, to, rate := e.terms[l.from].Groups[level], e.terms[l.to].Groups[level], e.rateOf(l.Link)
 		if from == to || rate == 0 {
 			continue
 		}
 		if held := rate < heldBack*e.allowed(l).BytesPerSecond; held || !e.hasSlowEnd(l) {
-			passages = append(passages, passage{from, to, rate, held})
+			flows = append(flows, fit.Flow{From: from, To: to, Rate: rate, Held: held})
 		}
 	}
-	out, in := findSides(passages, make([]int, groups))
-	outLimits, inLimits := out.uplinkLimits(), in.uplinkLimits()
+	out, in := fit.SidesOf(flows, make([]int, groups))
+	outLimits, inLimits := out.UplinkLimits(), in.UplinkLimits()
 	limits := make([]Limits, groups)
 	for g := range limits {
-		limits[g] = Limits{outLimits[g], inLimits[g]}
+		limits[g] = Limits{Limit(outLimits[g]), Limit(inLimits[g])}
 	}
 	e.Uplinks = append(e.Uplinks, limits)
 }
@@ -147,7 +148,7 @@ func (e *estimator) addLikes(groups int) {
 	byDistance, byGroups := make([][]hostLink, len(e.Uplinks)+1), map[[2]int][]hostLink{}
 	for _, l := range e.between {
 		a, b := &e.terms[l.from], &e.terms[l.to]
-		d := levelsApart(a, b)
+		d := topology.Distance(a.Groups, b.Groups)
 		byDistance[d] = append(byDistance[d], l)
 		if key := [2]int{a.Groups[0], b.Groups[0]}; paired {
 			byGroups[key] = append(byGroups[key], l)
@@ -160,7 +161,7 @@ func (e *estimator) addLikes(groups int) {
 		row := slices.Repeat([]int{-1}, groups)
 		for b := range row {
 			if links := byGroups[[2]int{a, b}]; len(links) > 0 {
-				row[b] = e.addLike(links, e.ByDistance[levelsApart(&e.terms[links[0].from], &e.terms[links[0].to])])
+				row[b] = e.addLike(links, e.ByDistance[topology.Distance(e.terms[links[0].from].Groups, e.terms[links[0].to].Groups)])
 			}
 		}
 		e.ByGroups = append(e.ByGroups, row)
@@ -171,8 +172,8 @@ func (e *estimator) addLikes(groups int) {
 func (e *estimator) addSelfLikes(m *Model, inventories []profile.Inventory) {
 	cpus := make([]profile.CPU, len(e.terms))
 	for i := range inventories {
-		if rank, ok := m.rank[inventories[i].Host]; ok && rank < len(cpus) {
-			cpus[rank] = inventories[i].CPU
+		if h, ok := m.host(inventories[i].Host); ok {
+			cpus[h] = inventories[i].CPU
 		}
 	}
 	byCPU, likes := map[profile.CPU][]hostLink{}, map[profile.CPU]int{}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"ape/internal/testing/fabric"
+	"ape/model/internal/series"
+	"ape/model/internal/topology"
 	"ape/profile"
 )
 
@@ -41,11 +43,11 @@ func sampledFabric(config fabric.Config, nextLeaves int) *fabric.Fabric {
 // withTrueGroups builds a model whose estimates do not depend on how well the groups were inferred.
 func withTrueGroups(f *fabric.Fabric) *Model {
 	m := Build(f.Run)
-	m.Groups, m.Levels = nil, [][]Group{}
-	for _, hosts := range f.Leaves() {
-		m.Groups = append(m.Groups, Group{Hosts: hosts})
+	tree := topology.Tree{Levels: [][]topology.Group{make([]topology.Group, len(f.Leaves()))}}
+	for host := range f.Hosts {
+		tree.Places = append(tree.Places, []int{f.Leaf(host)})
 	}
-	m.addEstimates(f.Run, m.hostLinks())
+	m.addEstimates(f.Run, tree, m.hostLinks(series.Group(f.Run)))
 	return m
 }
 

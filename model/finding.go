@@ -1,5 +1,12 @@
 package model
 
+import (
+	"ape/model/internal/diagnose"
+	"ape/model/internal/series"
+	"ape/model/internal/topology"
+	"ape/profile"
+)
+
 // Finding is something that the user should know, in a sentence with the evidence and the next step.
 type Finding struct {
 	Kind     Kind     `json:"kind"`
@@ -70,3 +77,34 @@ const (
 	In   Direction = "in"
 	Both Direction = "both"
 )
+
+// Suspect is a link that more timings would clear or confirm. With one end empty it is a host, as a sender or as a receiver.
+type Suspect struct{ From, To string }
+
+// Undecided lists the suspects, the worst first. A model that was read from model.json has none.
+func (m *Model) Undecided() []Suspect { return m.suspects }
+
+func (m *Model) addDiagnosis(run *profile.Run, set *series.Set, tree topology.Tree, criteria Criteria) {
+	result := diagnose.Run(diagnose.Input{
+		Series: set, Tree: tree, Inventories: run.Inventories, Failures: run.Failures, Collectives: run.Collectives,
+		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, Criteria: diagnose.Criteria(criteria),
+		GPUs: convert(m.GPUs, func(g GPU) diagnose.GPU {
+			_, copied := m.Link(g.Host, g.Endpoint())
+			return diagnose.GPU{GPU: g.GPU, Measured: g.Status == StatusOK, Copied: copied && g.Status == StatusOK}
+		}),
+	})
+	m.Findings = convert(result.Findings, findingOf)
+	m.suspects = convert(result.Undecided, func(s diagnose.Suspect) Suspect { return Suspect(s) })
+	m.Missing = append(m.missingCoverage(run.Header.Options), result.Missing...)
+}
+
+func findingOf(found diagnose.Finding) Finding {
+	f := Finding{
+		Kind: Kind(found.Kind), Severity: Note, Hosts: found.Hosts, Device: found.Device, PeerDevice: found.PeerDevice,
+		Direction: Direction(found.Direction), Unconfirmed: found.Certainty == diagnose.Suspected, Message: found.Message,
+	}
+	if found.Certainty == diagnose.Confirmed {
+		f.Severity = Problem
+	}
+	return f
+}

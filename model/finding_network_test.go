@@ -11,6 +11,8 @@ import (
 
 	"ape/internal/testing/fabric"
 	"ape/internal/testing/need"
+	"ape/model/internal/series"
+	"ape/model/internal/topology"
 	"ape/profile"
 )
 
@@ -82,9 +84,9 @@ func retestSuspects(f *fabric.Fabric, m *Model) (retested bool) {
 			continue
 		}
 		retested = true
-		h := m.rank[finding.Hosts[0]]
+		h := m.number[finding.Hosts[0]]
 		if finding.Kind == SlowLink {
-			to := m.rank[finding.Hosts[1]]
+			to := m.number[finding.Hosts[1]]
 			alone(h, to)
 			if others := peers(h, to); others != nil {
 				alone(h, others[0])
@@ -394,16 +396,18 @@ func BenchmarkDiagnosis(b *testing.B) {
 		if got := gist(m.Findings); got != "problem slow-host n0008 in" {
 			b.Errorf("%d hosts: %.2000s", len(f.Hosts), got)
 		}
+		set := series.Group(f.Run)
+		tree := topology.Find(set, false)
 		b.Run(fmt.Sprint(len(f.Hosts), "hosts"), func(b *testing.B) {
 			for b.Loop() {
-				m.diagnose(f.Run, 0)
+				m.addDiagnosis(f.Run, set, tree, Criteria{})
 			}
 		})
 	}
 }
 
 // A few links are streamed again alone, and that timing can be the one that stalls.
-func TestOneStalledStreamAloneConvictsNothing(t *testing.T) {
+func TestOneStalledStreamAloneIsNoProblem(t *testing.T) {
 	for stalls, want := range map[int]string{1: "", 2: "problem slow-link n0001,n0002 out"} {
 		f, _ := examined(fabric.Shaped(1, 47.8e6, 8))
 		for h := range f.Hosts {

@@ -53,6 +53,8 @@ func slowing(factor float64, which func(*profile.Timing) bool) change {
 	}
 }
 
+func betweenHosts(t *profile.Timing) bool { return t.To != "" && !strings.Contains(t.From+t.To, "/") }
+
 func matmulOn(endpoint string, fromOrder int) func(*profile.Timing) bool {
 	return func(t *profile.Timing) bool { return t.From == endpoint && t.N >= fromOrder }
 }
@@ -139,7 +141,7 @@ func TestFindingsOfParts(t *testing.T) {
 			continue
 		}
 		if len(findings) != 1 || gistOf(findings[0]) != c.want ||
-			!strings.Contains(findings[0].Message, c.words) || strings.Count(findings[0].Message, nextStepMark) != 1 {
+			!strings.Contains(findings[0].Message, c.words) || strings.Count(findings[0].Message, ". Next step: ") != 1 {
 			t.Errorf("%s: want %q with %q, got %+v", name, c.want, c.words, findings)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"ape/internal/stats"
 	"ape/profile"
 )
 
@@ -45,7 +46,7 @@ func checkLeaveOneOut(tb testing.TB, curves map[string][]profile.Timing) float64
 			misses = append(misses, miss(link.At(t.Bytes).Seconds, t.Median))
 		}
 	}
-	pooled := median(misses)
+	pooled := stats.Median(misses)
 	if pooled > 0.025 {
 		tb.Errorf("pooled median error %.2f%%, want at most 2.5%%", 100*pooled)
 	}

@@ -17,6 +17,8 @@ import (
 	"ape/internal/testing/fabric"
 	"ape/internal/testing/need"
 	"ape/internal/testing/property"
+	"ape/model/internal/series"
+	"ape/model/internal/topology"
 	"ape/profile"
 )
 
@@ -173,26 +175,6 @@ func TestTwoRacksAreFoundWithAnySlowHost(t *testing.T) {
 	}
 }
 
-func TestLuckyLatenciesOnSharedCoresMakeNoGroups(t *testing.T) {
-	const hosts = 32
-	var latencies []pairValue
-	for a := range int32(hosts) {
-		for _, distance := range []int32{1, 3, 7, 12} {
-			b, seconds := (a+distance)%hosts, 100e-6*(1+0.02*float64((a*distance)%5))
-			if distance == 1 && a%8 == 0 {
-				seconds /= 6
-			}
-			latencies = append(latencies, pairValue{min(a, b), max(a, b), seconds})
-		}
-	}
-	if len(latencyLevels(hosts, latencies, false)) == 0 {
-		t.Fatal("the quick pairs do not stand out, so this tests nothing")
-	}
-	if levels := latencyLevels(hosts, latencies, true); len(levels) > 0 {
-		t.Errorf("found %d groups", levels[0].count)
-	}
-}
-
 func TestOversubscription(t *testing.T) {
 	blocking := fabric.InfiniBand(1, 4, 8)
 	blocking.Uplink = 2 * blocking.Link
@@ -292,10 +274,10 @@ func BenchmarkGroupsScale(b *testing.B) {
 			var seconds float64
 			var each []float64
 			for _, leaves := range []int{c.leaves / 4, c.leaves} {
-				run, m := mapped(fabric.InfiniBand(1, leaves, 32), c.peers, c.rounds).Run, &Model{Transport: profile.MPI}
-				m.addHosts(run)
+				run := mapped(fabric.InfiniBand(1, leaves, 32), c.peers, c.rounds).Run
+				set := series.Group(run)
 				start := time.Now()
-				m.addGroups(run)
+				topology.Find(set, false)
 				seconds = time.Since(start).Seconds()
 				each = append(each, seconds/float64(len(run.Timings)))
 			}

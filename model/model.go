@@ -42,8 +42,9 @@ type Model struct {
 	// Trained is empty unless the run was a training benchmark.
 	Trained []Trained `json:"trained"`
 
-	// rank numbers the endpoints, hosts first. The lists of links are sorted by it.
-	rank map[string]int
+	// number gives each endpoint its place, hosts first. The lists of links are sorted by it.
+	number   map[string]int
+	suspects []Suspect
 }
 
 // Host is one host of the run, in the order of the host list.
@@ -96,9 +97,6 @@ type Link struct {
 	LoadBytesPerSecond float64 `json:"load_bytes_per_second,omitempty"`
 	// Warning says why the curve deserves less trust, such as a noisy run.
 	Warning string `json:"warning,omitempty"`
-
-	// foreign marks a link that was measured over another transport than the rest of the run.
-	foreign bool
 }
 
 // Curve is transit time as a piecewise linear function of bytes.
@@ -209,6 +207,6 @@ type MatmulSpan struct {
 	B     float64 `json:"b"`
 	C     float64 `json:"c"`
 	Power float64 `json:"power"`
-	// Spread is the doubt halfway between the points, on top of their own intervals.
+	// Spread is the uncertainty halfway between the points, on top of their own intervals.
 	Spread float64 `json:"spread"`
 }

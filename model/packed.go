@@ -30,7 +30,7 @@ type storedModel struct {
 // MarshalJSON writes model.json.
 func (m *Model) MarshalJSON() ([]byte, error) {
 	stored := storedModel{modelFields: (*modelFields)(m), Links: m.Links}
-	if len(m.Links) <= maxPlainLinks || m.rank == nil {
+	if len(m.Links) <= maxPlainLinks || m.number == nil {
 		return json.Marshal(stored)
 	}
 	// Numbers need no escapes, so the list is spliced in as text. That saves several copies of a hundred megabytes.
@@ -38,7 +38,7 @@ func (m *Model) MarshalJSON() ([]byte, error) {
 	var packed []byte
 	for i := range m.Links {
 		l := &m.Links[i]
-		from, to := m.rank[l.From], m.rank[l.To]
+		from, to := m.number[l.From], m.number[l.To]
 		if max(from, to) >= len(m.Hosts) || l.Warning != "" || l.Memory != "" && l.Memory != profile.Pageable {
 			stored.Links = append(stored.Links, *l)
 			continue
@@ -132,22 +132,27 @@ func (m *Model) unpack(packed string) (Link, bool) {
 	return l, true
 }
 
-// sortLinks ranks the endpoints of a decoded model, so that its links are found as quickly as a built one's.
+// sortLinks numbers the endpoints of a decoded model, so that its links are found as quickly as a built one's.
 func (m *Model) sortLinks() {
-	m.rank = make(map[string]int, len(m.Hosts))
+	m.number = make(map[string]int, len(m.Hosts))
+	add := func(name string) {
+		if _, known := m.number[name]; !known {
+			m.number[name] = len(m.number)
+		}
+	}
 	for _, h := range m.Hosts {
-		m.rankOf(h.Name)
+		add(h.Name)
 	}
 	for _, links := range [][]Link{m.Links, m.PageableLinks} {
 		for i := range links {
-			m.rankOf(links[i].From)
-			m.rankOf(links[i].To)
+			add(links[i].From)
+			add(links[i].To)
 		}
 		slices.SortFunc(links, func(a, b Link) int {
 			if a.From != b.From {
-				return m.rank[a.From] - m.rank[b.From]
+				return m.number[a.From] - m.number[b.From]
 			}
-			return m.rank[a.To] - m.rank[b.To]
+			return m.number[a.To] - m.number[b.To]
 		})
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"ape/model/internal/allreduce"
 )
 
 // ErrTooFewHosts is a job that needs more healthy hosts than the run has.
@@ -62,7 +64,7 @@ func (m *Model) Place(n int, bytes int64) (Placement, error) {
 
 func (m *Model) healthyHosts() (healthy []Host, unhealthy []string) {
 	blamed := map[string]bool{}
-	for _, name := range m.hostsToDrain(m.Findings) {
+	for _, name := range m.hostsToDrain() {
 		blamed[name] = true
 	}
 	unhealthy = []string{}
@@ -91,8 +93,8 @@ func (s *placing) seconds(hosts []string) float64 {
 		if p, err := s.playAllreduce(hosts, s.bytes); err == nil {
 			return p.Seconds
 		}
-	} else if steps, err := s.play(HalvingDoubling, hosts, s.bytes); err == nil {
-		return Shortfall{1, 1, 1}.seconds(steps)
+	} else if steps, err := s.networkOf(hosts).Play(allreduce.HalvingDoubling, s.bytes); err == nil {
+		return allreduce.Shortfall{OneWay: 1, TwoWay: 1, Shared: 1}.Seconds(steps)
 	}
 	return math.Inf(1)
 }
@@ -104,7 +106,8 @@ func (s *placing) try(hosts []string) (better bool) {
 	if seconds < clearly*s.bestSeconds && s.groupChanges(hosts) > s.groupChanges(s.best) {
 		clearly = 0.9
 	}
-	if better = s.best == nil || seconds < clearly*s.bestSeconds; better {
+	better = s.best == nil || seconds < clearly*s.bestSeconds
+	if better {
 		s.best, s.bestSeconds = slices.Clone(hosts), seconds
 	}
 	return better
@@ -136,7 +139,8 @@ func (s *placing) search(healthy []Host, n int) {
 		improved = false
 		for i := 0; i < n && s.budget > 0; i++ {
 			for j := i + 1; j < len(everyone) && s.budget > 0; j++ {
-				if everyone[i], everyone[j] = everyone[j], everyone[i]; s.try(everyone[:n]) {
+				everyone[i], everyone[j] = everyone[j], everyone[i]
+				if s.try(everyone[:n]) {
 					improved = true
 				} else {
 					everyone[i], everyone[j] = everyone[j], everyone[i]

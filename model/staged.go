@@ -2,16 +2,27 @@ package model
 
 import (
 	"fmt"
-	"strings"
+
+	"ape/internal/endpoint"
 )
 
 // needsStaging reports whether two endpoints can be joined through their hosts, if they have no link of their own.
 func needsStaging(from, to string) bool {
-	return from != to && (isGPU(from) && isGPU(to) || (isGPU(from) || isGPU(to)) && hostOf(from) != hostOf(to))
+	way := stops(from, to)
+	fromGPU, toGPU := way[0] != way[1], way[2] != way[3]
+	return from != to && (fromGPU && toGPU || (fromGPU || toGPU) && way[1] != way[2])
 }
 
 // stops lists the endpoints on the way through the hosts. Equal neighbours have no link between them.
-func stops(from, to string) [4]string { return [4]string{from, hostOf(from), hostOf(to), to} }
+func stops(from, to string) [4]string {
+	way := [4]string{from, from, to, to}
+	for i, name := range way[1:3] {
+		if e := endpoint.Parse(name); e.IsGPU() {
+			way[1+i] = e.Host
+		}
+	}
+	return way
+}
 
 // predictStaged adds up the links on the way: each starts when the one before has ended.
 func (m *Model) predictStaged(from, to string, bytes int64, pageable bool) (Prediction, error) {
@@ -61,30 +72,4 @@ func (m *Model) Route(from, to string, pageable bool) []*Link {
 		}
 	}
 	return route
-}
-
-// splitGPU parts an endpoint such as "n01/gpu0" into its host and index. Any other is its own host.
-func splitGPU(endpoint string) (host string, index int, ok bool) {
-	const maxDigits = 6
-	host, digits, _ := strings.Cut(endpoint, "/gpu")
-	if digits == "" || len(digits) > maxDigits || len(digits) > 1 && digits[0] == '0' {
-		return endpoint, 0, false
-	}
-	for _, digit := range digits { // strconv.Atoi would allocate its error
-		if digit < '0' || digit > '9' {
-			return endpoint, 0, false
-		}
-		index = 10*index + int(digit-'0')
-	}
-	return host, index, true
-}
-
-func isGPU(endpoint string) bool {
-	_, _, ok := splitGPU(endpoint)
-	return ok
-}
-
-func hostOf(endpoint string) string {
-	host, _, _ := splitGPU(endpoint)
-	return host
 }

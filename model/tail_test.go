@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"ape/internal/stats"
 	"ape/profile"
 )
 
@@ -66,8 +67,8 @@ func TestExtrapolationOfRealCurves(t *testing.T) {
 			covered++
 		}
 	}
-	t.Logf("median error %.1f%%, %d of %d covered", 100*median(misses), covered, len(misses))
-	if median(misses) > 0.03 || covered < len(misses)*3/4 {
+	t.Logf("median error %.1f%%, %d of %d covered", 100*stats.Median(misses), covered, len(misses))
+	if stats.Median(misses) > 0.03 || covered < len(misses)*3/4 {
 		t.Error("want a median error of at most 3%, and three quarters covered")
 	}
 }

@@ -25,13 +25,18 @@ type Endpoint struct {
 	Index int
 }
 
-// Parse splits a name at its last slash. With nothing on one side of that, the whole name is a host's. It allocates nothing.
+// Parse reads a name. A GPU's host is all before its last slash, and a port's all before its first,
+// as in "n01/mlx5_0/1". With nothing on one side of the slash, the whole name is a host's. It allocates nothing.
 func Parse(name string) Endpoint {
-	slash := strings.LastIndexByte(name, '/')
-	if slash <= 0 || slash == len(name)-1 {
-		return Endpoint{Host: name}
+	if slash := strings.LastIndexByte(name, '/'); slash > 0 {
+		if e := Of(name[:slash], name[slash+1:]); e.IsGPU() {
+			return e
+		}
 	}
-	return Of(name[:slash], name[slash+1:])
+	if host, device, _ := strings.Cut(name, "/"); host != "" && device != "" {
+		return Of(host, device)
+	}
+	return Endpoint{Host: name}
 }
 
 // Of returns a device of a host, or the host itself if device is empty.

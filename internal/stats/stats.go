@@ -81,3 +81,6 @@ func HuberLoss(residual float64) float64 {
 
 // Clamp keeps x between low and high.
 func Clamp(x, low, high float64) float64 { return max(low, min(x, high)) }
+
+// Mix lies a share of the way from a to b.
+func Mix(a, b, share float64) float64 { return a*(1-share) + b*share }

@@ -70,7 +70,8 @@ func Collectives(config Config, hosts []int, m *model.Model) []Series {
 			for bytes := from; bytes <= largestMessage; bytes *= 4 {
 				s.Sizes = append(s.Sizes, bytes)
 			}
-			if s.SlowFrom, s.SlowAt = bulkFrom, otherSlowAt; operation == profile.Allreduce {
+			s.SlowFrom, s.SlowAt = bulkFrom, otherSlowAt
+			if operation == profile.Allreduce {
 				s.SlowFrom, s.SlowAt = allreduceSlowFrom, allreduceSlowAt
 			}
 		}

@@ -74,7 +74,8 @@ func (c Config) stepCost(s Step, rate float64) (quick, slow, bytes float64) {
 		for _, size := range c.sweptSizes(rate) {
 			each := smallMessage + float64(size)/rate
 			spent := max(0.6*s.Budget.Seconds(), fewestTrips*each)
-			if bytes += spent / each * float64(size); each < slowMessage/10 {
+			bytes += spent / each * float64(size)
+			if each < slowMessage/10 {
 				quick += spent
 			} else {
 				slow += spent

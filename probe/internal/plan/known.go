@@ -77,7 +77,8 @@ func (k *known) note(link pair, t *profile.Timing) {
 	default:
 		return
 	}
-	if k.pairs[link] = m; link.from != link.to {
+	k.pairs[link] = m
+	if link.from != link.to {
 		k.fastest = max(k.fastest, rate)
 	}
 }

@@ -84,7 +84,8 @@ func (b *placing) rounds() (rounds []Round) {
 func (b *placing) meetings(seed uint64) (pairs []pair, idle []int) {
 	free := make([][]int, len(b.fragments))
 	for f, hosts := range b.fragments {
-		if free[f] = hosts; len(hosts) > 1 {
+		free[f] = hosts
+		if len(hosts) > 1 {
 			free[f] = shuffled(hosts, seed)
 		}
 	}

@@ -73,11 +73,13 @@ func (p *planner) do(stage Stage, share float64) bool {
 	if p.stopped || len(stage.Rounds) == 0 {
 		return false
 	}
-	if stage.After = p.after; p.Left != Unlimited {
+	stage.After = p.after
+	if p.Left != Unlimited {
 		stage.Limit = max(time.Duration(share*float64(p.Left)), 1)
 		stage.After = min(stage.After, p.Left-stage.Limit)
 	}
-	if p.stopped = !p.yield(stage); p.stopped {
+	p.stopped = !p.yield(stage)
+	if p.stopped {
 		return false
 	}
 	p.refresh()

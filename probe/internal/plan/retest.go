@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 const (
 	// maxRetestPasses allows for a retest that clears one suspect and points to another.
 	maxRetestPasses = 3
-	// maxRetests bounds a pass to about a minute. The findings are ranked, so the worst come first.
+	// maxRetests bounds a pass to about a minute. The worst suspects come first.
 	maxRetests = 400
 	// retestBudget buys several windows of a stream, since a verdict rests on it.
 	retestBudget = 100 * time.Millisecond
@@ -39,52 +40,47 @@ func (p *planner) retestSuspects() {
 type retesting struct {
 	*planner
 	wiring
-	pass    int
-	accused map[int]bool
+	pass int
+	// avoided are the hosts that make poor peers: those that are suspected, or to be drained.
+	avoided map[int]bool
 	steps   []Step
 }
 
 func (p *planner) retests(pass int) []Step {
-	findings := p.model().Findings
-	r := &retesting{planner: p, wiring: p.wiring(), pass: pass, accused: map[int]bool{}}
-	for _, f := range findings {
-		if f.Kind == model.SlowHost {
-			r.accused[p.place[f.Hosts[0]]] = true
+	m := p.model()
+	r := &retesting{planner: p, wiring: p.wiring(), pass: pass, avoided: map[int]bool{}}
+	for _, name := range m.Verdict().BadHosts {
+		r.avoided[p.place[name]] = true
+	}
+	for _, s := range m.Undecided() {
+		if s.From == "" || s.To == "" {
+			r.avoided[p.place[s.From+s.To]] = true
 		}
 	}
-	for _, f := range findings {
-		switch {
-		case !f.Unconfirmed || len(r.steps) >= maxRetests:
-		case f.Kind == model.SlowHost:
-			r.host(p.place[f.Hosts[0]], f.Direction)
-		case f.Kind == model.SlowLink:
-			r.link(pair{p.place[f.Hosts[0]], p.place[f.Hosts[1]]}, f.Direction)
+	for _, s := range m.Undecided() {
+		if len(r.steps) < maxRetests {
+			r.suspect(s)
 		}
 	}
 	return r.steps
 }
 
-func (r *retesting) host(host int, direction model.Direction) {
-	for _, peer := range r.witnesses(host, host, 2) {
-		if direction != model.In {
-			r.add(pair{host, peer})
+// suspect times a host with two peers. Of a link it times the pair, and each end with another peer, which tells the link from its hosts.
+func (r *retesting) suspect(s model.Suspect) {
+	from, to, peers := r.place[cmp.Or(s.From, s.To)], r.place[cmp.Or(s.To, s.From)], 2
+	if from != to {
+		r.add(pair{from, to})
+		peers = 1
+	}
+	if s.From != "" {
+		for _, peer := range r.peersFor(from, to, peers) {
+			r.add(pair{from, peer})
 		}
-		if direction != model.Out {
-			r.add(pair{peer, host})
+	}
+	if s.To != "" {
+		for _, peer := range r.peersFor(to, from, peers) {
+			r.add(pair{peer, to})
 		}
-	}
-}
-
-// link times the pair, and each end with another peer, which tells the link from its hosts.
-func (r *retesting) link(link pair, direction model.Direction) {
-	if r.add(link); direction == model.Both {
-		r.add(link.reversed())
-	}
-	for _, peer := range r.witnesses(link.from, link.to, 1) {
-		r.add(pair{link.from, peer})
-	}
-	for _, peer := range r.witnesses(link.to, link.from, 1) {
-		r.add(pair{peer, link.to})
 	}
 }
 
@@ -93,19 +89,20 @@ func (r *retesting) add(link pair) {
 	if !r.usable(link) || slices.Contains(r.steps, stream) {
 		return
 	}
-	if r.steps = append(r.steps, stream); r.timesLatency() {
+	r.steps = append(r.steps, stream)
+	if r.timesLatency() {
 		r.steps = append(r.steps, link.step(Latency, shortestBudget))
 	}
 }
 
-// witnesses picks peers for a host, other ones in each pass: healthy ones if it can, and of those the nearest.
-func (r *retesting) witnesses(host, except, count int) []int {
+// peersFor picks peers for a host, other ones in each pass: healthy ones if it can, and of those the nearest.
+func (r *retesting) peersFor(host, except, count int) []int {
 	peers := slices.DeleteFunc(shuffled(r.live(), uint64(host+r.pass*len(r.Hosts))), func(peer int) bool {
 		return peer == host || peer == except || !r.usable(pair{host, peer}) || !r.usable(pair{peer, host})
 	})
 	distance := func(peer int) int {
 		d := r.levelsApart(host, peer)
-		if r.accused[peer] {
+		if r.avoided[peer] {
 			d += len(r.levels) + 1
 		}
 		return d

@@ -58,7 +58,8 @@ func (p *planner) latencyRounds() (rounds []Round) {
 	hosts, turns := shuffled(p.live(), 2), 0
 	for _, number := range someRounds(tournamentRounds(len(hosts)), len(hosts)) {
 		pairs := tournament(hosts, number)
-		if turns += p.turns(stepsOf(pairs, Latency, 0)) - 1; turns > latencyTurns && len(rounds) >= 2 {
+		turns += p.turns(stepsOf(pairs, Latency, 0)) - 1
+		if turns > latencyTurns && len(rounds) >= 2 {
 			break
 		}
 		if pairs = p.missing(pairs, Latency); len(pairs) > 0 {

@@ -45,15 +45,15 @@ func (w wiring) levelsApart(a, b int) (levels int) {
 	return levels
 }
 
-// wire is a host's own link, at level -1, or a group's uplink. A step books it both ways,
+// cable is a host's own link, at level -1, or a group's uplink. A step books it both ways,
 // since its replies and acknowledgements would queue behind a flow the other way.
-type wire struct{ level, number int }
+type cable struct{ level, number int }
 
-func (w wiring) path(s Step) []wire {
-	path := []wire{{-1, s.From}, {-1, s.To}}
+func (w wiring) path(s Step) []cable {
+	path := []cable{{-1, s.From}, {-1, s.To}}
 	for level, groupOf := range w.levels {
 		if a, b := groupOf[s.From], groupOf[s.To]; a != b {
-			path = append(path, wire{level, a}, wire{level, b})
+			path = append(path, cable{level, a}, cable{level, b})
 		}
 	}
 	return path
@@ -61,7 +61,7 @@ func (w wiring) path(s Step) []wire {
 
 // pack puts each step in the first round in which all of its path is free.
 func (w wiring) pack(steps []Step) (rounds []Round) {
-	booked := map[wire]*calendar{}
+	booked := map[cable]*calendar{}
 	for _, s := range steps {
 		var path []*calendar
 		for _, each := range w.path(s) {
@@ -82,7 +82,7 @@ func (w wiring) pack(steps []Step) (rounds []Round) {
 	return rounds
 }
 
-// calendar has a bit for each round in which a wire is in use.
+// calendar has a bit for each round in which a cable is in use.
 type calendar []uint64
 
 func (c *calendar) book(round int) {

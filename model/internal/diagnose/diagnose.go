@@ -1,0 +1,117 @@
+// Package diagnose names the parts of a cluster that have failed, or are worse than similar parts.
+//
+// Each detector is a file with a function from evidence to findings, and has a row in the table of kinds.
+// docs/findings.md has the rules.
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+
+	"ape/model/internal/series"
+	"ape/model/internal/topology"
+	"ape/profile"
+)
+
+// Input is what a diagnosis goes by.
+type Input struct {
+	Series *series.Set
+	Tree   topology.Tree
+	// Inventories, Failures and Collectives are the run's records.
+	Inventories []profile.Inventory
+	Failures    []profile.Failure
+	Collectives []profile.Collective
+	GPUs        []GPU
+	// Imported is set if nothing can be retested, and Complete if the run reached its end.
+	Imported, Complete bool
+	Criteria           Criteria
+}
+
+// Criteria are the user's limits. Package model describes them.
+type Criteria struct{ MinBytesPerSecond, MaxLatencySeconds, Tolerance float64 }
+
+// GPU is a device with what became of it.
+type GPU struct {
+	profile.GPU
+	// Measured is set if it was timed and did not fail, and Copied if its host then copied to it.
+	Measured, Copied bool
+}
+
+// Result is a diagnosis.
+type Result struct {
+	// Findings are ranked: problems, then suspects, then notes.
+	Findings []Finding
+	// Missing says in sentences what keeps a limit from being judged.
+	Missing []string
+	// Undecided is what more timings would clear or confirm, the worst first.
+	Undecided []Suspect
+}
+
+// Suspect is a link, or with one end empty a host as a sender or as a receiver.
+type Suspect struct{ From, To string }
+
+// Run makes a diagnosis.
+func Run(in Input) (r Result) {
+	e := gatherEvidence(in)
+	for rank, row := range kinds {
+		for _, f := range row.detect(e) {
+			f.Kind, f.rank = row.kind, rank
+			r.Findings = append(r.Findings, f)
+		}
+	}
+	r.Findings = withCausesJoined(r.Findings)
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
+		if order := cmp.Or(int(b.Certainty-a.Certainty), a.rank-b.rank); order != 0 || a.Part == Uplink { // uplinks go by level
+			return order
+		}
+		return cmp.Compare(b.loss(), a.loss())
+	})
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		f.putIntoWords(kinds[f.rank])
+		r.Undecided = append(r.Undecided, f.suspects()...)
+	}
+	for _, limit := range e.limits() {
+		r.Missing = append(r.Missing, e.unjudged(limit)...)
+	}
+	return r
+}
+
+// withCausesJoined lets a fault of a host's ports explain the host's low bandwidth, so that one fault is one finding.
+func withCausesJoined(findings []Finding) (joined []Finding) {
+	symptomOf := map[string]int{}
+	for _, f := range findings {
+		if f.isSymptom && f.Certainty == Confirmed {
+			symptomOf[f.Hosts[0]], joined = len(joined), append(joined, f)
+		}
+	}
+	for _, f := range findings {
+		if f.isCause && f.Certainty == Confirmed {
+			if at, ok := symptomOf[f.Hosts[0]]; ok {
+				joined[at].causes = append(joined[at].causes, f)
+				continue
+			}
+		}
+		if !f.isSymptom || f.Certainty != Confirmed {
+			joined = append(joined, f)
+		}
+	}
+	return joined
+}
+
+func (f *Finding) suspects() (suspects []Suspect) {
+	if f.Certainty != Suspected {
+		return nil
+	}
+	own, peer := f.Hosts[0], ""
+	if f.Part == Link {
+		peer = f.Hosts[1]
+	}
+	if f.Direction != In {
+		suspects = append(suspects, Suspect{own, peer})
+	}
+	if f.Direction != Out {
+		suspects = append(suspects, Suspect{peer, own})
+	}
+	return suspects
+}

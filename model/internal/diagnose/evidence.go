@@ -1,0 +1,138 @@
+package diagnose
+
+import (
+	"iter"
+
+	"ape/model/internal/topology"
+	"ape/profile"
+)
+
+// evidence is the input, with what several detectors need worked out once. Hosts are places in Series.Hosts.
+type evidence struct {
+	Input
+	// inventory is nil for a host that is not live or has none.
+	inventory []*profile.Inventory
+	// class is equal for similar hosts.
+	class []int
+	// carriers are the ports that carried each host's streams.
+	carriers           [][]string
+	bandwidth, latency *comparison
+	// slow and late are the hosts whose bandwidth or latency accounts for all their links.
+	slow, late []slowSide
+	starved    []loadedFlow
+}
+
+func gatherEvidence(in Input) *evidence {
+	e := &evidence{Input: in, inventory: make([]*profile.Inventory, len(in.Series.Hosts))}
+	for i := range in.Inventories {
+		if h, ok := e.liveHost(in.Inventories[i].Host); ok {
+			e.inventory[h] = &in.Inventories[i]
+		}
+	}
+	e.findCarriers()
+	e.classify()
+	e.bandwidth, e.latency = e.compareBandwidth(), e.compareLatency()
+	e.slow = e.blameSlowHosts()
+	e.late = e.blameLateHosts()
+	e.starved = e.starvedFlows()
+	for _, f := range e.starved {
+		if at, ok := e.bandwidth.index[f.ends]; ok {
+			e.bandwidth.pairs[at].tries++ // the survey was its first test
+		}
+	}
+	return e
+}
+
+func (e *evidence) liveHost(name string) (int, bool) {
+	h, ok := e.Series.Number[name]
+	return h, ok && e.Series.IsLive(h)
+}
+
+// described yields the live hosts that have an inventory.
+func (e *evidence) described() iter.Seq2[int, *profile.Inventory] {
+	return func(yield func(int, *profile.Inventory) bool) {
+		for h, inventory := range e.inventory {
+			if inventory != nil && !yield(h, inventory) {
+				return
+			}
+		}
+	}
+}
+
+// liveGPUs yields the GPUs of live hosts, each with its host.
+func (e *evidence) liveGPUs() iter.Seq2[int, *GPU] {
+	return func(yield func(int, *GPU) bool) {
+		for i := range e.GPUs {
+			if h, ok := e.liveHost(e.GPUs[i].Host); ok && !yield(h, &e.GPUs[i]) {
+				return
+			}
+		}
+	}
+}
+
+// distance counts the levels at which two live hosts are in different groups.
+func (e *evidence) distance(a, b int) int {
+	return topology.Distance(e.Tree.Places[a], e.Tree.Places[b])
+}
+
+func (e *evidence) groupSize(h int) int { return len(e.Tree.Levels[0][e.Tree.Places[h][0]].Hosts) }
+
+func (e *evidence) sameKernel(a, b int) bool {
+	x, y := e.inventory[a], e.inventory[b]
+	return x != nil && y != nil && x.BootID != "" && x.BootID == y.BootID
+}
+
+// classify numbers the classes of similar hosts: by processor, and then by the rate of the fastest port if
+// many hosts share that rate. A rare rate is more likely a port that came up slow.
+func (e *evidence) classify() {
+	type hardware struct {
+		processor string
+		rate      int64
+	}
+	all, sharing := map[string]int{}, map[hardware]int{}
+	of := make([]hardware, len(e.Series.Hosts))
+	for h, inventory := range e.inventory {
+		if inventory != nil {
+			of[h] = hardware{processorOf(inventory), fastestPort(inventory)}
+			all[of[h].processor]++
+			sharing[of[h]]++
+		}
+	}
+	usual := map[string]int64{}
+	for hw, n := range sharing {
+		if isClass(n, all[hw.processor]) {
+			usual[hw.processor] = max(usual[hw.processor], hw.rate)
+		}
+	}
+	numbers := map[hardware]int{}
+	e.class = make([]int, len(e.Series.Hosts))
+	for h, hw := range of {
+		if !isClass(sharing[hw], all[hw.processor]) {
+			hw.rate = usual[hw.processor]
+		}
+		if _, ok := numbers[hw]; !ok {
+			numbers[hw] = len(numbers)
+		}
+		e.class[h] = numbers[hw]
+	}
+}
+
+// isClass reports whether so many parts that are alike make a class of their own, and not a few faults.
+func isClass(alike, all int) bool { return alike >= 2 && 3*alike >= all }
+
+func processorOf(i *profile.Inventory) string { return i.Arch + " " + i.CPU.Model }
+
+// fastestPort returns the highest line rate of the ports that are up, or zero if none is known.
+func fastestPort(i *profile.Inventory) (rate int64) {
+	for _, port := range i.RDMA {
+		if port.Active {
+			rate = max(rate, port.BitsPerSecond)
+		}
+	}
+	for _, port := range i.Interfaces {
+		if port.Up && port.Physical {
+			rate = max(rate, port.BitsPerSecond)
+		}
+	}
+	return rate
+}

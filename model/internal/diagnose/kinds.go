@@ -1,0 +1,64 @@
+package diagnose
+
+import "slices"
+
+// detector finds one kind of finding. It does not change the evidence.
+type detector func(*evidence) []Finding
+
+// Drain says which hosts a problem takes out of service.
+type Drain int
+
+const (
+	// DrainNone is for what draining does not mend, such as a switch or an MPI. A row that does not say has it.
+	DrainNone Drain = iota
+	// DrainAll is every host that the finding names.
+	DrainAll
+	// DrainOneEnd is one of the two hosts of a link.
+	DrainOneEnd
+)
+
+// kind is a row of the table.
+type kind struct {
+	kind   string
+	detect detector
+	drain  Drain
+	// summary is the finding in a few words. It takes the placeholders of Finding.claim.
+	summary string
+}
+
+// kinds is the table of all kinds of finding. Among findings that are equally certain, its order is their rank.
+var kinds = []kind{
+	{kind: "wrong-bytes", detect: wrongBytes, drain: DrainAll, summary: "{part} delivered wrong bytes"},
+	{kind: "failed-host", detect: failed(Host), drain: DrainAll, summary: "{part} failed"},
+	{kind: "failed-device", detect: failed(Device), drain: DrainAll, summary: "{part} failed"},
+	{kind: "failed-link", detect: failed(Link), drain: DrainOneEnd, summary: "{part} failed"},
+	{kind: "failed-collective", detect: failedCollectives, summary: "a collective failed"},
+	{kind: "unused-rdma", detect: unusedRDMA, summary: "RDMA is not used on {part}"},
+	{kind: "slow-uplink", detect: slowUplinks, summary: "a slow uplink above {part}"},
+	{kind: "slow-kind", detect: slowClasses, drain: DrainAll, summary: "low bandwidth on {part}"},
+	{kind: "missing-device", detect: both(missingPorts, missingGPUs), drain: DrainAll, summary: "a missing device at {part}"},
+	{kind: "slow-host", detect: both(slowHosts, lateHosts), drain: DrainAll, summary: "{part} {sends} slowly"},
+	{kind: "slow-port", detect: both(slowPorts, underusedPorts), drain: DrainAll, summary: "a slow port on {part}"},
+	{kind: "narrow-pcie", detect: narrowPCIe, drain: DrainAll, summary: "a narrow PCIe link at {part}"},
+	{kind: "slow-device", detect: slowDevices, drain: DrainAll, summary: "{part} is slow"},
+	{kind: "slow-link", detect: slowLinks, drain: DrainOneEnd, summary: "{part} is slow"},
+	{kind: "host-past-limit", detect: hostsPastLimit, drain: DrainAll, summary: "{part} misses a limit"},
+	{kind: "link-past-limit", detect: linksPastLimit, drain: DrainOneEnd, summary: "{part} misses a limit"},
+	{kind: "mixed-mtu", detect: mixedMTUs, summary: "a different MTU on {part}"},
+	{kind: "mixed-mpi", detect: mixedMPIs, summary: "a different MPI on {part}"},
+	{kind: "mixed-driver", detect: mixedDrivers, summary: "a different driver on {part}"},
+	{kind: "unsteady-streams", detect: unsteadyStreams, summary: "streams are unsteady"},
+	{kind: "oversubscribed-uplink", detect: oversubscribedUplinks, summary: "an oversubscribed uplink above {part}"},
+}
+
+func both(first, second detector) detector {
+	return func(e *evidence) []Finding { return append(first(e), second(e)...) }
+}
+
+// DrainOf returns the rule for a kind. One that is not in the table, as in a newer model.json, drains nothing.
+func DrainOf(name string) Drain {
+	if i := slices.IndexFunc(kinds, func(row kind) bool { return row.kind == name }); i >= 0 {
+		return kinds[i].drain
+	}
+	return DrainNone
+}

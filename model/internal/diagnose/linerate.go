@@ -1,0 +1,109 @@
+package diagnose
+
+import (
+	"slices"
+
+	"ape/profile"
+)
+
+// Shares of a port's line rate. An older PCIe slot or one TCP stream may leave half of it unused; RDMA at a quarter is broken.
+const underusedShare, brokenShare = 0.5, 0.25
+
+// portUse is a host's fastest port that carried its traffic, and its fastest RDMA port if the traffic went past that.
+type portUse struct{ carrier, bypassed port }
+
+func (e *evidence) portUseOf(h int) (use portUse) {
+	if e.inventory[h] == nil {
+		return use
+	}
+	ports := portsOf(e.inventory[h])
+	carried := func(p port) bool { return slices.Contains(e.carriers[h], p.device) }
+	// IP over InfiniBand moves the counters of both the interface and the RDMA device.
+	overIP := e.Series.Transport == profile.TCP || slices.ContainsFunc(ports, func(p port) bool { return carried(p) && !p.rdma })
+	for _, p := range ports {
+		if carried(p) && p.rdma != overIP && p.bitsPerSecond > use.carrier.bitsPerSecond {
+			use.carrier = p
+		}
+		if overIP && p.rdma && p.up && p.bitsPerSecond > use.bypassed.bitsPerSecond {
+			use.bypassed = p
+		}
+	}
+	return use
+}
+
+// underuse is the hosts whose best stream stays far below a port's line rate, with the figures of one of them.
+type underuse struct {
+	hosts       []int
+	port        port
+	rate, share float64
+}
+
+// underused goes by streams between hosts that both have such a port, and by the slower port of the two.
+func (e *evidence) underused(portOf func(h int) port) (u underuse) {
+	for h := 0; e.bandwidth.streamed && h < len(e.inventory); h++ {
+		own := underuse{port: portOf(h)}
+		for way, s := range e.bandwidth.sides[h] {
+			for _, p := range s.pairs {
+				peer := p.peerOf(h)
+				line := float64(min(own.port.bitsPerSecond, portOf(peer).bitsPerSecond)) / 8
+				healthy := !s.blamed && !e.bandwidth.sides[peer][1-way].blamed && !e.bandwidth.low(p.best, p.expected)
+				if line > 0 && healthy && e.distance(h, peer) == 0 && p.best/line > own.share {
+					own.rate, own.share = p.best, p.best/line
+				}
+			}
+		}
+		if own.share > 0 && own.share < underusedShare {
+			if own.share > u.share {
+				u.port, u.rate, u.share = own.port, own.rate, own.share
+			}
+			u.hosts = append(u.hosts, h)
+		}
+	}
+	return u
+}
+
+func (e *evidence) underuseFinding(u underuse) Finding {
+	f := e.about(Hosts, u.hosts...).withFigures(u.rate, u.rate/u.share, bytesPerSecond)
+	f.detail = u.port.name
+	return f
+}
+
+func (e *evidence) portUses() []portUse {
+	uses := make([]portUse, len(e.inventory))
+	for h := range uses {
+		uses[h] = e.portUseOf(h)
+	}
+	return uses
+}
+
+func unusedRDMA(e *evidence) []Finding {
+	uses := e.portUses()
+	u := e.underused(func(h int) port { return uses[h].bypassed })
+	if u.hosts == nil {
+		return nil
+	}
+	const claim = " on {part}: streams reach {measured} at best, {share} of the line rate of the active RDMA port {detail}"
+	if e.Series.Transport != profile.MPI {
+		return []Finding{e.underuseFinding(u).saying(Noted, "The run used TCP"+claim, "measure with `--transport mpi` to see what the fabric gives")}
+	}
+	return []Finding{e.underuseFinding(u).saying(confirmedIf(!u.port.ethernet), "MPI has fallen back to TCP"+claim,
+		"check that the MPI was built with UCX or libfabric, its settings, and `ulimit -l`")}
+}
+
+// underusedPorts finds what no comparison of hosts can: that all are far below what their ports can carry.
+func underusedPorts(e *evidence) []Finding {
+	uses := e.portUses()
+	for _, h := range e.underused(func(h int) port { return uses[h].bypassed }).hosts {
+		uses[h].carrier = port{} // the unused RDMA explains it
+	}
+	u := e.underused(func(h int) port { return uses[h].carrier })
+	if u.hosts == nil {
+		return nil
+	}
+	step := "one TCP stream may not fill such a port, so compare with `iperf3 -P 8`, and check the MTU and the socket buffers"
+	if u.port.rdma {
+		step = "check the network cards' PCIe links, and the ports' error counters"
+	}
+	return []Finding{e.underuseFinding(u).saying(confirmedIf(u.port.rdma && u.share < brokenShare),
+		"Streams of {part} reach {measured} at best, {share} of the line rate of port {detail}", step)}
+}

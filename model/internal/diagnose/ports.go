@@ -1,0 +1,80 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"ape/profile"
+)
+
+// port is an interface or an RDMA port.
+type port struct {
+	// device is the name that a timing's conditions have for it.
+	name, device       string
+	bitsPerSecond      int64
+	up, physical, rdma bool
+	// ethernet is set for RDMA that a card may offer although the network was never set up for it.
+	ethernet bool
+}
+
+func portsOf(i *profile.Inventory) (ports []port) {
+	for _, p := range i.RDMA {
+		ports = append(ports, port{fmt.Sprintf("%s:%d", p.Device, p.Port), p.Device, p.BitsPerSecond, p.Active, true, true, p.LinkLayer == "Ethernet"})
+	}
+	for _, p := range i.Interfaces {
+		ports = append(ports, port{name: p.Name, device: p.Name, bitsPerSecond: p.BitsPerSecond, up: p.Up, physical: p.Physical})
+	}
+	return ports
+}
+
+func (e *evidence) findCarriers() {
+	e.carriers = make([][]string, len(e.inventory))
+	add := func(h int, names string) {
+		for name := range strings.SplitSeq(names, ",") {
+			if name != "" && !slices.Contains(e.carriers[h], name) {
+				e.carriers[h] = append(e.carriers[h], name)
+			}
+		}
+	}
+	for link := range e.Series.Network() {
+		for _, t := range link.Of(profile.Stream) {
+			if t.Conditions != nil {
+				add(link.From, t.Conditions.FromPort)
+				add(link.To, t.Conditions.ToPort)
+			}
+		}
+	}
+}
+
+// slowPorts names the ports that came up at a lower rate than the same port of similar hosts.
+func slowPorts(e *evidence) (findings []Finding) {
+	rates, inUse := censuses[int64]{}, map[topic]bool{}
+	for h, inventory := range e.described() {
+		for _, p := range portsOf(inventory) {
+			if t := (topic{e.class[h], p.name}); p.up && p.physical && p.bitsPerSecond > 0 {
+				rates.count(t, p.bitsPerSecond, h)
+				inUse[t] = inUse[t] || p.bitsPerSecond == fastestPort(inventory) || slices.Contains(e.carriers[h], p.device)
+			}
+		}
+	}
+	named := map[[2]int64]bool{} // an RDMA port and its interface are one cable
+	for t, c := range rates.sorted() {
+		usual := c.usual()
+		for _, rate := range slices.Sorted(maps.Keys(c)) {
+			for _, h := range c[rate] {
+				cable := [2]int64{int64(h), rate}
+				if rate >= usual || isClass(len(c[rate]), c.size()) || named[cable] {
+					continue
+				}
+				f := e.about(Host, h).withFigures(float64(rate), float64(usual), bitsPerSecond)
+				f.detail, f.isCause, named[cable] = t.name, true, true
+				findings = append(findings, f.saying(confirmedIf(inUse[t]),
+					"{part} has its port {detail} at {measured}, against {expected} on "+counted(len(c[usual]), "host")+" like it",
+					"reseat or replace the cable, and check the speed set on the switch port"))
+			}
+		}
+	}
+	return findings
+}

@@ -1,0 +1,96 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"ape/internal/endpoint"
+	"ape/internal/units"
+	"ape/profile"
+)
+
+// putIntoWords makes the Summary and the Message. A cause's next step is more to the point than its symptom's.
+func (f *Finding) putIntoWords(row kind) {
+	f.Summary = f.fill(row.summary, f.shortName())
+	evidence, step := f.fill(f.claim, f.fullName()), f.step
+	for _, cause := range f.causes {
+		evidence, step = evidence+"; "+cause.fill(cause.claim, cause.fullName()), cause.step
+	}
+	f.Message = evidence + ". Next step: " + step + "."
+}
+
+func (f *Finding) fill(pattern, part string) string {
+	return strings.NewReplacer(
+		"{part}", part, "{detail}", f.detail,
+		"{sends}", map[Direction]string{Out: "sends", In: "receives", Both: "sends and receives"}[f.Direction],
+		"{measured}", f.Unit.format(f.Measured), "{expected}", f.Unit.format(f.Expected),
+		"{share}", ratio.format(f.Measured/f.Expected), "{factor}", fmt.Sprintf("%.1f", 1/(1-f.loss())),
+	).Replace(pattern)
+}
+
+// fullName is the part as it begins a sentence.
+func (f *Finding) fullName() string {
+	if f.name == "" && (f.Part == Link || f.Device == profile.DeviceCPU || f.Device == profile.DeviceDriver) {
+		return "The" + strings.TrimPrefix(f.shortName(), "the")
+	}
+	return cmp.Or(f.name, f.shortName())
+}
+
+func (f *Finding) shortName() string {
+	switch {
+	case f.Device == profile.DeviceCPU:
+		return "the CPU of " + f.Hosts[0]
+	case f.Device == profile.DeviceDriver:
+		return "the GPU driver of " + f.Hosts[0]
+	case f.Part == Device:
+		return endpoint.Of(f.Hosts[0], f.Device).String()
+	case f.Part != Link:
+		return SomeOf(f.Hosts)
+	}
+	from, to := endpoint.Of(f.Hosts[0], f.Device), endpoint.Of(f.Hosts[len(f.Hosts)-1], f.PeerDevice)
+	if f.Direction == Both {
+		return fmt.Sprintf("the link between %s and %s", from, to)
+	}
+	return fmt.Sprintf("the link from %s to %s", from, to)
+}
+
+func (u Unit) format(value float64) string {
+	switch u {
+	case bytesPerSecond:
+		return units.Rate(value)
+	case bitsPerSecond:
+		return units.BitRate(value)
+	case flopPerSecond:
+		return fmt.Sprintf("%.0f GFLOP/s", value/1e9)
+	case seconds:
+		return units.Seconds(value)
+	case ratio:
+		return fmt.Sprintf("%.0f%%", 100*value)
+	}
+	return fmt.Sprintf("%.0f", value)
+}
+
+// SomeOf lists the first few names, and counts the rest.
+func SomeOf(names []string) string {
+	const shown = 4
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown-1], ", "), len(names)-shown+1)
+}
+
+func counted(n int, noun string) string { return english.Plural(n, noun, "") }
+
+// SplitHint parts a failure's error from the hint that may end it, each as one line with no full stop.
+func SplitHint(text string) (reason, hint string) {
+	reason, hint, _ = strings.Cut(text, "\nhint: ")
+	return OneLine(reason), OneLine(strings.ReplaceAll(hint, "\nhint: ", "; "))
+}
+
+// OneLine makes a host's text fit into a sentence.
+func OneLine(text string) string {
+	return strings.TrimSuffix(strings.Join(strings.Fields(text), " "), ".")
+}
