@@ -38,9 +38,9 @@ func TestFailures(t *testing.T) {
 		t.Errorf("hosts %+v, groups %+v", m.Hosts, m.Groups)
 	}
 	findings := []Finding{
-		{Kind: WrongBytes, Severity: Problem, Hosts: []string{"b", "a"}, Direction: Out, Message: "The link from b to a delivered wrong bytes: byte 7 differs. Next step: keep jobs off it, and test the memory, network cards and cables."},
-		{Kind: FailedHost, Severity: Problem, Hosts: []string{"down"}, Message: "down failed: key refused. Next step: add your key."},
-		{Kind: FailedLink, Severity: Problem, Hosts: []string{"a", "c"}, Direction: Out, Message: "The link from a to c failed: no reply. Next step: check the firewall, the routes and the MTU between the hosts."},
+		{Kind: WrongBytes, Severity: Problem, Part: PartLink, Hosts: []string{"b", "a"}, Direction: Out, Summary: "the link from b to a delivered wrong bytes", Message: "The link from b to a delivered wrong bytes: byte 7 differs. Next step: keep jobs off it, and test the memory, network cards and cables."},
+		{Kind: FailedHost, Severity: Problem, Part: PartHost, Hosts: []string{"down"}, Summary: "down failed", Message: "down failed: key refused. Next step: add your key."},
+		{Kind: FailedLink, Severity: Problem, Part: PartLink, Hosts: []string{"a", "c"}, Direction: Out, Summary: "the link from a to c failed", Message: "The link from a to c failed: no reply. Next step: check the firewall, the routes and the MTU between the hosts."},
 	}
 	if !reflect.DeepEqual(m.Findings, findings) {
 		t.Errorf("findings %+v", m.Findings)

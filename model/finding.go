@@ -7,20 +7,47 @@ import (
 	"ape/profile"
 )
 
-// Finding is something that the user should know, in a sentence with the evidence and the next step.
+// Finding is something that the user should know: a part, what was measured on it, and what was expected.
 type Finding struct {
 	Kind     Kind     `json:"kind"`
 	Severity Severity `json:"severity"`
-	Hosts    []string `json:"hosts"`
+	// Part says how to read Hosts.
+	Part  Part     `json:"part"`
+	Hosts []string `json:"hosts"`
 	// Device is the part of the host that is to blame: "gpu0", "gpu" for the driver, or "cpu".
 	Device string `json:"device,omitempty"`
 	// PeerDevice is the receiver of a link from Device.
 	PeerDevice string    `json:"peer_device,omitempty"`
 	Direction  Direction `json:"direction,omitempty"`
 	// Unconfirmed marks a suspect that no retest has agreed or disagreed with. It is a Note.
-	Unconfirmed bool   `json:"unconfirmed,omitempty"`
-	Message     string `json:"message"`
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Measured and Expected are nil if the finding has no figure, as after a failure. Expected is that of similar parts, or a limit.
+	Measured *float64 `json:"measured,omitempty"`
+	Expected *float64 `json:"expected,omitempty"`
+	// Unit is bytes_per_second, bits_per_second, flop_per_second, seconds, devices, lanes, generation or ratio.
+	Unit string `json:"unit,omitempty"`
+	// Summary is the finding in a few words. Message is a sentence with the evidence, and one with the next step.
+	Summary string `json:"summary"`
+	Message string `json:"message"`
 }
+
+// Part is the sort of thing that a Finding is about.
+type Part string
+
+// The parts of a Finding.
+const (
+	PartHost Part = "host"
+	// PartHosts is one or more hosts that have something in common.
+	PartHosts Part = "hosts"
+	// PartDevice is the Device of one host.
+	PartDevice Part = "device"
+	// PartLink goes from the first host to the last, which are one if the link is within a host.
+	PartLink Part = "link"
+	// PartUplink is that of the group that the hosts form.
+	PartUplink Part = "uplink"
+	// PartCluster names no host.
+	PartCluster Part = "cluster"
+)
 
 // Kind names a sort of Finding.
 type Kind string
@@ -100,8 +127,12 @@ func (m *Model) addDiagnosis(run *profile.Run, set *series.Set, tree topology.Tr
 
 func findingOf(found diagnose.Finding) Finding {
 	f := Finding{
-		Kind: Kind(found.Kind), Severity: Note, Hosts: found.Hosts, Device: found.Device, PeerDevice: found.PeerDevice,
-		Direction: Direction(found.Direction), Unconfirmed: found.Certainty == diagnose.Suspected, Message: found.Message,
+		Kind: Kind(found.Kind), Severity: Note, Part: Part(found.Part), Hosts: found.Hosts, Device: found.Device, PeerDevice: found.PeerDevice,
+		Direction: Direction(found.Direction), Unconfirmed: found.Certainty == diagnose.Suspected,
+		Unit: string(found.Unit), Summary: found.Summary, Message: found.Message,
+	}
+	if found.Unit != "" {
+		f.Measured, f.Expected = new(found.Measured), new(found.Expected)
 	}
 	if found.Certainty == diagnose.Confirmed {
 		f.Severity = Problem

@@ -146,3 +146,21 @@ func TestFindingsOfParts(t *testing.T) {
 		}
 	}
 }
+
+func TestAFindingCarriesItsFigures(t *testing.T) {
+	for want, edit := range map[string]change{
+		"device 1.25e+10 2.5e+10 bytes_per_second": slowing(2, func(t *profile.Timing) bool { return t.To == "b/gpu1" }),
+		"device 8 16 lanes":                        func(r *profile.Run) { r.GPUs[5].Link.Width = 8 },
+		"device 3 4 generation":                    func(r *profile.Run) { r.GPUs[5].Link.Generation = 3 },
+		"host 0 4 devices":                         withoutGPUs("d/gpu"),
+		"host 1e+11 2e+11 bits_per_second":         func(r *profile.Run) { r.Inventories[1].RDMA[0].BitsPerSecond = 100e9 },
+		"hosts 3e+09 2.5e+10 bytes_per_second":     slowing(8, betweenHosts),
+	} {
+		run := gpuCluster()
+		edit(run)
+		f := Build(run).Findings[0]
+		if got := fmt.Sprintf("%s %.3g %.3g %s", f.Part, *f.Measured, *f.Expected, f.Unit); got != want {
+			t.Errorf("got %s, want %s: %s", got, want, f.Message)
+		}
+	}
+}

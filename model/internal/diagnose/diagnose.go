@@ -61,10 +61,7 @@ func Run(in Input) (r Result) {
 	}
 	r.Findings = withCausesJoined(r.Findings)
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
-		if order := cmp.Or(int(b.Certainty-a.Certainty), a.rank-b.rank); order != 0 || a.Part == Uplink { // uplinks go by level
-			return order
-		}
-		return cmp.Compare(b.loss(), a.loss())
+		return cmp.Or(int(b.Certainty-a.Certainty), a.rank-b.rank, cmp.Compare(b.loss(), a.loss()))
 	})
 	for i := range r.Findings {
 		f := &r.Findings[i]
