@@ -64,7 +64,7 @@ const (
 	FailedCollective Kind = "failed-collective"
 	// SlowKind is a third or more of the hosts, equally slow, that no inventory tells from the rest.
 	SlowKind Kind = "slow-kind"
-	// SlowDevice is a GPU or a CPU that is slower than its like.
+	// SlowDevice is a GPU or a CPU that is slower than similar ones.
 	SlowDevice Kind = "slow-device"
 	// SlowPort is a physical port that runs, or carries traffic, far below its line rate.
 	SlowPort Kind = "slow-port"
@@ -74,7 +74,7 @@ const (
 	// UnusedRDMA is MPI over Ethernet or IPoIB while an RDMA port is active.
 	UnusedRDMA Kind = "unused-rdma"
 	NarrowPCIe Kind = "narrow-pcie"
-	// MissingDevice is a host that lacks a GPU or a port that its like have.
+	// MissingDevice is a host that lacks a GPU or a port that similar hosts have.
 	MissingDevice Kind = "missing-device"
 	MixedMTU      Kind = "mixed-mtu"
 	MixedMPI      Kind = "mixed-mpi"

@@ -119,7 +119,7 @@ func TestFindingsOfParts(t *testing.T) {
 		"slow copies":  {[]change{copiesToB1}, "problem slow-device b gpu1", "copies from its host at 12.5 GB/s"},
 		"narrow PCIe":  {[]change{copiesToB1, func(r *profile.Run) { r.GPUs[5].Link.Width = 8 }}, "problem narrow-pcie b gpu1", "generation 4 x8"},
 		"narrow slots": {[]change{everyGPU(func(g *profile.GPU) { g.Link.Width >>= g.Index / 3 })}, "note narrow-pcie a gpu3", "one of 4"},
-		"lost GPU":     {[]change{withoutGPUs("d/gpu3")}, "problem missing-device d", "3 GPUs, against 4 on 3 hosts"},
+		"lost GPU":     {[]change{withoutGPUs("d/gpu3")}, "problem missing-device d", "3 GPUs, against 4 on 3 similar hosts"},
 		"lost GPUs":    {[]change{withoutGPUs("d/gpu")}, "problem missing-device d", "0 GPUs"},
 		"CPU hosts":    {changes: []change{withoutGPUs("c/gpu", "d/gpu")}},
 		"lost port":    {[]change{func(r *profile.Run) { r.Inventories[1].RDMA[1].Active = false }}, "problem missing-device b", "down: mlx5_1:1"},

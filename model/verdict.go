@@ -14,7 +14,7 @@ type Criteria struct {
 	MinBytesPerSecond float64
 	// MaxLatencySeconds is the longest transit time of 8 bytes between two hosts.
 	MaxLatencySeconds float64
-	// Tolerance is the share of its like's speed that a part may lack, in place of the one taken from the run's scatter.
+	// Tolerance is the share of similar parts' speed that a part may lack, in place of the one taken from the run's scatter.
 	Tolerance float64
 }
 

@@ -91,7 +91,7 @@ func runCollectives(s *session.Session, job *mpijob.Job, hosts []*session.Host) 
 	advance := s.Log.Stage("Timing collectives", len(all), 0)
 	for _, series := range all {
 		var communicators []*communicator
-		for _, members := range series.Teams {
+		for _, members := range series.HostSets {
 			if c := newCommunicator(s, job, series, members); len(c.sizes) > 0 {
 				communicators = append(communicators, c)
 			}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"ape/internal/plain"
@@ -50,7 +51,7 @@ func checkCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.Var(limit{&criteria.MinBytesPerSecond, units.ParseRate}, "min-bandwidth", "the least streamed `RATE` between hosts, such as 90Gb/s or 11GB/s")
 	flags.Var(limit{&criteria.MaxLatencySeconds, parseSeconds}, "max-latency", "the longest `TIME` for 8 bytes between hosts, such as 2us")
-	flags.Var(limit{&criteria.Tolerance, parseShare}, "tolerance", "the `SHARE` by which a part may be slower than its like, such as 10% (default: from the run's scatter)")
+	flags.Var(limit{&criteria.Tolerance, parseShare}, "tolerance", "the `SHARE` by which a part may be slower than similar ones, such as 10% (default: from the run's scatter)")
 	flags.BoolVar(&badHosts, "bad-hosts", false, "print just the hosts to drain, one per line")
 	flags.BoolVar(&asJSON, "json", false, "print the verdict as JSON")
 	command.MarkFlagsMutuallyExclusive("bad-hosts", "json")
@@ -68,19 +69,13 @@ func verdictLines(v model.Verdict) (lines []string) {
 	for _, gap := range v.Missing {
 		lines = append(lines, "missing: "+gap)
 	}
-	var reasons []string
-	if problems == 1 {
-		reasons = append(reasons, "1 problem")
-	} else if problems > 1 {
-		reasons = append(reasons, fmt.Sprintf("%d problems", problems))
-	}
-	if len(v.Missing) > 0 {
-		reasons = append(reasons, "missing coverage")
-	}
-	if v.Pass {
+	switch v.Outcome {
+	case model.Pass:
 		return append(lines, "PASS: no problem in what was measured")
+	case model.Fail:
+		return append(lines, "FAIL: "+english.Plural(problems, "problem", ""))
 	}
-	return append(lines, "FAIL: "+strings.Join(reasons, " and "))
+	return append(lines, "INCONCLUSIVE: no problem was confirmed, but not everything was measured")
 }
 
 func printLines(w io.Writer, lines []string) error {

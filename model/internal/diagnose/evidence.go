@@ -117,7 +117,7 @@ func (e *evidence) classify() {
 	}
 }
 
-// isClass reports whether so many parts that are alike make a class of their own, and not a few faults.
+// isClass reports whether so many parts that are similar make a class of their own, and not a few faults.
 func isClass(alike, all int) bool { return alike >= 2 && 3*alike >= all }
 
 func processorOf(i *profile.Inventory) string { return i.Arch + " " + i.CPU.Model }

@@ -27,7 +27,7 @@ func lateHosts(e *evidence) (findings []Finding) {
 			f := e.about(Host, s.host).withFigures(s.best, s.expected, seconds)
 			f.Direction = Both
 			findings = append(findings, f.saying(s.certainty,
-				"{part} has a latency of {measured} at best, with "+counted(s.peers, "peer")+": {factor} times the {expected} of hosts like it",
+				"{part} has a latency of {measured} at best, with "+counted(s.peers, "peer")+": {factor} times the {expected} of similar hosts",
 				"check its load, its CPUs' power saving, and its network card's interrupt settings"))
 		}
 	}

@@ -48,7 +48,7 @@ func (e *evidence) unjudged(l limit) (missing []string) {
 		missing = append(missing, fmt.Sprintf("The %s met its limit beside other pairs, but missed it in the one timing alone: %s.", l.figure, SomeOf(disputed)))
 	}
 	if len(unmeasured) > 0 {
-		missing = append(missing, fmt.Sprintf("The %s was not measured both to and from %s, with a sound peer.", l.figure, SomeOf(unmeasured)))
+		missing = append(missing, fmt.Sprintf("The %s was not measured both to and from %s, with a healthy peer.", l.figure, SomeOf(unmeasured)))
 	}
 	return missing
 }

@@ -11,7 +11,7 @@ import (
 const healthyShare = 0.85
 
 // healthySpeed sorts speeds, which must not be empty, and returns that of a healthy part among them.
-// It holds while up to three quarters are slow, and one that is freakishly fast does not set it.
+// It holds while up to three quarters are slow, and one that is unusually fast does not set it.
 func healthySpeed(speeds []float64) float64 {
 	slices.Sort(speeds)
 	n := len(speeds)

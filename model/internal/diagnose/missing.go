@@ -28,7 +28,7 @@ func shortages(all censuses[int]) (found []shortage) {
 
 // shortageFinding is a problem if the usual number rests on several hosts, or if sure is set.
 func (e *evidence) shortageFinding(s shortage, thing string, sure bool, step string) Finding {
-	claim := fmt.Sprintf("{part} has %s, against {expected} on %s like it{detail}", counted(s.has, thing), counted(s.others, "host"))
+	claim := fmt.Sprintf("{part} has %s, against {expected} on %s{detail}", counted(s.has, thing), counted(s.others, "similar host"))
 	return e.about(Host, s.host).withFigures(float64(s.has), float64(s.usual), devices).saying(confirmedIf(s.others >= 2 || sure), claim, step)
 }
 

@@ -25,9 +25,9 @@ func oversubscribedUplinks(e *evidence) (findings []Finding) {
 			continue
 		}
 		worst := slices.MaxFunc(over, func(a, b topology.Group) int { return cmp.Compare(a.Oversubscription, b.Oversubscription) })
-		claim := "The uplink of {part} carries {measured} and is {factor}:1 oversubscribed"
+		claim := "The uplink of {part} carries {measured}, but these hosts can send {factor} times that"
 		if len(over) > 1 {
-			claim += fmt.Sprintf(", the most of %d such uplinks", len(over))
+			claim += fmt.Sprintf("; it is the worst of %d such uplinks", len(over))
 		}
 		f := e.about(Uplink, worst.Hosts...).withFigures(worst.Uplink, worst.Uplink*worst.Oversubscription, bytesPerSecond)
 		findings = append(findings, f.saying(Noted, claim, "keep jobs that communicate much within one group"))

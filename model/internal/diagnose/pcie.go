@@ -64,7 +64,7 @@ func narrowPCIe(e *evidence) (findings []Finding) {
 		if l.own.Width == l.best.Width {
 			f = f.withFigures(float64(l.own.Generation), float64(l.best.Generation), generation)
 		}
-		findings = append(findings, f.saying(Confirmed, fmt.Sprintf("{part} has a PCIe link of %s, where GPUs like it have %s", pcieName(l.own), pcieName(l.best)),
+		findings = append(findings, f.saying(Confirmed, fmt.Sprintf("{part} has a PCIe link of %s, where similar GPUs have %s", pcieName(l.own), pcieName(l.best)),
 			"reseat the card and its riser, and check the slot's settings in the firmware"))
 	}
 	if len(asBuilt) == 0 {

@@ -71,7 +71,7 @@ func slowPorts(e *evidence) (findings []Finding) {
 				f := e.about(Host, h).withFigures(float64(rate), float64(usual), bitsPerSecond)
 				f.detail, f.isCause, named[cable] = t.name, true, true
 				findings = append(findings, f.saying(confirmedIf(inUse[t]),
-					"{part} has its port {detail} at {measured}, against {expected} on "+counted(len(c[usual]), "host")+" like it",
+					"{part} has its port {detail} at {measured}, against {expected} on "+counted(len(c[usual]), "similar host"),
 					"reseat or replace the cable, and check the speed set on the switch port"))
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"ape/profile"
 )
 
-// Sound chips of one model differ by some percent at full power, and CPUs have other work to do too.
+// Healthy chips of one model differ by some percent at full power, and CPUs have other work to do too.
 var gpuMargin, cpuMargin = margin{0.1, 0.25}, margin{0.15, 0.3}
 
 const (
@@ -187,7 +187,7 @@ func (e *evidence) judgeDevice(f Finding, work task, own map[int64]speed, expect
 	} else if work.verb != multiplies {
 		unit, step = bytesPerSecond, "check its PCIe link's error counters, and the memory of its NUMA node"
 	}
-	claim := "{part} " + work.verb + " at {measured}, {share} of the {expected} of " + similar + " like it"
+	claim := "{part} " + work.verb + " at {measured}, {share} of the {expected} of similar " + similar
 	repeated := s.tries > 1 || len(sizes) > 1 && own[sizes[len(sizes)-2]].best < least(sizes[len(sizes)-2])
 	switch {
 	case s.best >= least(size):

@@ -139,7 +139,7 @@ func slowHosts(e *evidence) (findings []Finding) {
 		if out, in := units.Rate(own[sending].best), units.Rate(own[receiving].best); s.direction == Both && out != in {
 			does = fmt.Sprintf("sends at %s and receives at %s", out, in)
 		}
-		claim := fmt.Sprintf("{part} %s at best, with %s: {share} of the {expected} of hosts like it", does, counted(s.peers, "peer"))
+		claim := fmt.Sprintf("{part} %s at best, with %s: {share} of the {expected} of similar hosts", does, counted(s.peers, "peer"))
 		switch {
 		case s.certainty == Confirmed:
 			f = f.saying(Confirmed, claim, "check its cable, its port's speed and error counters, and its network card's PCIe link")

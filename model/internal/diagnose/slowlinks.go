@@ -14,7 +14,7 @@ const linksNamed = 8
 
 const (
 	linkStep    = "check the switch ports and cables on the route between them, and their error counters"
-	notRetested = ", but no retest has confirmed it"
+	notRetested = ". No retest has confirmed it"
 )
 
 // slowLink is a link that was, at least once, well below the speed of similar links.
@@ -79,9 +79,9 @@ func slowLinks(e *evidence) []Finding {
 	})
 	name(late)
 	return slices.Concat(
-		e.linkFindings(e.bandwidth, e.bandwidth.joinDirections(slow), "{part} carries {measured}, {share} of the {expected} of links like it"),
+		e.linkFindings(e.bandwidth, e.bandwidth.joinDirections(slow), "{part} carries {measured}, {share} of the {expected} of similar links"),
 		e.intermittentLinks(e.withoutCrowded(intermittent)),
-		e.linkFindings(e.latency, late, "{part} has a latency of {measured}, {factor} times the {expected} of links like it"),
+		e.linkFindings(e.latency, late, "{part} has a latency of {measured}, {factor} times the {expected} of similar links"),
 		e.starvedLinks(named))
 }
 

@@ -53,14 +53,14 @@ func (e *evidence) starvedLinks(named map[[2]int]bool) (findings []Finding) {
 	for _, f := range e.starved[:min(len(e.starved), linksNamed)] {
 		if _, streamed := e.bandwidth.index[f.ends]; !streamed && !named[f.ends] {
 			findings = append(findings, e.aboutLink(f.ends, Out).withFigures(f.rate, f.expected, bytesPerSecond).saying(certainty,
-				"{part} carried {measured} under load, {share} of the {expected} of like flows at the time, and was not measured alone",
+				"{part} carried {measured} under load, {share} of the {expected} of similar flows at the time, and was not measured alone",
 				"measure the pair with `ape run`"))
 		}
 	}
 	return findings
 }
 
-// comparedFlows returns the flows between sound hosts that had similar ones in their round.
+// comparedFlows returns the flows between healthy hosts that had similar ones in their round.
 func (e *evidence) comparedFlows() []loadedFlow {
 	// A flow between groups is compared with those that leave by its uplink, and with those that arrive by the other.
 	type cohort struct{ round, way, group, levels, class int }

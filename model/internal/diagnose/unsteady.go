@@ -48,6 +48,6 @@ func unsteadyStreams(e *evidence) []Finding {
 		return nil
 	}
 	return []Finding{e.about(Cluster).withFigures(float64(u), 1-math.Cbrt(1-streamMargin.most), ratio).saying(Noted,
-		"Streams on one and the same link differ by {measured}, so a host or link goes unseen unless it is "+ratio.format(u.chanceLoss())+" slower than its like",
+		"Streams on one and the same link differ by {measured}, so a host or link goes unseen unless it is "+ratio.format(u.chanceLoss())+" slower than similar ones",
 		"measure again when the hosts and the network are idle")}
 }

@@ -7,12 +7,12 @@ import (
 	"ape/profile"
 )
 
-// Series is one collective by size, on one or more teams that have no host in common.
+// Series is one collective by size, on one or more sets of hosts that have no host in common.
 type Series struct {
 	Operation profile.Operation
 	Scope     profile.Scope
-	// Teams hold places in the host list, in the order of their ranks.
-	Teams [][]int
+	// HostSets hold places in the host list, in the order of their ranks.
+	HostSets [][]int
 	// Sizes rise. Unless the user chose them, the series ends after one of at least SlowFrom bytes that takes SlowAt seconds.
 	Sizes    []int64
 	SlowFrom int64
@@ -29,8 +29,8 @@ const (
 	otherSlowAt                        = 0.02
 	// verySlowAt ends a series at any size.
 	verySlowAt = 1.0
-	// teamSamples is the most hosts in a team that is drawn by lot, which keeps its prediction quick.
-	teamSamples = 96
+	// largestTestSet is the most hosts in a set that is drawn by lot, which keeps its prediction quick.
+	largestTestSet = 96
 )
 
 // EndsAfter reports whether a size was so slow that larger ones would add nothing.
@@ -61,9 +61,10 @@ func Collectives(config Config, hosts []int, m *model.Model) []Series {
 	groups := groupsAmong(config.Hosts, hosts, m)
 	all := slices.Concat(groups...)
 	var plan []Series
-	add := func(operation profile.Operation, scope profile.Scope, from int64, teams ...[]int) {
+	add := func(operation profile.Operation, scope profile.Scope, from int64, sets ...[]int) {
 		s := Series{Operation: operation, Scope: scope, Sizes: config.Options.Sizes}
-		if s.Teams = slices.DeleteFunc(slices.Clone(teams), func(team []int) bool { return len(team) < 2 }); len(s.Teams) == 0 {
+		s.HostSets = slices.DeleteFunc(slices.Clone(sets), func(set []int) bool { return len(set) < 2 })
+		if len(s.HostSets) == 0 {
 			return
 		}
 		if len(s.Sizes) == 0 {
@@ -87,12 +88,12 @@ func Collectives(config Config, hosts []int, m *model.Model) []Series {
 	if len(all) < 3 || len(m.Estimates.Hosts) == 0 {
 		return plan // nothing else to predict, or nothing to predict from
 	}
-	calibration, validation := testTeams(groups)
-	for _, team := range calibration {
-		add(profile.Allreduce, profile.ScopeCalibration, bulkFrom, team)
+	calibration, validation := testSets(groups)
+	for _, set := range calibration {
+		add(profile.Allreduce, profile.ScopeCalibration, bulkFrom, set)
 	}
-	for _, team := range validation {
-		add(profile.Allreduce, profile.ScopeValidation, bulkFrom, team)
+	for _, set := range validation {
+		add(profile.Allreduce, profile.ScopeValidation, bulkFrom, set)
 	}
 	return plan
 }
@@ -113,17 +114,17 @@ func groupsAmong(names []string, hosts []int, m *model.Model) [][]int {
 	return w.groups
 }
 
-// testTeams picks teams that differ from all hosts and from each other. Algorithms part ways where the groups
-// alternate, and where the count is no power of two. The teams for validation are drawn by lot.
-func testTeams(groups [][]int) (calibration, validation [][]int) {
+// testSets picks sets that differ from all hosts and from each other. Algorithms part ways where the groups
+// alternate, and where the count is no power of two. The sets for validation are drawn by lot.
+func testSets(groups [][]int) (calibration, validation [][]int) {
 	all := slices.Concat(groups...)
 	seen := append([][]int{all}, groups...)
-	add := func(to *[][]int, team []int) {
-		if !slices.ContainsFunc(seen, func(other []int) bool { return slices.Equal(other, team) }) {
-			*to, seen = append(*to, team), append(seen, team)
+	add := func(to *[][]int, set []int) {
+		if !slices.ContainsFunc(seen, func(other []int) bool { return slices.Equal(other, set) }) {
+			*to, seen = append(*to, set), append(seen, set)
 		}
 	}
-	most := min(len(all), teamSamples)
+	most := min(len(all), largestTestSet)
 	add(&calibration, alternating(groups)[:most])
 	add(&calibration, shuffled(all, 5)[:max(2, (most-2)|1)])
 	add(&calibration, shuffled(all, 6)[:2])

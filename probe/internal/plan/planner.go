@@ -39,7 +39,7 @@ func Stages(config Config, look func() State) iter.Seq[Stage] {
 		p.sweepPairs()
 		p.retestSuspects()
 		p.after = 0
-		p.sweepSelves()
+		p.sweepWithinHosts()
 	}
 }
 

@@ -26,14 +26,14 @@ func (p *planner) retestSuspects() {
 		}
 	}
 	// The curve of a link that its neighbours slowed is as wrong as its stream was.
-	var spoilt []pair
+	var disturbedLinks []pair
 	for link, m := range p.pairs {
 		if m.swept && !m.sweptAlone && m.wasDisturbed() && p.usable(link) {
-			spoilt = append(spoilt, link)
+			disturbedLinks = append(disturbedLinks, link)
 		}
 	}
-	slices.SortFunc(spoilt, func(a, b pair) int { return (a.from-b.from)*len(p.Hosts) + a.to - b.to })
-	p.do(Stage{Name: name, Rounds: oneByOne(stepsOf(spoilt, Sweep, p.budget()))}, 0.8)
+	slices.SortFunc(disturbedLinks, func(a, b pair) int { return (a.from-b.from)*len(p.Hosts) + a.to - b.to })
+	p.do(Stage{Name: name, Rounds: oneByOne(stepsOf(disturbedLinks, Sweep, p.budget()))}, 0.8)
 }
 
 // retesting gathers the steps of one pass.

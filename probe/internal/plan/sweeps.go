@@ -100,14 +100,14 @@ func (p *planner) checkAlone() {
 	}
 
 	var bestAlone float32
-	hurt := 0
+	slowed := 0
 	for _, link := range few {
 		if m := p.pairs[link]; m.wasDisturbed() {
-			bestAlone, hurt = max(bestAlone, m.alone), hurt+1
+			bestAlone, slowed = max(bestAlone, m.alone), slowed+1
 		}
 	}
 	// One link alone may have had a bad moment. The retests see to that.
-	if hurt < min(2, len(few)) {
+	if slowed < min(2, len(few)) {
 		return
 	}
 	var again []Step
@@ -136,4 +136,6 @@ func (p *planner) selfRounds() []Round {
 	return wiring{}.pack(stepsOf(p.missing(shifted(hosts, 0), Sweep), Sweep, p.budget()))
 }
 
-func (p *planner) sweepSelves() { p.do(Stage{Name: "Timing within hosts", Rounds: p.selfRounds()}, 1) }
+func (p *planner) sweepWithinHosts() {
+	p.do(Stage{Name: "Timing within hosts", Rounds: p.selfRounds()}, 1)
+}
