@@ -183,7 +183,7 @@ func TestDeviceSectionsSayWhyTheyAreEmpty(t *testing.T) {
 	_, sections, _ := strings.Cut(htmlOf(t, run), `<section id="network">`)
 	contains(t, sections, "did not include network", "did not include compute", "No GPU was measured.",
 		"n01, n02, n03 and 1 other</b>: libcuda.so.1 was not found", "the GPU driver failed: version mismatch")
-	contains(t, summaryOf(t, run), "Found 1 problem: n05's GPU driver failed.")
+	contains(t, summaryOf(t, run), "Found 1 problem: the GPU driver of n05 failed.")
 }
 
 func TestDeviceMetrics(t *testing.T) {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -92,10 +93,24 @@ func TestSeriesGrowWithHostsAboveThePairLimit(t *testing.T) {
 func TestVerdictIsNotHealthyOnThinEvidence(t *testing.T) {
 	run := racks(2, 4, false)
 	m := model.Build(run)
-	m.Findings = []model.Finding{{Kind: model.SlowHost, Severity: model.Note, Hosts: []string{"n0002"}, Direction: model.In}}
+	m.Findings = []model.Finding{{Kind: model.SlowHost, Severity: model.Note, Part: model.PartHost, Unit: "bytes_per_second", Hosts: []string{"n0002"}, Direction: model.In}}
 	contains(t, fmt.Sprint(view.VerdictOf(run, m)), "neutral", "no problem was confirmed")
 	m.Findings, m.Missing = nil, []string{"Not swept: n0005."}
 	contains(t, fmt.Sprint(view.VerdictOf(run, m)), "partial", "Inconclusive", "Not swept: n0005.")
+}
+
+func TestANewKindOfFindingReachesEveryFormat(t *testing.T) {
+	run := cluster{hosts: numbered(3)}.run()
+	m := model.Build(run)
+	m.Findings = []model.Finding{{
+		Kind: "flapping-link", Severity: model.Problem, Part: model.PartLink, Hosts: []string{"n01", "n02"}, Direction: model.Out,
+		Summary: "a link flaps", Message: "It went down twice.",
+	}}
+	var summary, page, series strings.Builder
+	must(t, errors.Join(Summary(&summary, run, m), HTML(&page, run, m), Metrics(&series, run, m, Options{})))
+	contains(t, summary.String(), "Found 1 problem: a link flaps.", "It went down twice.")
+	contains(t, page.String(), `class="troubled" title="a link flaps"`)
+	contains(t, series.String(), `ape_host_findings{direction="in",host="n02",kind="flapping-link",severity="problem"} 1`)
 }
 
 func TestVerdictNamesIdlePorts(t *testing.T) {

@@ -92,7 +92,7 @@ func TestSummary(t *testing.T) {
 		"eight":       {"All 8 hosts are healthy", "56 of 56 swept (100%)", "none resolved", "Not exercised: NCCL and GPUDirect RDMA."},
 		"down":        {"2 of 2 hosts failed: n01 and n02."},
 		"empty":       {"stopped early", "measured nothing"},
-		"broken":      {"1 of 8 hosts failed: n06; also ", "the link n01 → n08 failed", "7 of 8 answered", "no route to host", "n02: ranks were left unbound"},
+		"broken":      {"1 of 8 hosts failed: n06; also ", "the link from n01 to n08 failed", "7 of 8 answered", "no route to host", "n02: ranks were left unbound"},
 		"interrupted": {"stopped early", "2 of 6 swept (33%)"},
 		"imported":    {"Inconclusive", "Not swept both as a sender and as a receiver", "50.0 MB/s", "not measured", "times.csv"},
 	} {

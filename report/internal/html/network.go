@@ -39,4 +39,6 @@ func networkOf(run *profile.Run, m *model.Model, layout hostLayout, links []*vie
 }
 
 // blamesSpeed reports whether a finding is about the speed of one host or of one link.
-func blamesSpeed(f model.Finding) bool { return f.Kind == model.SlowLink || f.Kind == model.SlowHost }
+func blamesSpeed(f model.Finding) bool {
+	return view.IsAboutSpeed(f) && (f.Part == model.PartHost || f.Part == model.PartLink)
+}

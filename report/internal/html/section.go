@@ -44,7 +44,7 @@ func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing s
 	}
 }
 
-// noticesOf folds a section's notices, and the failures that have no row in the device table.
+// noticesOf folds a section's notices, and the failures of the driver and of the CPU, which have no row in the device table.
 func noticesOf(run *profile.Run, section profile.Section) []view.Remark {
 	var notices view.Remarks
 	for _, n := range view.NoticesByHost(run) {
@@ -54,9 +54,9 @@ func noticesOf(run *profile.Run, section profile.Section) []view.Remark {
 	}
 	for _, f := range run.Failures {
 		switch {
-		case f.Device == view.DriverDevice && section == profile.SectionGPU:
+		case f.Device == "gpu" && section == profile.SectionGPU:
 			notices.Add("the GPU driver failed: "+f.Error, f.Host)
-		case f.Device == view.CPUDevice && section == profile.SectionCompute:
+		case f.Device == "cpu" && section == profile.SectionCompute:
 			notices.Add("the CPU's matmul failed: "+f.Error, f.Host)
 		}
 	}

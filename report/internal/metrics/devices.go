@@ -88,7 +88,7 @@ func (c *collector) addMatmuls(m *model.Model) {
 		on := endpoint.Parse(compute.Endpoint)
 		for desc, curve := range map[*prometheus.Desc]model.MatmulCurve{matmulTime: compute.Matmul, matmulCopied: compute.Copied} {
 			for _, p := range curve.Points {
-				c.gauge(desc, p.Seconds, on.Host, cmp.Or(on.Device, view.CPUDevice), compute.Library, strconv.Itoa(p.N))
+				c.gauge(desc, p.Seconds, on.Host, cmp.Or(on.Device, "cpu"), compute.Library, strconv.Itoa(p.N))
 			}
 		}
 	}

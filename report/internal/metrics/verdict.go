@@ -41,7 +41,7 @@ func (c *collector) addFindings(m *model.Model) {
 		for i, host := range f.Hosts {
 			problems[host] += view.OneIf(f.Severity == model.Problem)
 			direction := f.Direction
-			if i == 1 && view.IsOfLink(f) && direction == model.Out {
+			if i == 1 && f.Part == model.PartLink && direction == model.Out {
 				direction = model.In
 			}
 			counts[[4]string{host, string(f.Kind), string(f.Severity), string(direction)}]++

@@ -127,12 +127,6 @@ func streamsOf(run *profile.Run) map[copyKey][]model.Point {
 	return streams
 }
 
-// The devices of a failure that are not one GPU.
-const (
-	DriverDevice = "gpu"
-	CPUDevice    = "cpu"
-)
-
 // GPUCount says how many GPUs gave figures, and what they are.
 func GPUCount(m *model.Model) string {
 	var names []string

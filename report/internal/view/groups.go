@@ -43,7 +43,7 @@ func HostsOf(m *model.Model) []Host {
 			continue
 		}
 		for _, host := range f.Hosts {
-			trouble[host] = gistOf(f)
+			trouble[host] = f.Summary
 		}
 	}
 	var hosts []Host

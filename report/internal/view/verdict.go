@@ -40,7 +40,7 @@ func VerdictOf(run *profile.Run, m *model.Model) Verdict {
 	links := len(m.Links) + len(m.PageableLinks)
 	switch outcome := m.Verdict().Outcome; {
 	case outcome == model.Fail:
-		v.Tone, v.Sentence = toneBad, troubleOf(m)+"."
+		v.Tone, v.Sentence = toneBad, failSentence(m)+"."
 	case outcome == model.Inconclusive:
 		v.Tone, v.Sentence = tonePartial, "Inconclusive: no problem was confirmed, but not everything was measured."
 	case IsImported(run) && links == 0:
@@ -48,13 +48,13 @@ func VerdictOf(run *profile.Run, m *model.Model) Verdict {
 	case IsImported(run):
 		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s show no problem.", Counted(links, "link"), Counted(len(m.Hosts), "host"))
 	default:
-		v.Tone, v.Sentence = allWell(m)
+		v.Tone, v.Sentence = passSentence(m)
 	}
 	return v
 }
 
-// allWell is the verdict on a whole run without a problem.
-func allWell(m *model.Model) (Tone, string) {
+// passSentence is the verdict on a whole run without a problem.
+func passSentence(m *model.Model) (Tone, string) {
 	who := "All " + Counted(len(m.Hosts), "host")
 	switch len(m.Hosts) {
 	case 1:
@@ -72,18 +72,21 @@ func allWell(m *model.Model) (Tone, string) {
 	}
 }
 
-// IsSuspicion reports whether a note forbids calling every host healthy.
-func IsSuspicion(f model.Finding) bool {
-	return f.Unconfirmed || f.Kind == model.SlowHost || f.Kind == model.SlowKind || f.Kind == model.SlowDevice
+// IsAboutSpeed reports whether a finding compares a timed figure with an expected one.
+func IsAboutSpeed(f model.Finding) bool {
+	return f.Unit == "bytes_per_second" || f.Unit == "flop_per_second" || f.Unit == "seconds"
 }
 
-// troubleOf names the hosts to look at, or is empty.
-func troubleOf(m *model.Model) string {
+// IsSuspicion reports whether a finding, even as a note, forbids calling every host healthy.
+func IsSuspicion(f model.Finding) bool {
+	return f.Unconfirmed || IsAboutSpeed(f) && (f.Part == model.PartHost || f.Part == model.PartHosts || f.Part == model.PartDevice)
+}
+
+// failSentence names the failed hosts and the other problems.
+func failSentence(m *model.Model) string {
 	failed, others := HostsWith(m, model.StatusFailed), otherProblems(m)
 	var sentence string
 	switch {
-	case len(failed) == 0 && others == "":
-		return ""
 	case len(failed) == 0:
 		return "Found " + others
 	case len(m.Hosts) == 1:
@@ -97,7 +100,7 @@ func troubleOf(m *model.Model) string {
 	return sentence
 }
 
-// otherProblems counts the problems that are not failed hosts, and tells the gravest. It is empty if there are none.
+// otherProblems counts the problems that are not failed hosts, and names the most serious. It is empty if there are none.
 func otherProblems(m *model.Model) string {
 	problems := slices.DeleteFunc(slices.Clone(m.Findings), func(f model.Finding) bool {
 		return f.Severity != model.Problem || f.Kind == model.FailedHost
@@ -105,86 +108,12 @@ func otherProblems(m *model.Model) string {
 	if len(problems) == 0 {
 		return ""
 	}
-	var told []string
+	var summaries []string
 	for _, f := range problems[:min(len(problems), problemsShown)] {
-		told = append(told, gistOf(f))
+		summaries = append(summaries, f.Summary)
 	}
-	if len(told) < len(problems) {
-		told = append(told, fmt.Sprintf("and %d more", len(problems)-len(told)))
+	if len(summaries) < len(problems) {
+		summaries = append(summaries, fmt.Sprintf("and %d more", len(problems)-len(summaries)))
 	}
-	return Counted(len(problems), "problem") + ": " + strings.Join(told, ", ")
-}
-
-// gistOf is a finding in a few words.
-func gistOf(f model.Finding) string {
-	var parts []string
-	for _, host := range f.Hosts {
-		parts = append(parts, partName(host, f.Device))
-	}
-	who := SomeNames(parts, namesShown)
-	if IsOfLink(f) {
-		who = "the link " + f.Hosts[0] + " → " + f.Hosts[1]
-		if f.Direction == model.Both {
-			who = "the link between " + SomeNames(f.Hosts, 2)
-		}
-	}
-	switch f.Kind {
-	case model.SlowHost:
-		return who + " " + slowness(f.Direction)
-	case model.SlowLink, model.SlowDevice:
-		return who + " is slow"
-	case model.FailedHost, model.FailedLink, model.FailedDevice:
-		return who + " failed"
-	case model.FailedCollective:
-		return "a collective failed"
-	case model.WrongBytes:
-		return who + " delivered wrong bytes"
-	}
-	if fault, ok := faults[f.Kind]; ok {
-		return fault + " " + who
-	}
-	return string(f.Kind) + " at " + who
-}
-
-// faults are followed by the names of hosts.
-var faults = map[model.Kind]string{
-	model.SlowKind:       "low bandwidth on",
-	model.SlowPort:       "a slow port on",
-	model.SlowUplink:     "a slow uplink above",
-	model.Oversubscribed: "an oversubscribed uplink above",
-	model.UnusedRDMA:     "MPI does not use RDMA on",
-	model.NarrowPCIe:     "a narrow PCIe link at",
-	model.MissingDevice:  "a missing device at",
-	model.MixedMTU:       "a different MTU on",
-	model.MixedMPI:       "a different MPI on",
-	model.MixedDriver:    "a different driver on",
-}
-
-// IsOfLink reports whether a finding's hosts are the sender and the receiver of one link.
-func IsOfLink(f model.Finding) bool {
-	return len(f.Hosts) == 2 && (f.Kind == model.SlowLink || f.Kind == model.FailedLink || f.Kind == model.WrongBytes)
-}
-
-func slowness(direction model.Direction) string {
-	switch direction {
-	case model.Out:
-		return "sends slowly"
-	case model.In:
-		return "receives slowly"
-	default:
-		return "is slow both ways"
-	}
-}
-
-func partName(host, device string) string {
-	switch device {
-	case "":
-		return host
-	case DriverDevice:
-		return host + "'s GPU driver"
-	case CPUDevice:
-		return host + "'s CPU"
-	default:
-		return host + "/" + device
-	}
+	return Counted(len(problems), "problem") + ": " + strings.Join(summaries, ", ")
 }
