@@ -2,6 +2,7 @@
 package text
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"slices"
@@ -26,14 +27,13 @@ const (
 // Summary writes a short account of the run, free of control characters.
 func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	o := view.OverviewOf(run, m, view.FiguresOf(run, m))
-	var s summary
+	s := summary{bufio.NewWriter(w)}
 	if settings := run.Header.Options.Training; settings != nil && len(m.Trained) > 0 {
 		for _, line := range trainingTotals(*settings, m.Trained) {
 			s.line("%s", line)
 		}
 		s.list("Findings", findingLines(o.Findings), findingsShown)
-		_, err := io.WriteString(w, s.text.String())
-		return err
+		return s.out.Flush()
 	}
 	s.line("%s", o.Verdict.Sentence)
 	for _, caveat := range o.Verdict.Caveats {
@@ -57,16 +57,16 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	s.compute(run, m)
 	s.list("Notices", remarkLines(o.Notices), noticesShown)
 	s.list("Less reliable curves", remarkLines(o.Warnings), warningsShown)
-	_, err := io.WriteString(w, s.text.String())
-	return err
+	return s.out.Flush()
 }
 
-type summary struct{ text strings.Builder }
+// summary keeps a write's error for Flush.
+type summary struct{ out *bufio.Writer }
 
 // line indents what follows a newline, so remote text cannot pass for a line of ape's own.
 func (s *summary) line(format string, args ...any) {
 	text := strings.TrimRight(plain.Lines(fmt.Sprintf(format, args...)), " \n")
-	s.text.WriteString(strings.ReplaceAll(text, "\n", "\n    ") + "\n")
+	_, _ = s.out.WriteString(strings.ReplaceAll(text, "\n", "\n    ") + "\n")
 }
 
 func (s *summary) scope(scope view.Scope) {

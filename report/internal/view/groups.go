@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -139,46 +138,37 @@ func groupFacts(m *model.Model) []Fact {
 		}
 		return nil
 	}
-	return []Fact{{"Groups", GroupsLine(m)}, {"Uplinks", cmp.Or(uplinksLine(m), "capacity unknown") + ratiosLine(m)}}
+	return []Fact{{"Groups", GroupsLine(m)}, {"Uplinks", uplinksLine(m)}}
 }
 
-// ratiosLine gives the oversubscription of the lowest uplinks that were filled.
-func ratiosLine(m *model.Model) string {
-	var ratios []float64
-	for _, g := range m.Groups {
-		if g.Oversubscription != nil && !g.UplinkAtLeast {
-			ratios = append(ratios, *g.Oversubscription)
-		}
-	}
-	switch s := spreadOf(ratios); {
-	case s.Count == 0:
-		return ", no oversubscription resolved"
-	case s.High <= NoiseFactor:
-		return ", not oversubscribed"
-	default:
-		return ", oversubscribed " + Span(fmt.Sprintf("%.1f:1", s.Low), fmt.Sprintf("%.1f:1", s.High))
-	}
-}
-
-// uplinksLine gives the range of the lowest uplinks that were filled or, failing that, the least that all carried.
+// uplinksLine gives the capacity and the oversubscription of the lowest uplinks that were filled or, failing that, the least that all carried.
 func uplinksLine(m *model.Model) string {
-	var filled, bounds []float64
+	var filled, bounds, ratios []float64
 	for _, g := range m.Groups {
 		if g.UplinkBytesPerSecond != nil && g.UplinkAtLeast {
 			bounds = append(bounds, *g.UplinkBytesPerSecond)
 		} else if g.UplinkBytesPerSecond != nil {
 			filled = append(filled, *g.UplinkBytesPerSecond)
 		}
+		if g.Oversubscription != nil && !g.UplinkAtLeast {
+			ratios = append(ratios, *g.Oversubscription)
+		}
 	}
-	var line string
-	s := spreadOf(filled)
-	if s.Count > 0 {
-		line = Span(units.Rate(s.Low), units.Rate(s.High))
-	} else if s = spreadOf(bounds); s.Count > 0 {
-		line = "at least " + units.Rate(s.Low)
+	line, known := "capacity unknown", 0
+	if len(filled) > 0 {
+		line, known = Span(units.Rate(slices.Min(filled)), units.Rate(slices.Max(filled))), len(filled)
+	} else if len(bounds) > 0 {
+		line, known = "at least "+units.Rate(slices.Min(bounds)), len(bounds)
 	}
-	if line != "" && s.Count < len(m.Groups) {
-		line += fmt.Sprintf(" (%d of %d groups)", s.Count, len(m.Groups))
+	if 0 < known && known < len(m.Groups) {
+		line += fmt.Sprintf(" (%d of %d groups)", known, len(m.Groups))
 	}
-	return line
+	switch s := spreadOf(ratios); {
+	case s.Count == 0:
+		return line + ", no oversubscription resolved"
+	case s.High <= NoiseFactor:
+		return line + ", not oversubscribed"
+	default:
+		return line + ", oversubscribed " + Span(fmt.Sprintf("%.1f:1", s.Low), fmt.Sprintf("%.1f:1", s.High))
+	}
 }
