@@ -8,6 +8,7 @@ import (
 
 	"ape/model"
 	"ape/probe/internal/mpijob"
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/plan"
 	"ape/probe/internal/rank"
 	"ape/probe/internal/session"
@@ -135,7 +136,7 @@ func runSeries(s *session.Session, job *mpijob.Job, communicators []*communicato
 		}
 	} else {
 		round := s.Log.NextRound()
-		session.OnEach(communicators, func(c *communicator) { c.run(round) })
+		parallel.Each(communicators, func(c *communicator) { c.run(round) })
 	}
 	return job.Healthy()
 }

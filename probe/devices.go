@@ -9,6 +9,7 @@ import (
 
 	"ape/gpu"
 	"ape/internal/matmul"
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 	"ape/probe/internal/worker"
@@ -48,7 +49,7 @@ func measureDevices(ctx context.Context, s *session.Session) error {
 			return
 		}
 		advance := s.Log.Stage(name, len(hosts), 0)
-		session.OnEach(slices.Collect(maps.Values(session.ByKernel(hosts))), func(sharing []*session.Host) {
+		parallel.Each(slices.Collect(maps.Values(session.ByKernel(hosts))), func(sharing []*session.Host) {
 			for _, h := range sharing {
 				work(devices[h])
 				advance(1)

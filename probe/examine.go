@@ -6,6 +6,7 @@ import (
 
 	"ape/gpu"
 	"ape/probe/internal/mpijob"
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/plan"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
@@ -32,12 +33,11 @@ func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 	var checkups []Checkup
 	err := withSession(ctx, config, func(ctx context.Context, s *session.Session) error {
 		hosts := s.Live()
-		checkups = make([]Checkup, len(hosts))
 		devices := findDevices(ctx, s, hosts)
 		advance := s.Log.Stage("Checking devices", len(hosts), 0)
-		session.OnEach(hosts, func(h *session.Host) {
-			checkups[slices.Index(hosts, h)] = devices[h].examine(ctx)
-			advance(1)
+		checkups = parallel.Map(hosts, func(h *session.Host) Checkup {
+			defer advance(1)
+			return devices[h].examine(ctx)
 		})
 		if slices.ContainsFunc(hosts, func(h *session.Host) bool { return h.Inventory.MPI != nil }) {
 			s.Options.Transport = string(profile.MPI) // an MPI that is there has to work

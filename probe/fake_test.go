@@ -77,6 +77,7 @@ type fakeAgent struct {
 	silent, frozen bool
 	// job and launch are the IDs of the orders that are open, or zero.
 	job, launch uint64
+	floodBytes  int64
 }
 
 // fakeRanksPerHost spaces the numbers of the ranks, so that a number tells its host.
@@ -251,7 +252,7 @@ func (a *fakeAgent) doTask(args wire.Payload, last *wire.Reply) bool {
 	}
 	switch does {
 	case works:
-		measure(args, last)
+		a.measure(args, last)
 	case givesError:
 		last.Error = "connection reset"
 	case changesBytes:
@@ -274,7 +275,7 @@ func (a *fakeAgent) doTask(args wire.Payload, last *wire.Reply) bool {
 }
 
 // measure gives the results of a network on which all links are equal.
-func measure(args wire.Payload, last *wire.Reply) {
+func (a *fakeAgent) measure(args wire.Payload, last *wire.Reply) {
 	const latency, rate = 1e-5, 1e9
 	took := func(seconds float64) profile.Stats { return profile.Stats{Count: 1, Median: seconds} }
 	if sweep, ok := wire.Unpack[rank.Sweep](args); ok {
@@ -287,8 +288,11 @@ func measure(args wire.Payload, last *wire.Reply) {
 			last.Records = append(last.Records, profile.Timing{Pattern: profile.Stream, Bytes: bytes, Stats: took(float64(bytes) / rate)})
 		}
 	}
+	if join, ok := wire.Unpack[rank.Join](args); ok {
+		a.floodBytes = join.Bytes
+	}
 	if flood, ok := wire.Unpack[rank.Flood](args); ok {
-		last.Result = wire.Pack(rank.Flooded{Messages: rate * (flood.WindowEnd - flood.WindowStart).Seconds() / float64(flood.Bytes)})
+		last.Result = wire.Pack(rank.Flooded{Messages: rate * (flood.WindowEnd - flood.WindowStart).Seconds() / float64(a.floodBytes)})
 	}
 	if collective, ok := wire.Unpack[rank.Collective](args); ok && collective.Budget > 0 {
 		last.Result = wire.Pack(took(latency + float64(collective.Bytes)/rate))

@@ -8,6 +8,7 @@ import (
 
 	"ape/gpu"
 	"ape/internal/matmul"
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 	"ape/probe/internal/worker"
@@ -24,7 +25,7 @@ func findDevices(ctx context.Context, s *session.Session, hosts []*session.Host)
 		devices[h] = &hostDevices{session: s, host: h, finishedBefore: finished}
 	}
 	advance := s.Log.Stage("Looking for GPUs", len(hosts), 0)
-	session.OnEach(hosts, func(h *session.Host) {
+	parallel.Each(hosts, func(h *session.Host) {
 		d := devices[h]
 		d.search, _ = d.work(ctx, wire.Pack(worker.FindGPUs{Host: h.Name}))
 		d.found = wire.ResultOf[worker.FoundGPUs](d.search)

@@ -68,7 +68,7 @@ func (p *linkProbe) flood(steps []*stepRun, label int, pace loadPace) (tasks map
 		if job.SharesKernel(h) {
 			join.Pause = pace.pause
 		}
-		joins[i], tasks[i] = join, &mpijob.Task{Host: h, Args: wire.Pack(join)}
+		tasks[i] = &mpijob.Task{Host: h, Args: wire.Pack(join)}
 	}
 	epoch := time.Now()
 	if !job.Do(0, slices.Collect(maps.Values(tasks))...) {
@@ -87,7 +87,7 @@ func (p *linkProbe) flood(steps []*stepRun, label int, pace loadPace) (tasks map
 	until := windowStart + pace.window + 2*clockError
 	for i, offset := range offsets {
 		tasks[i] = &mpijob.Task{Host: tasks[i].Host, Args: wire.Pack(rank.Flood{
-			Bytes: pace.bytes, Pause: joins[i].Pause, Start: start + offset, Until: until + offset,
+			Start: start + offset, Until: until + offset,
 			WindowStart: windowStart + offset, WindowEnd: windowStart + pace.window + offset,
 		})}
 	}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"ape/probe/internal/mpijob"
@@ -119,11 +118,7 @@ func (c Config) launcher(timeout time.Duration) session.Launcher {
 func (c Config) log(abort context.CancelCauseFunc) *session.Log {
 	var run profile.Run
 	if c.Earlier != nil {
-		run = *c.Earlier
-		// The caller appends to its own copy of each list.
-		run.Inventories, run.GPUs, run.Timings = slices.Clip(run.Inventories), slices.Clip(run.GPUs), slices.Clip(run.Timings)
-		run.Collectives, run.Finished = slices.Clip(run.Collectives), slices.Clip(run.Finished)
-		run.Failures, run.Notices = slices.Clip(run.Failures), slices.Clip(run.Notices)
+		run = *c.Earlier.Snapshot()
 	}
 	run.Header = profile.Header{Hosts: c.Hosts, Options: c.Options}
 	return session.NewLog(run, c.Record, abort, func(stage string, done, total int, after time.Duration) {

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"ape/probe/internal/mpijob"
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/plan"
 	"ape/probe/internal/rank"
-	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -28,11 +28,11 @@ func (p *linkProbe) sweepAll(steps []*stepRun, advance func(units int)) {
 		kernel := p.session.Hosts[s.From].Kernel()
 		byKernel[kernel] = append(byKernel[kernel], s)
 	}
-	session.OnEach(slices.Collect(maps.Values(byKernel)), func(sharing []*stepRun) {
+	parallel.Each(slices.Collect(maps.Values(byKernel)), func(sharing []*stepRun) {
 		for _, s := range sharing {
 			p.sweep(s, round, len(sharing) > 1)
 		}
-		session.OnEach(sharing, func(s *stepRun) {
+		parallel.Each(sharing, func(s *stepRun) {
 			if s.rest != nil {
 				p.sweep(s, round, false)
 			}

@@ -100,7 +100,7 @@ func (t *trainer) runLayout(ctx context.Context, jobs *mpijob.Runner) error {
 	if err := jobs.Start(ctx, hosts, ranksOn); err != nil || jobs.Job == nil || len(jobs.Job.Hosts) < len(hosts) {
 		return err
 	}
-	ranks := newTrainingRanks(t, jobs.Job, ranksOn)
+	ranks := &trainingRanks{trainer: t, job: jobs.Job, ranksOn: ranksOn}
 	ranks.warmUp()
 	for jobs.Job.Healthy() {
 		ranks.iterate()

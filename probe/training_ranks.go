@@ -6,7 +6,6 @@ import (
 	"ape/internal/train"
 	"ape/probe/internal/mpijob"
 	"ape/probe/internal/rank"
-	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -24,34 +23,26 @@ const (
 type trainingRanks struct {
 	trainer *trainer
 	job     *mpijob.Job
-	// hosts has each host with its number of ranks, and ranks each rank.
-	hosts []profile.Host
-	ranks []rankPlace
+	ranksOn mpijob.RanksOn
 	// batch is the time that a batch is expected to take.
 	batch time.Duration
 }
 
-type rankPlace struct {
-	host *session.Host
-	slot int
-}
-
-func newTrainingRanks(t *trainer, job *mpijob.Job, ranksOn mpijob.RanksOn) *trainingRanks {
-	r := &trainingRanks{trainer: t, job: job}
-	for _, h := range job.Hosts {
-		r.hosts = append(r.hosts, profile.Host{Name: h.Name, Slots: ranksOn[h]})
-		for slot := range ranksOn[h] {
-			r.ranks = append(r.ranks, rankPlace{h, slot})
+// tasks gives each rank the same arguments, in the order of the ranks.
+func (r *trainingRanks) tasks(args wire.Payload) (tasks []*mpijob.Task) {
+	for _, h := range r.job.Hosts {
+		for slot := range r.ranksOn[h] {
+			tasks = append(tasks, &mpijob.Task{Host: h, Slot: slot, Args: args})
 		}
 	}
-	return r
+	return tasks
 }
 
 // prepare readies each rank's device, and returns the name of the library that multiplies.
 func (r *trainingRanks) prepare() (library string) {
-	t, onKernel := r.trainer, map[string]int{}
-	for _, place := range r.ranks {
-		onKernel[place.host.Kernel()]++
+	t, tasks, onKernel := r.trainer, r.tasks(wire.Payload{}), map[string]int{}
+	for _, task := range tasks {
+		onKernel[task.Host.Kernel()]++
 	}
 	passNotices := func(reply wire.Reply) {
 		for _, notice := range wire.RecordsOf[profile.Notice](reply) {
@@ -59,14 +50,13 @@ func (r *trainingRanks) prepare() (library string) {
 			t.session.Log.NoticeOnce("training library", notice)
 		}
 	}
-	var tasks []*mpijob.Task
 	work := train.WorkOf(t.settings, t.onGPUs)
-	for i, place := range r.ranks {
-		order := rank.PrepareTraining{Rank: i, Parts: t.settings.ModelParallel, Work: work, RanksOnKernel: onKernel[place.host.Kernel()]}
+	for i, task := range tasks {
+		order := rank.PrepareTraining{Rank: i, Parts: t.settings.ModelParallel, Work: work, RanksOnKernel: onKernel[task.Host.Kernel()]}
 		if t.onGPUs {
-			order.GPU = &t.gpus[place.host][place.slot]
+			order.GPU = &t.gpus[task.Host][task.Slot]
 		}
-		tasks = append(tasks, &mpijob.Task{Host: place.host, Slot: place.slot, Args: wire.Pack(order), OnReply: passNotices})
+		task.Args, task.OnReply = wire.Pack(order), passNotices
 	}
 	r.job.Do(t.session.Timeout, tasks...)
 	return tasks[0].Reply.Output
@@ -74,10 +64,7 @@ func (r *trainingRanks) prepare() (library string) {
 
 // time runs batches, and returns the slowest rank's time and the most that a copy of the model spent computing.
 func (r *trainingRanks) time(order rank.Batches) (result rank.Trained) {
-	var tasks []*mpijob.Task
-	for _, place := range r.ranks {
-		tasks = append(tasks, &mpijob.Task{Host: place.host, Slot: place.slot, Args: wire.Pack(order)})
-	}
+	tasks := r.tasks(wire.Pack(order))
 	if order.Alone {
 		tasks = tasks[:1]
 	}
@@ -101,7 +88,10 @@ func (r *trainingRanks) time(order rank.Batches) (result rank.Trained) {
 func (r *trainingRanks) warmUp() {
 	t := r.trainer
 	advance := t.session.Log.Stage("Timing a first batch", 1, 0)
-	layout := profile.Layout{Hosts: r.hosts, GPUs: t.onGPUs, Compute: r.prepare(), Library: r.job.Rank(r.job.Hosts[0], 0).Library, FirstIteration: t.done}
+	layout := profile.Layout{GPUs: t.onGPUs, Compute: r.prepare(), Library: r.job.Rank(r.job.Hosts[0], 0).Library, FirstIteration: t.done}
+	for _, h := range r.job.Hosts {
+		layout.Hosts = append(layout.Hosts, profile.Host{Name: h.Name, Slots: r.ranksOn[h]})
+	}
 	r.time(rank.Batches{Count: 1, Share: firstTrial}) // MPI connects at the first message
 	for share, took := firstTrial, time.Duration(0); share <= 1 && (took < longEnoughTrial || share <= 1.0/maxGrowth); share *= maxGrowth {
 		took = r.time(rank.Batches{Count: 1, Share: share}).Took

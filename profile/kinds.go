@@ -41,6 +41,7 @@ type kind struct {
 	decode   func(line []byte) (Record, error)
 	writeAll func(io.Writer, *Run) error
 	resume   func(*Run)
+	clip     func(*Run)
 }
 
 // kindOf makes a row. droppedOnResume picks the records that a Resumed cancels, and is nil if all of them stay.
@@ -57,6 +58,7 @@ func kindOf[R Record](name string, list func(*Run) *[]R, droppedOnResume func(R)
 			return record, err
 		},
 		writeAll: func(w io.Writer, run *Run) error { return writeRecords(w, name, *list(run)) },
+		clip:     func(run *Run) { *list(run) = slices.Clip(*list(run)) },
 		resume: func(run *Run) {
 			if droppedOnResume != nil {
 				*list(run) = slices.DeleteFunc(slices.Clone(*list(run)), droppedOnResume)

@@ -40,6 +40,15 @@ type Record interface {
 // Add appends a record to the run.
 func (r *Run) Add(record Record) { record.addTo(r) }
 
+// Snapshot returns the run so far. The two share their records, but what is added to one does not show in the other.
+func (r *Run) Snapshot() *Run {
+	snapshot := new(*r)
+	for _, k := range kinds {
+		k.clip(snapshot)
+	}
+	return snapshot
+}
+
 // check refuses a record that cannot be true. The writer and the reader both
 // use it, so ape never writes a file that it would not open.
 func check(record Record) error {

@@ -41,7 +41,9 @@ func (r Request) connect() (config probe.Config, disconnect func(), err error) {
 	default:
 		r.SSH.OpenSSH = r.Launcher == LauncherOpenSSH
 		ssh := sshrun.New(r.SSH)
-		config.Launch = overSSH(ssh)
+		config.Launch = func(ctx context.Context, host profile.Host, args ...string) (probe.Stream, error) {
+			return ssh.Start(ctx, sshrun.Target{Name: host.Name, User: host.User, Port: host.Port}, args...)
+		}
 		return config, func() { _ = ssh.Close() }, nil
 	}
 	return config, func() {}, err
@@ -73,14 +75,4 @@ func (r Request) usesSlurm() (bool, error) {
 func ThisMachine() ([]profile.Host, error) {
 	name, err := os.Hostname()
 	return []profile.Host{{Name: name, Slots: 1}}, err
-}
-
-func overSSH(ssh *sshrun.Launcher) probe.Launcher {
-	return func(ctx context.Context, host profile.Host, args ...string) (probe.Stream, error) {
-		process, err := ssh.Start(ctx, sshrun.Target{Name: host.Name, User: host.User, Port: host.Port}, args...)
-		if err != nil {
-			return nil, err
-		}
-		return process, nil
-	}
 }

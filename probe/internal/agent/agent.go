@@ -5,6 +5,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,12 +67,10 @@ func Serve(scratchDir string) error {
 
 	orders, ended := make(chan wire.Order), make(chan error, 1)
 	go func() { ended <- a.receive(orders) }()
-	for patience := helloTimeout; ; {
+	for {
+		patience := cmp.Or(a.hello.Timeout, helloTimeout)
 		select {
 		case order := <-orders:
-			if order.Hello != nil {
-				patience = order.Hello.Timeout
-			}
 			a.handle(order)
 		case err := <-ended:
 			return err
@@ -113,7 +112,7 @@ func (a *agent) handle(order wire.Order) {
 	case order.Launch != nil:
 		a.runForJob(order.ID, a.launcherCommand(*order.Launch))
 	case order.Shell != "":
-		a.runForJob(order.ID, shellCommand(order.Shell))
+		a.runForJob(order.ID, exec.Command(loginShell(), "-c", order.Shell)) // as sshd would, and as Open MPI expects
 	case order.Task != nil:
 		a.forward(order)
 	case order.Work != nil:

@@ -49,7 +49,7 @@ func (a *agent) openJob(id uint64, spec wire.Job) {
 	}
 	if spec.Transport == profile.MPI {
 		network := mpi.Network{
-			HasRDMA: activeRDMA(a.inventory) != nil, SharedKernel: spec.SharedKernel,
+			HasRDMA: len(a.activeRDMA()) > 0, SharedKernel: spec.SharedKernel,
 			Crowded: spec.SharedKernel || len(inventory.AllowedCPUs()) < spec.Ranks, SharedMemory: a.sharedMemory,
 		}
 		if spec.Restrict {
@@ -67,20 +67,14 @@ func (a *agent) openJob(id uint64, spec wire.Job) {
 	}
 }
 
-func activeRDMA(host profile.Inventory) *profile.RDMAPort {
-	var fastest *profile.RDMAPort
-	for i, port := range host.RDMA {
-		if port.Active && (fastest == nil || port.BitsPerSecond > fastest.BitsPerSecond) {
-			fastest = &host.RDMA[i]
-		}
-	}
-	return fastest
+func (a *agent) activeRDMA() []profile.RDMAPort {
+	return slices.DeleteFunc(slices.Clone(a.inventory.RDMA), func(port profile.RDMAPort) bool { return !port.Active })
 }
 
 // portNode is the NUMA node of the port that the job's traffic should take, or nil if unknown.
 func (a *agent) portNode(spec wire.Job) *int {
-	if port := activeRDMA(a.inventory); port != nil && spec.Transport == profile.MPI {
-		return port.NUMANode
+	if ports := a.activeRDMA(); len(ports) > 0 && spec.Transport == profile.MPI {
+		return slices.MaxFunc(ports, func(a, b profile.RDMAPort) int { return cmp.Compare(a.BitsPerSecond, b.BitsPerSecond) }).NUMANode
 	}
 	for _, candidate := range a.inventory.Interfaces {
 		if len(spec.Interfaces) > 0 && candidate.Name == spec.Interfaces[0] {
@@ -110,10 +104,7 @@ func (a *agent) launcherCommand(launch wire.Launch) *exec.Cmd {
 	return exec.Command(a.mpi.Launcher, a.mpi.Args(layout)...)
 }
 
-// shellCommand runs a line as sshd would. Open MPI writes it for the user's login shell.
-func shellCommand(line string) *exec.Cmd {
-	return exec.Command(cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", line)
-}
+func loginShell() string { return cmp.Or(os.Getenv("SHELL"), "/bin/sh") }
 
 var errNoJob = errors.New("the job is over")
 
@@ -221,15 +212,20 @@ func (j *job) live() []int {
 	return pids
 }
 
+// noteSharedFiles marks for removal the files outside TMPDIR that the job has made. MPICH and PSM leave
+// those in /dev/shm behind when a rank is killed. Hydra's topology files are needed only to start.
 func (j *job) noteSharedFiles() {
 	if j.setup.Transport != profile.MPI {
 		return
 	}
+	files := mappedSharedMemory(j.live())
 	if !j.agent.mpi.IsOpenMPI() {
-		j.agent.scratch.noteTopologyFiles(j.sharedBefore)
+		files = append(files, topologyFiles()...)
 	}
-	for _, pid := range j.live() {
-		j.agent.scratch.noteSharedFiles(pid, j.sharedBefore)
+	for _, path := range files {
+		if !slices.Contains(j.sharedBefore, path) {
+			j.agent.scratch.markForRemoval(path)
+		}
 	}
 }
 

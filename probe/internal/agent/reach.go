@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/tcp"
 	"ape/probe/internal/wire"
 )
@@ -34,32 +32,24 @@ func echo(conn *net.TCPConn, bytes uint64) {
 }
 
 func (a *agent) reach(targets []wire.Target) []wire.Reached {
-	results := make([]wire.Reached, len(targets))
-	var group errgroup.Group
-	group.SetLimit(reachAtOnce)
-	for i, target := range targets {
-		group.Go(func() error {
-			results[i] = a.reachTarget(target)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return results
+	turns := make(chan struct{}, reachAtOnce)
+	return parallel.Map(targets, func(target wire.Target) wire.Reached {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+		return a.reachTarget(target)
+	})
 }
 
 func (a *agent) reachTarget(target wire.Target) wire.Reached {
 	ctx, cancel := context.WithTimeout(context.Background(), a.hello.Timeout/2)
 	defer cancel()
-	failures := make([]error, len(target.Addresses))
-	var group sync.WaitGroup
-	for i, address := range target.Addresses {
-		group.Go(func() {
-			if failures[i] = a.tryAddress(ctx, target, address); failures[i] == nil {
-				time.AfterFunc(otherAddressGrace, cancel)
-			}
-		})
-	}
-	group.Wait()
+	failures := parallel.Map(target.Addresses, func(address string) error {
+		err := a.tryAddress(ctx, target, address)
+		if err == nil {
+			time.AfterFunc(otherAddressGrace, cancel)
+		}
+		return err
+	})
 	result := wire.Reached{Index: target.Index}
 	for i, address := range target.Addresses {
 		if failures[i] == nil {

@@ -70,29 +70,21 @@ func (s scratch) sharedMemory() string {
 	return s.sharedMemoryPath()
 }
 
-// noteSharedFiles marks for removal the files that a process has mapped from /dev/shm, unless they
-// are among those that were there before. MPICH and PSM leave theirs behind when a rank is killed.
-// The marks are links, so that the keeper finds them if the agent is killed too.
-func (s scratch) noteSharedFiles(pid int, before []string) {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return
-	}
-	maps, _ := process.ProcMaps()
-	for _, mapping := range maps {
-		if filepath.Dir(mapping.Pathname) == sharedMemory && !slices.Contains(before, mapping.Pathname) {
-			s.markForRemoval(mapping.Pathname)
+// mappedSharedMemory lists the files in /dev/shm that the processes have mapped.
+func mappedSharedMemory(pids []int) (files []string) {
+	for _, pid := range pids {
+		process, err := procfs.NewProc(pid)
+		if err != nil {
+			continue
+		}
+		maps, _ := process.ProcMaps()
+		for _, mapping := range maps {
+			if filepath.Dir(mapping.Pathname) == sharedMemory {
+				files = append(files, mapping.Pathname)
+			}
 		}
 	}
-}
-
-// noteTopologyFiles marks those of Hydra's that are new. It ignores TMPDIR, and a job needs them only to start.
-func (s scratch) noteTopologyFiles(before []string) {
-	for _, path := range topologyFiles() {
-		if !slices.Contains(before, path) {
-			s.markForRemoval(path)
-		}
-	}
+	return files
 }
 
 func topologyFiles() []string {
@@ -105,6 +97,7 @@ func topologyFiles() []string {
 
 const removalMark = "remove-"
 
+// markForRemoval makes a link, so that the keeper finds it if the agent is killed too.
 func (s scratch) markForRemoval(path string) {
 	_ = os.Symlink(path, filepath.Join(string(s), removalMark+filepath.Base(path)))
 }

@@ -56,7 +56,7 @@ func (a *agent) environAfter(command string) (string, error) {
 	defer cancel()
 	result := filepath.Join(string(a.scratch), "environment")
 	// Only a login shell defines `module`, and csh takes no other option with -l.
-	run := exec.CommandContext(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-l")
+	run := exec.CommandContext(ctx, loginShell(), "-l")
 	run.Stdin = strings.NewReader(setupScript)
 	run.Env = append(os.Environ(), "APE_SETUP="+command, "APE_SETUP_RESULT="+result)
 	exit := <-startCommand(run)

@@ -88,14 +88,14 @@ func (w *worker) relay(order wire.Order, timeout time.Duration, pass func(wire.R
 		patience, w.warm = driverStartup*timeout, true
 	}
 	err := w.conn.Send(order)
-	for deadline := time.Now().Add(patience); err == nil; {
-		_ = w.socket.SetReadDeadline(deadline)
+	for err == nil {
+		_ = w.socket.SetReadDeadline(time.Now().Add(patience))
 		var reply wire.Reply
 		if reply, err = w.conn.Receive(); err != nil || reply.Done {
 			return reply, err
 		}
 		pass(reply)
-		deadline = time.Now().Add(timeout + wire.ExpectSlack*reply.Expect)
+		patience = timeout + wire.ExpectSlack*reply.Expect
 	}
 	return wire.Reply{}, err
 }

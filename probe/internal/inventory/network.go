@@ -55,31 +55,22 @@ func (l link) describe(dir kernelfs.Dir) profile.Interface {
 	if dir.Text("ifindex") != strconv.Itoa(l.Index) || dir.Text("address") != l.HardwareAddr.String() {
 		return iface
 	}
-	device, found := hardware(dir)
-	iface.Physical = found
-	if !found {
-		device, found = hardwareBelow(dir)
-	}
-	if found {
+	_, iface.Physical = hardware(dir)
+	if device, found := hardwareAtOrBelow(dir); found {
 		iface.BitsPerSecond, iface.NUMANode = interfaceSpeed(dir.Text("speed")), numaNode(device)
 	}
 	return iface
 }
 
-// hardwareBelow finds a device under a bond, VLAN or bridge, which then has a speed that means something.
-func hardwareBelow(dir kernelfs.Dir) (kernelfs.Dir, bool) {
+// hardwareAtOrBelow also finds a device under a bond, VLAN or bridge, which then has a speed that means something.
+func hardwareAtOrBelow(dir kernelfs.Dir) (device kernelfs.Dir, found bool) {
+	device, found = hardware(dir)
 	for _, name := range dir.Names() {
-		if !strings.HasPrefix(name, "lower_") {
-			continue
-		}
-		if device, ok := hardware(dir.Sub(name)); ok {
-			return device, true
-		}
-		if device, ok := hardwareBelow(dir.Sub(name)); ok {
-			return device, true
+		if !found && strings.HasPrefix(name, "lower_") {
+			device, found = hardwareAtOrBelow(dir.Sub(name))
 		}
 	}
-	return "", false
+	return device, found
 }
 
 // interfaceSpeed converts Mbit/s. Drivers write "unknown" as -1, in 16 or 32 bits.

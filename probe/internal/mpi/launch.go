@@ -30,12 +30,7 @@ type Host struct {
 
 // Args are the launcher's arguments for a layout. Ranks bind themselves, once they know their port.
 func (in *Install) Args(layout Layout) []string {
-	var args []string
-	if in.family == hydra {
-		args = hydraOptions(layout)
-	} else {
-		args = in.openMPIOptions(layout)
-	}
+	args := in.options(layout)
 	for i, host := range layout.Hosts {
 		if i > 0 {
 			args = append(args, ":")
@@ -50,18 +45,17 @@ func (in *Install) Args(layout Layout) []string {
 	return args
 }
 
-func hydraOptions(layout Layout) []string {
-	hosts := make([]string, len(layout.Hosts))
-	for i, host := range layout.Hosts {
-		hosts[i] = host.Name + ":" + strconv.Itoa(host.Ranks)
+func (in *Install) options(layout Layout) []string {
+	if in.family == hydra {
+		var hosts []string
+		for _, host := range layout.Hosts {
+			hosts = append(hosts, host.Name+":"+strconv.Itoa(host.Ranks))
+		}
+		return []string{
+			"-launcher", "ssh", "-launcher-exec", layout.Relay,
+			"-localhost", layout.Hosts[0].Name, "-hosts", strings.Join(hosts, ","), "-wdir", "/",
+		}
 	}
-	return []string{
-		"-launcher", "ssh", "-launcher-exec", layout.Relay,
-		"-localhost", layout.Hosts[0].Name, "-hosts", strings.Join(hosts, ","), "-wdir", "/",
-	}
-}
-
-func (in *Install) openMPIOptions(layout Layout) []string {
 	mca, plm := "--mca", "plm_rsh"
 	if in.family == openMPI5 {
 		mca, plm = "--prtemca", "plm_ssh"

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 	"ape/profile"
@@ -83,16 +83,13 @@ func (r *Runner) NoteSuccess() { r.unexplained = 0 }
 func (r *Runner) pingRanks(ctx context.Context, tasks []*Task) bool {
 	patience, cancel := context.WithTimeout(ctx, r.session.Timeout/3)
 	defer cancel()
-	var silent atomic.Bool
-	session.OnEach(tasks, func(t *Task) {
-		if _, err := t.Host.Agent.Call(patience, wire.Order{Task: &wire.Task{Slot: t.Slot}}, nil); err != nil {
-			silent.Store(true)
-			if ctx.Err() == nil {
-				r.session.FailHost(t.Host, profile.CauseStalled, "its rank is stopped or frozen")
-			}
+	return errors.Join(parallel.Map(tasks, func(t *Task) error {
+		_, err := t.Host.Agent.Call(patience, wire.Order{Task: &wire.Task{Slot: t.Slot}}, nil)
+		if err != nil && ctx.Err() == nil {
+			r.session.FailHost(t.Host, profile.CauseStalled, "its rank is stopped or frozen")
 		}
-	})
-	return !silent.Load()
+		return err
+	})...) == nil
 }
 
 // loss is the first rank or daemon to have ended, unless that was because the launcher was killed.

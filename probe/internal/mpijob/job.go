@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 	"ape/profile"
@@ -79,7 +80,7 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 	if restrict {
 		launch.Interfaces = r.Network.Ports(hosts...)
 	}
-	session.OnEach(hosts, func(h *session.Host) {
+	parallel.Each(hosts, func(h *session.Host) {
 		j.open(h, byName, wire.Job{
 			Transport: j.transport, Interfaces: r.Network.Ports(h), Restrict: restrict,
 			SharedKernel: j.SharesKernel(h), Ranks: len(j.members[h].ranks), Unbound: ranksOn != nil,
@@ -191,7 +192,7 @@ func (j *Job) close(ctx context.Context) {
 	}
 	j.fail(errors.New("the job is over"))
 	// An agent that does not answer has lost its stream, and then ends its processes unasked.
-	session.OnEach(j.Hosts, func(h *session.Host) { _, _ = h.Agent.Call(ctx, wire.Order{Close: &wire.Close{Grace: grace}}, nil) })
+	parallel.Each(j.Hosts, func(h *session.Host) { _, _ = h.Agent.Call(ctx, wire.Order{Close: &wire.Close{Grace: grace}}, nil) })
 	if j.stopLauncher != nil {
 		j.stopLauncher()
 	}

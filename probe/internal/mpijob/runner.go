@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/reach"
 	"ape/probe/internal/session"
 	"ape/profile"
@@ -148,18 +148,14 @@ func (j *Job) hostsWhere(holds func(*member) bool) []*session.Host {
 // One rank that hangs at its start holds up all the others, so the whole job cannot show which it is.
 func (r *Runner) startInParts(ctx context.Context, hosts []*session.Host, ranksOn RanksOn) (found startFailure) {
 	parts := slices.Collect(slices.Chunk(hosts, (len(hosts)+partsAtOnce-1)/partsAtOnce))
-	failures := make([]startFailure, len(parts))
-	var group sync.WaitGroup
-	for i, part := range parts {
-		group.Go(func() {
-			j, err := r.start(ctx, part, ranksOn)
-			j.close(ctx)
-			if err != nil {
-				failures[i] = startFailure{part, j.withLauncherOutput(err.Error())}
-			}
-		})
-	}
-	group.Wait()
+	failures := parallel.Map(parts, func(part []*session.Host) startFailure {
+		j, err := r.start(ctx, part, ranksOn)
+		j.close(ctx)
+		if err != nil {
+			return startFailure{part, j.withLauncherOutput(err.Error())}
+		}
+		return startFailure{}
+	})
 	for _, failure := range failures {
 		found = startFailure{append(found.suspects, failure.suspects...), cmp.Or(found.why, failure.why)}
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 )
@@ -36,7 +37,7 @@ func (j *Job) Do(expect time.Duration, tasks ...*Task) bool {
 		j.fail(hung)
 	})
 	defer watchdog.Stop()
-	session.OnEach(tasks, func(t *Task) {
+	parallel.Each(tasks, func(t *Task) {
 		var err error
 		t.Sent = time.Now()
 		t.Reply, err = t.Host.Agent.Call(j.healthy, wire.Order{Task: &wire.Task{Slot: t.Slot, Args: t.Args}}, func(reply wire.Reply) {

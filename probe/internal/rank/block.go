@@ -69,7 +69,7 @@ func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
 	if err := l.path.receive(l.memory.control[:0]); err != nil {
 		return nil, err
 	}
-	if err := l.path.lead(buffer, b, samples); err != nil {
+	if err := l.path.exchange(true, buffer, b, b.Batch, samples); err != nil {
 		return nil, err
 	}
 	l.moved += b.volume()
@@ -90,8 +90,6 @@ func (l *leader) announce(b block) error {
 	}
 	return l.path.send(l.memory.control[:n])
 }
-
-func (l *leader) endTask() error { return l.announce(block{}) }
 
 // followBlocks does as the leader says until the task ends, and returns the bytes that it received.
 func followBlocks(p path, m *memory) (moved int64, err error) {
@@ -122,7 +120,7 @@ func followBlock(p path, m *memory, b block) error {
 	if err := p.send(m.control[:0]); err != nil {
 		return err
 	}
-	if err := p.follow(buffer, b); err != nil {
+	if err := p.exchange(false, buffer, b, b.Batch*b.Samples, make([]time.Duration, 1)); err != nil {
 		return err
 	}
 	firstWrong := m.control[:8]

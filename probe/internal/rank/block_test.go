@@ -18,8 +18,8 @@ type corruptingPath struct {
 	size, offset int
 }
 
-func (d corruptingPath) follow(buffer []byte, b block) error {
-	err := d.path.follow(buffer, b)
+func (d corruptingPath) exchange(leading bool, buffer []byte, b block, count int64, samples []time.Duration) error {
+	err := d.path.exchange(leading, buffer, b, count, samples)
 	if len(buffer) == d.size {
 		buffer[d.offset] ^= 0x10
 	}
@@ -51,7 +51,7 @@ func TestFollowerChecksWhatArrives(t *testing.T) {
 	if wrong, ok := errors.AsType[*wrongBytesError](err); !ok || *wrong != (wrongBytesError{1001, 1000}) {
 		t.Errorf("a changed byte gave %v", err)
 	}
-	if err := errors.Join(l.endTask(), <-ended); err != nil {
+	if err := errors.Join(l.announce(block{}), <-ended); err != nil {
 		t.Error(err)
 	}
 }

@@ -20,13 +20,12 @@ var errNeedsMPI = errors.New("collectives need MPI")
 
 // split leaves the rank's communicator for a new one, or for none.
 func (r *rank) split(order Split, _ *wire.Reply) error {
-	t, ok := r.transport.(*mpiTransport)
-	if !ok {
+	if r.mpi == nil {
 		return errNeedsMPI
 	}
 	err := r.comm.Free()
 	if err == nil {
-		r.comm, err = t.lib.Split(order.Color, order.Key)
+		r.comm, err = r.mpi.lib.Split(order.Color, order.Key)
 	}
 	return err
 }
@@ -45,11 +44,10 @@ type collective struct {
 // runCollective times an operation. All ranks hold the same samples, and so agree on when to stop.
 // One that finds a wrong result goes on, since the others would wait for it.
 func (r *rank) runCollective(order Collective, reply *wire.Reply) error {
-	t, ok := r.transport.(*mpiTransport)
-	if !ok || r.comm == nil {
+	if r.comm == nil {
 		return errNeedsMPI
 	}
-	c := &collective{mpiTransport: t, comm: r.comm, times: r.memory.times}
+	c := &collective{mpiTransport: r.mpi, comm: r.comm, times: r.memory.times}
 	var err error
 	if c.operands, err = newOperands(r.memory, order.Operation, order.Bytes, r.comm.Rank, r.comm.Size); err != nil {
 		return err

@@ -3,6 +3,7 @@
 package rank
 
 import (
+	"slices"
 	"sort"
 	"time"
 	"unsafe"
@@ -26,71 +27,55 @@ func nanosleep(pause time.Duration) {
 	}
 }
 
-// flows is a rank's part in a round under load. Either path may be nil.
-type flows struct{ out, in path }
-
 // flood is messages sent as fast as they are taken, with at most InFlight of them on their way.
 // That bounds the queues, so flows share a link evenly from the start and end promptly.
 type flood struct {
-	flows
+	// Either path may be nil.
+	out, in path
 	message []byte
 	// slots take the incoming messages by turns. An empty message, which leaves a zero in the first byte, ends the flow.
-	slots [InFlight][]byte
+	slots [][]byte
 	until time.Duration
 	pause time.Duration
 }
 
-func (f flows) close() {
+// joinFlows connects to the peers of a round and tells the controller the time.
+func (r *rank) joinFlows(join Join, reply *wire.Reply) (err error) {
+	arrived, f := clock(), &r.flood
 	for _, p := range []path{f.out, f.in} {
 		if p != nil {
 			p.close()
 		}
 	}
-}
-
-// joinFlows connects to the peers of a round and tells the controller the time.
-func (r *rank) joinFlows(join Join, reply *wire.Reply) (err error) {
-	arrived := clock()
-	r.flows.close()
-	r.flows = flows{}
+	*f = flood{pause: join.Pause}
 	if join.To != nil {
-		if r.flows.out, err = r.transport.connect(*join.To, true); err != nil {
+		if f.out, err = r.transport.connect(*join.To, true); err != nil {
 			return err
 		}
 	}
 	if join.From != nil {
-		if r.flows.in, err = r.transport.connect(*join.From, false); err != nil {
+		if f.in, err = r.transport.connect(*join.From, false); err != nil {
 			return err
 		}
 	}
-	// MPI connects at the first message, and fresh memory is slow, so a flood of no length goes first.
-	f, err := r.newFlood(join.Bytes, 0, join.Pause)
-	if err == nil {
-		_, err = r.transport.flood(f)
+	room, err := r.memory.incoming(InFlight * join.Bytes)
+	if err != nil {
+		return err
 	}
+	f.slots = slices.Collect(slices.Chunk(room, int(join.Bytes)))
+	if f.message, err = r.memory.outgoing(join.Bytes); err != nil {
+		return err
+	}
+	// MPI connects at the first message, and fresh memory is slow, so a flood of no length goes first.
+	_, err = r.transport.flood(f)
 	reply.Result = wire.Pack(Clock{Arrived: arrived, Left: clock()})
 	return err
 }
 
-func (r *rank) newFlood(bytes int64, until, pause time.Duration) (*flood, error) {
-	f := &flood{flows: r.flows, until: until, pause: pause}
-	room, err := r.memory.incoming(InFlight * bytes)
-	if err != nil {
-		return nil, err
-	}
-	for i := range f.slots {
-		f.slots[i] = room[int64(i)*bytes:][:bytes]
-	}
-	f.message, err = r.memory.outgoing(bytes)
-	return f, err
-}
-
 // runFlood sends and receives for the given time, and reports how many messages came in during the window.
 func (r *rank) runFlood(order Flood, reply *wire.Reply) error {
-	f, err := r.newFlood(order.Bytes, order.Until, order.Pause)
-	if err != nil {
-		return err
-	}
+	f := &r.flood
+	f.until = order.Until
 	late := clock() - order.Start
 	time.Sleep(-late)
 	arrivals, err := r.transport.flood(f)
@@ -105,7 +90,7 @@ func (r *rank) runFlood(order Flood, reply *wire.Reply) error {
 	for _, slot := range f.slots[:min(len(arrivals), len(f.slots))] {
 		slot[0] = f.message[0]
 		if offset := payload.FirstWrong(slot); offset >= 0 {
-			reply.WrongBytes = (&wrongBytesError{order.Bytes, int64(offset)}).Error()
+			reply.WrongBytes = (&wrongBytesError{int64(len(slot)), int64(offset)}).Error()
 		}
 	}
 	return nil

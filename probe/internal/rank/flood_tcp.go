@@ -25,17 +25,15 @@ func floodOut(f *flood) error {
 	if f.out == nil {
 		return nil
 	}
-	ack, unacknowledged := make([]byte, 1), 0
+	unacknowledged := 0
 	for clock() < f.until {
 		if err := f.out.send(f.message); err != nil {
 			return err
 		}
-		unacknowledged++
-		if unacknowledged == InFlight {
-			if err := f.out.receive(ack); err != nil {
-				return err
-			}
-			unacknowledged--
+		if unacknowledged < InFlight-1 {
+			unacknowledged++
+		} else if err := f.out.receive(nil); err != nil {
+			return err
 		}
 	}
 	if err := f.out.send([]byte{0}); err != nil {

@@ -26,10 +26,12 @@ var progressPauses = []time.Duration{time.Millisecond, 20 * time.Millisecond, 20
 type rank struct {
 	agent     *wire.Server
 	transport transport
-	memory    *memory
-	flows     flows
-	comm      *mpi.Comm
-	training  *training
+	// mpi is the transport again, or nil under TCP.
+	mpi      *mpiTransport
+	memory   *memory
+	flood    flood
+	comm     *mpi.Comm
+	training *training
 }
 
 // Main runs a rank whose agent listens at socket.
@@ -88,7 +90,8 @@ func (r *rank) start(setup wire.Setup) (ready wire.Ready, err error) {
 		return ready, err
 	}
 	if setup.Transport == profile.MPI {
-		r.transport, ready, err = startMPI(setup.Library, r.memory)
+		r.mpi, ready, err = startMPI(setup.Library, r.memory)
+		r.transport = r.mpi
 	} else {
 		r.transport, ready, err = startTCP(setup)
 	}
@@ -121,7 +124,7 @@ func (r *rank) work(orders <-chan wire.Order) error {
 	for {
 		order := r.next(orders)
 		if order.Task.Finish {
-			return r.transport.finish()
+			return r.mpi.lib.Finalize()
 		}
 		reply, err := wire.Dispatch(handlers, order.ID, order.Task.Args)
 		if err != nil {
@@ -134,12 +137,12 @@ func (r *rank) work(orders <-chan wire.Order) error {
 }
 
 func (r *rank) next(orders <-chan wire.Order) wire.Order {
-	for _, pause := range progressPauses {
+	for i := 0; i < len(progressPauses) && r.mpi != nil; i++ {
 		select {
 		case order := <-orders:
 			return order
-		case <-time.After(pause):
-			r.transport.progress()
+		case <-time.After(progressPauses[i]):
+			_ = r.mpi.lib.Progress() // if the library is broken, the next task says so
 		}
 	}
 	return <-orders
@@ -154,14 +157,14 @@ func (r *rank) lead(sweep Sweep, reply *wire.Reply) error {
 	before := inventory.ReadTraffic("/")
 	l := &leader{path: path, memory: r.memory, reply: reply, send: r.agent.Send, lastReply: time.Now()}
 	rest, err := runSweep(newTimer(l.run, sweep.Budget), sweep, l.keep)
-	if wrong := new(wrongBytesError); errors.As(err, &wrong) {
+	if wrong, ok := errors.AsType[*wrongBytesError](err); ok {
 		reply.WrongBytes, err = wrong.Error(), nil
 	}
 	if err != nil {
 		return err
 	}
 	reply.Result = wire.Pack(Swept{Port: inventory.ReadTraffic("/").Carrier(before, l.moved), Rest: rest})
-	return l.endTask()
+	return l.announce(block{})
 }
 
 func (r *rank) follow(task Follow, reply *wire.Reply) error {

@@ -33,45 +33,37 @@ func newMemory() (*memory, error) {
 	return &memory{control: small[:controlSize], times: small[controlSize:][:timesSize], requests: small[controlSize+timesSize:]}, nil
 }
 
-// grow maps a larger buffer if need be. The old one stays mapped, since the library may have it registered.
-func grow(buffer *[]byte, size int64) (moved bool, err error) {
-	if *buffer != nil && int64(len(*buffer)) >= size {
-		return false, nil
-	}
-	if *buffer != nil {
+// grow returns the start of a buffer, and maps a larger one if need be. The old one stays mapped, since the library may have it registered.
+func grow(buffer *[]byte, size int64) ([]byte, error) {
+	if *buffer == nil || int64(len(*buffer)) < size {
 		_ = unix.Madvise(*buffer, unix.MADV_DONTNEED)
+		var err error
+		if *buffer, err = timedloop.Alloc(max(size, firstMapping)); err != nil {
+			return nil, err
+		}
 	}
-	*buffer, err = timedloop.Alloc(max(size, firstMapping))
-	return true, err
+	return (*buffer)[:size], nil
 }
 
 // outgoing returns size bytes of the pattern.
 func (m *memory) outgoing(size int64) ([]byte, error) {
-	moved, err := grow(&m.out, size)
-	if err != nil {
-		return nil, err
-	}
-	if moved || m.filled < size {
-		payload.Fill(m.out[:size])
+	buffer, err := grow(&m.out, size)
+	if err == nil && m.filled < size {
+		payload.Fill(buffer)
 		m.filled = size
 	}
-	return m.out[:size], nil
+	return buffer, err
 }
 
 // overwritable returns size bytes to send, for the caller to fill.
 func (m *memory) overwritable(size int64) ([]byte, error) {
-	if _, err := grow(&m.out, size); err != nil {
-		return nil, err
-	}
 	m.filled = 0
-	return m.out[:size], nil
+	return grow(&m.out, size)
 }
 
 // incoming returns size bytes, none of which matches the pattern.
 func (m *memory) incoming(size int64) ([]byte, error) {
-	if _, err := grow(&m.in, size); err != nil {
-		return nil, err
-	}
-	clear(m.in[:size])
-	return m.in[:size], nil
+	buffer, err := grow(&m.in, size)
+	clear(buffer)
+	return buffer, err
 }

@@ -129,9 +129,9 @@ func TestStalledEmptyTripsDoNotShortenTransit(t *testing.T) {
 
 func TestAStalledReceiverDoesNotMakeAFloodReadFast(t *testing.T) {
 	const each, from, to = time.Millisecond, 20 * time.Millisecond, 36 * time.Millisecond
-	for i := range time.Duration(40 * 40) {
-		stallStart := i / 40 * 1001 * time.Microsecond
-		stallEnd := stallStart + i%40*each
+	for i := range 40 * 40 {
+		stallStart := time.Duration(i/40) * 1001 * time.Microsecond
+		stallEnd := stallStart + time.Duration(i%40)*each
 		var seen []time.Duration
 		for arrived := time.Duration(0); arrived < 3*to; {
 			if n := len(seen); n >= InFlight {

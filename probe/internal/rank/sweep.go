@@ -36,11 +36,6 @@ const (
 	bisectBelowSeconds = 0.002
 )
 
-type point struct {
-	bytes int64
-	profile.Stats
-}
-
 type measureSize func(bytes int64) (point, error)
 
 // runSweep does what the order asks: transit at the given sizes or at sizes of its own choice, and then a stream.
@@ -53,9 +48,7 @@ func runSweep(t *timer, order Sweep, keep func(profile.Timing)) (*Rest, error) {
 		}
 	} else {
 		t.resume(*order.Rest)
-		for _, timing := range order.Rest.Done {
-			curve = append(curve, point{timing.Bytes, timing.Stats})
-		}
+		curve = order.Rest.Curve
 	}
 	measure := func(bytes int64) (point, error) {
 		stats, err := t.transit(bytes)
@@ -71,11 +64,7 @@ func runSweep(t *timer, order Sweep, keep func(profile.Timing)) (*Rest, error) {
 		}
 	}
 	if order.QuickPart {
-		rest := &Rest{Empty: t.empty}
-		for _, p := range curve {
-			rest.Done = append(rest.Done, profile.Timing{Bytes: p.bytes, Stats: p.Stats})
-		}
-		return rest, nil
+		return &Rest{Empty: t.empty, Curve: curve}, nil
 	}
 	if order.NoStream {
 		return nil, nil
@@ -134,7 +123,7 @@ func revisitOutliers(curve []point, measure measureSize) error {
 		}
 		tries := []point{curve[i]}
 		for range 2 {
-			again, err := measure(curve[i].bytes)
+			again, err := measure(curve[i].Bytes)
 			if err != nil {
 				return err
 			}
@@ -146,11 +135,11 @@ func revisitOutliers(curve []point, measure measureSize) error {
 	return nil
 }
 
-func slope(a, b point) float64 { return (b.Median - a.Median) / float64(b.bytes-a.bytes) }
+func slope(a, b point) float64 { return (b.Median - a.Median) / float64(b.Bytes-a.Bytes) }
 
 func straightAndSlow(curve []point) bool {
 	n := len(curve)
-	if n < 3 || curve[n-1].Median < slowSeconds || curve[n-1].bytes < minFinalBytes {
+	if n < 3 || curve[n-1].Median < slowSeconds || curve[n-1].Bytes < minFinalBytes {
 		return false
 	}
 	if curve[n-1].Median >= max(verySlowSeconds, verySlowLatencies*curve[0].Median) {
@@ -175,7 +164,7 @@ func findJumps(curve []point) []jump {
 		a, b := curve[i], curve[i+1]
 		j := jump{left: a, right: b, leftSlope: max(0, slope(curve[i-1], a)), rightSlope: max(0, slope(b, curve[i+2]))}
 		// The next point has to agree, or this is one noisy size and no jump.
-		rise := min(b.Low, curve[i+2].Low) - a.High - max(j.leftSlope, j.rightSlope)*float64(b.bytes-a.bytes)
+		rise := min(b.Low, curve[i+2].Low) - a.High - max(j.leftSlope, j.rightSlope)*float64(b.Bytes-a.Bytes)
 		fall := min(a.Low, 2*curve[i-1].Low) - b.High
 		j.share = max(rise, fall) / a.Median
 		if j.share > jumpShare && b.Median < bisectBelowSeconds {
@@ -188,15 +177,15 @@ func findJumps(curve []point) []jump {
 
 func (j *jump) bisect(measure measureSize) error {
 	for range bisections {
-		if j.right.bytes-j.left.bytes < 2 {
+		if j.right.Bytes-j.left.Bytes < 2 {
 			break
 		}
-		middle, err := measure((j.left.bytes + j.right.bytes) / 2)
+		middle, err := measure((j.left.Bytes + j.right.Bytes) / 2)
 		if err != nil {
 			return err
 		}
-		before := j.left.Median + j.leftSlope*float64(middle.bytes-j.left.bytes)
-		after := j.right.Median - j.rightSlope*float64(j.right.bytes-middle.bytes)
+		before := j.left.Median + j.leftSlope*float64(middle.Bytes-j.left.Bytes)
+		after := j.right.Median - j.rightSlope*float64(j.right.Bytes-middle.Bytes)
 		if math.Abs(middle.Median-before) < math.Abs(middle.Median-after) {
 			j.left = middle
 		} else {

@@ -77,7 +77,13 @@ type Swept struct {
 // Rest is what the quick part of a sweep found.
 type Rest struct {
 	Empty profile.Stats
-	Done  []profile.Timing
+	Curve []point
+}
+
+// point is the transit time of one size.
+type point struct {
+	Bytes int64
+	profile.Stats
 }
 
 // InFlight is the number of messages that a flow under load keeps on their way.
@@ -91,10 +97,8 @@ type Join struct {
 	Pause time.Duration
 }
 
-// Flood has a rank stream to one peer and from another. The times are on the rank's own clock.
+// Flood has a rank stream to and from the peers of its Join. The times are on the rank's own clock.
 type Flood struct {
-	Bytes        int64
-	Pause        time.Duration
 	Start, Until time.Duration
 	// The window is the part of that time in which all of the round's flows are running.
 	WindowStart, WindowEnd time.Duration

@@ -65,8 +65,8 @@ func (t *timer) warmUp() error {
 func (t *timer) resume(rest Rest) {
 	t.empty, t.resumed = rest.Empty, true
 	t.roundTrips[0] = duration(t.empty.Median)
-	for _, timing := range rest.Done {
-		t.roundTrips[timing.Bytes] = duration(timing.Median + t.empty.Median/2)
+	for _, p := range rest.Curve {
+		t.roundTrips[p.Bytes] = duration(p.Median + t.empty.Median/2)
 	}
 }
 
@@ -116,8 +116,8 @@ type series struct {
 	stats   profile.Stats
 }
 
-func newSeries(bytes, window int64, each time.Duration) *series {
-	return &series{block: block{Bytes: bytes, Window: window, Batch: int64(shortestSample/each) + 1}, each: each}
+func newSeries(bytes int64, each time.Duration) *series {
+	return &series{block: block{Bytes: bytes, Window: 1, Batch: int64(shortestSample/each) + 1}, each: each}
 }
 
 // extend adds a block's worth of samples. The first tenth of a block, or its first sample, is warm-up.
@@ -166,9 +166,9 @@ func (t *timer) transit(bytes int64) (profile.Stats, error) {
 	if err != nil {
 		return profile.Stats{}, err
 	}
-	all := []*series{newSeries(bytes, 1, each)}
+	all := []*series{newSeries(bytes, each)}
 	if emptyTrip := max(duration(t.empty.Median), 1); !t.resumed && each < retimeEmptyBelow*emptyTrip {
-		all = append(all, newSeries(0, 1, emptyTrip))
+		all = append(all, newSeries(0, emptyTrip))
 	}
 	if err := t.sampleUntilTight(all...); err != nil {
 		return profile.Stats{}, err

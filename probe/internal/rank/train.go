@@ -31,11 +31,10 @@ type training struct {
 
 // startTraining splits the world twice, as ChainerMN does, and readies the device.
 func (r *rank) startTraining(order PrepareTraining, reply *wire.Reply) (err error) {
-	transport, ok := r.transport.(*mpiTransport)
-	if !ok {
+	if r.mpi == nil {
 		return errNeedsMPI
 	}
-	t := &training{mpiTransport: transport, work: order.Work}
+	t := &training{mpiTransport: r.mpi, work: order.Work}
 	if t.samePart, err = t.lib.Split(order.Rank%order.Parts, order.Rank); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ type mpiTransport struct {
 	requests []byte
 }
 
-func startMPI(library string, m *memory) (transport, wire.Ready, error) {
+func startMPI(library string, m *memory) (*mpiTransport, wire.Ready, error) {
 	lib, err := mpi.Open(library)
 	if err != nil {
 		return nil, wire.Ready{}, err
@@ -41,14 +41,9 @@ func (t *mpiTransport) request(i int) mpi.Request {
 	return t.requests[i*mpi.RequestSize:][:mpi.RequestSize]
 }
 
-// progress drops the error: if the library is broken, the next task says so.
-func (t *mpiTransport) progress() { _ = t.lib.Progress() }
-
-func (t *mpiTransport) finish() error { return t.lib.Finalize() }
-
 func (t *mpiTransport) run(calls []timedloop.Call, batch int, samples []time.Duration) error {
 	err := timedloop.Run(calls, batch, samples)
-	if failed := new(timedloop.CallError); errors.As(err, &failed) {
+	if failed, ok := errors.AsType[*timedloop.CallError](err); ok {
 		return t.lib.Explain(failed.Code)
 	}
 	return err
@@ -68,19 +63,14 @@ func (p mpiPath) send(buffer []byte) error    { return p.once(p.world.Send(buffe
 func (p mpiPath) receive(buffer []byte) error { return p.once(p.world.Recv(buffer, p.peer)) }
 func (mpiPath) close()                        {}
 
-func (p mpiPath) lead(buffer []byte, b block, samples []time.Duration) error {
-	calls := []timedloop.Call{p.world.Send(buffer, p.peer)}
-	if b.Window > 1 {
-		calls = p.world.Window(mpi.Isend, buffer, p.peer, int(b.Window), p.requests)
+func (p mpiPath) exchange(leading bool, buffer []byte, b block, count int64, samples []time.Duration) error {
+	message, inWindow, reply := p.world.Recv, mpi.Irecv, p.world.Send
+	if leading {
+		message, inWindow, reply = p.world.Send, mpi.Isend, p.world.Recv
 	}
-	return p.run(append(calls, p.world.Recv(buffer[:0], p.peer)), int(b.Batch), samples)
-}
-
-func (p mpiPath) follow(buffer []byte, b block) error {
-	calls := []timedloop.Call{p.world.Recv(buffer, p.peer)}
+	calls := []timedloop.Call{message(buffer, p.peer)}
 	if b.Window > 1 {
-		calls = p.world.Window(mpi.Irecv, buffer, p.peer, int(b.Window), p.requests)
+		calls = p.world.Window(inWindow, buffer, p.peer, int(b.Window), p.requests)
 	}
-	var took [1]time.Duration
-	return p.run(append(calls, p.world.Send(buffer[:0], p.peer)), int(b.Batch*b.Samples), took[:])
+	return p.run(append(calls, reply(buffer[:0], p.peer)), int(count), samples)
 }

@@ -49,20 +49,16 @@ func (p sleepingPath) receive(buffer []byte) error {
 	return p.transfer(mpi.Irecv, buffer, 1, controlPause)
 }
 
-func (p sleepingPath) exchanger(payload, reply mpi.Transfer, buffer []byte, b block) func() error {
+func (p sleepingPath) exchange(leading bool, buffer []byte, b block, count int64, samples []time.Duration) error {
+	message, reply := mpi.Irecv, mpi.Isend
+	if leading {
+		message, reply = reply, message
+	}
 	pause := max(time.Duration(b.Expect/(b.Samples*b.Batch*pausesPerExchange)), shortestPause)
-	return func() error {
-		if err := p.transfer(payload, buffer, b.Window, pause); err != nil {
+	return timedloop.RunGo(func() error {
+		if err := p.transfer(message, buffer, b.Window, pause); err != nil {
 			return err
 		}
 		return p.transfer(reply, buffer[:0], 1, pause)
-	}
-}
-
-func (p sleepingPath) lead(buffer []byte, b block, samples []time.Duration) error {
-	return timedloop.RunGo(p.exchanger(mpi.Isend, mpi.Irecv, buffer, b), int(b.Batch), samples)
-}
-
-func (p sleepingPath) follow(buffer []byte, b block) error {
-	return timedloop.RunGo(p.exchanger(mpi.Irecv, mpi.Isend, buffer, b), int(b.Batch*b.Samples), make([]time.Duration, 1))
+	}, int(count), samples)
 }

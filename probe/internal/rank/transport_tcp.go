@@ -18,7 +18,6 @@ import (
 
 type tcpTransport struct {
 	token    string
-	listener *net.TCPListener
 	arrivals chan arrival
 }
 
@@ -29,14 +28,13 @@ type arrival struct {
 
 func startTCP(setup wire.Setup) (transport, wire.Ready, error) {
 	t := &tcpTransport{token: setup.Token, arrivals: make(chan arrival)}
-	var err error
-	t.listener, err = tcp.Listen(tcp.Identity{Token: setup.Token, Index: setup.Index}, func(conn *net.TCPConn, step uint64) {
+	listener, err := tcp.Listen(tcp.Identity{Token: setup.Token, Index: setup.Index}, func(conn *net.TCPConn, step uint64) {
 		t.arrivals <- arrival{conn, step}
 	})
 	if err != nil {
 		return nil, wire.Ready{}, err
 	}
-	return t, wire.Ready{Port: tcp.Port(t.listener)}, nil
+	return t, wire.Ready{Port: tcp.Port(listener)}, nil
 }
 
 // connect has no deadline of its own: the controller watches every task.
@@ -57,10 +55,6 @@ func (t *tcpTransport) connect(peer Peer, leading bool) (path, error) {
 		_ = next.conn.Close()
 	}
 }
-
-func (*tcpTransport) progress() {}
-
-func (t *tcpTransport) finish() error { return t.listener.Close() }
 
 // tcpPath makes blocking system calls, as a C program would: Go's poller adds microseconds to each wait.
 type tcpPath struct {
@@ -106,21 +100,17 @@ func (p *tcpPath) transfer(move func(int, []byte) (int, error), buffer []byte) e
 	return nil
 }
 
-func exchanger(payload, reply func([]byte) error, buffer []byte, window int64) func() error {
-	return func() error {
-		for range window {
-			if err := payload(buffer); err != nil {
+func (p *tcpPath) exchange(leading bool, buffer []byte, b block, count int64, samples []time.Duration) error {
+	message, reply := p.receive, p.send
+	if leading {
+		message, reply = reply, message
+	}
+	return timedloop.RunGo(func() error {
+		for range b.Window {
+			if err := message(buffer); err != nil {
 				return err
 			}
 		}
 		return reply(nil)
-	}
-}
-
-func (p *tcpPath) lead(buffer []byte, b block, samples []time.Duration) error {
-	return timedloop.RunGo(exchanger(p.send, p.receive, buffer, b.Window), int(b.Batch), samples)
-}
-
-func (p *tcpPath) follow(buffer []byte, b block) error {
-	return timedloop.RunGo(exchanger(p.receive, p.send, buffer, b.Window), int(b.Batch*b.Samples), make([]time.Duration, 1))
+	}, int(count), samples)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/plan"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
@@ -128,7 +129,7 @@ func (n *Network) try(ctx context.Context, attempts []attempt) {
 		}
 		targets[a.from] = append(targets[a.from], target)
 	}
-	session.OnEach(slices.Collect(maps.Keys(targets)), func(from *session.Host) {
+	parallel.Each(slices.Collect(maps.Keys(targets)), func(from *session.Host) {
 		// A caller that is lost meanwhile has no results, and the ping that follows finds it.
 		reply, _ := from.Agent.Call(ctx, wire.Order{Reach: &wire.Reach{Targets: targets[from]}}, nil)
 		n.mu.Lock()

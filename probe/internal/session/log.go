@@ -59,7 +59,7 @@ func (l *Log) Record(record profile.Record) {
 func (l *Log) Recorded() *profile.Run {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return new(l.run)
+	return l.run.Snapshot()
 }
 
 // NextRound numbers the measurements that are about to run together.

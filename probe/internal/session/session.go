@@ -8,10 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -44,7 +43,7 @@ func (s *Session) Connect(ctx context.Context, listed []profile.Host) {
 	}
 	advance := s.Log.Stage("Reaching hosts", len(listed), 0)
 	start := s.Launcher.StartAgents(ctx, listed)
-	OnEach(s.Hosts[first:], func(h *Host) {
+	parallel.Each(s.Hosts[first:], func(h *Host) {
 		if err := s.greet(ctx, h, start); err != nil && ctx.Err() == nil {
 			s.FailHost(h, profile.CauseLogin, err.Error())
 		}
@@ -110,32 +109,20 @@ func (s *Session) NoteLoss(h *Host) {
 
 // Ping waits until each host has answered or is known to be lost, and reports whether all answered.
 func (s *Session) Ping(ctx context.Context, hosts []*Host) bool {
-	var absent atomic.Bool
-	OnEach(hosts, func(h *Host) {
-		if _, err := h.Agent.Call(ctx, wire.Order{}, nil); err != nil {
-			absent.Store(true)
-			s.NoteLoss(h)
-		}
-	})
-	return !absent.Load()
+	return errors.Join(parallel.Map(hosts, func(h *Host) error {
+		_, err := h.Agent.Call(ctx, wire.Order{}, nil)
+		s.NoteLoss(h)
+		return err
+	})...) == nil
 }
 
 // Close ends the agents. Nothing is recorded from here on.
 func (s *Session) Close() {
 	s.Log.close()
-	OnEach(s.Hosts, func(h *Host) {
+	parallel.Each(s.Hosts, func(h *Host) {
 		if h.Agent != nil {
 			h.Agent.close()
 		}
 	})
 	s.Launcher.Close()
-}
-
-// OnEach does the work for all items at once, and waits for it.
-func OnEach[T any](items []T, work func(T)) {
-	var group sync.WaitGroup
-	for _, item := range items {
-		group.Go(func() { work(item) })
-	}
-	group.Wait()
 }

@@ -9,10 +9,12 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"ape/probe/internal/parallel"
 	"ape/probe/internal/tcp"
 )
 
@@ -69,34 +71,22 @@ func DialBack() (socket *os.File, name string, err error) {
 func (c controller) dialAny() (*net.TCPConn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), c.Patience)
 	defer cancel()
-	type attempt struct {
-		conn *net.TCPConn
-		err  error
-	}
-	attempts := make(chan attempt, len(c.Addresses))
-	for _, address := range c.Addresses {
-		go func() {
-			conn, err := tcp.Dial(ctx, tcp.Identity{Token: c.Token}, address, c.Port, 0)
-			attempts <- attempt{conn, err}
-		}()
-	}
-	var first *net.TCPConn
-	var failures error
-	for range c.Addresses {
-		switch a := <-attempts; {
-		case a.err != nil:
-			failures = errors.Join(failures, a.err)
-		case first == nil:
-			first = a.conn
-			cancel()
-		default:
-			_ = a.conn.Close()
+	var first atomic.Pointer[net.TCPConn]
+	failures := parallel.Map(c.Addresses, func(address string) error {
+		conn, err := tcp.Dial(ctx, tcp.Identity{Token: c.Token}, address, c.Port, 0)
+		if err != nil {
+			return err
 		}
+		if !first.CompareAndSwap(nil, conn) {
+			return conn.Close()
+		}
+		cancel()
+		return nil
+	})
+	if first.Load() == nil {
+		return nil, errors.Join(failures...)
 	}
-	if first == nil {
-		return nil, failures
-	}
-	return first, nil
+	return first.Load(), nil
 }
 
 func readName(conn net.Conn) (string, error) {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"ape/internal/transcript"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
 	"ape/profile"
@@ -127,7 +128,8 @@ func (l *Launcher) StartMPI(hosts []*session.Host, launch wire.Launch, ended fun
 	if strings.HasPrefix(hosts[0].Inventory.MPI.Version, "Open MPI") {
 		mpi = "--mpi=pmix"
 	}
-	t := tasks{options: append([]string{"--job-name=ape-ranks", mpi}, l.args...), command: []string{"/bin/sh", "-c", rankScript, "ape-rank"}}
+	printed := new(transcript.Head)
+	t := tasks{output: printed, options: append([]string{"--job-name=ape-ranks", mpi}, l.args...), command: []string{"/bin/sh", "-c", rankScript, "ape-rank"}}
 	for i, h := range hosts {
 		t.nodes = append(t.nodes, slices.Repeat([]string{h.Name}, launch.Hosts[i].Ranks)...)
 		if !slices.Contains(t.command, h.Scratch) {
@@ -137,7 +139,7 @@ func (l *Launcher) StartMPI(hosts []*session.Host, launch wire.Launch, ended fun
 	step := t.start()
 	go func() {
 		<-step.ended
-		ended(wire.Exited(step.printed.String(), step.err))
+		ended(wire.Exited(printed.String(), step.err))
 	}()
 	return step.stop
 }

@@ -14,8 +14,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"ape/internal/transcript"
 )
 
 const (
@@ -27,10 +25,9 @@ const (
 
 // step is a running srun.
 type step struct {
-	printed transcript.Head
-	cancel  context.CancelFunc
-	ended   chan struct{}
-	err     error
+	cancel context.CancelFunc
+	ended  chan struct{}
+	err    error
 }
 
 // tasks describes a step.
@@ -41,7 +38,7 @@ type tasks struct {
 	command []string
 	env     []string
 	stdin   []byte
-	// output, if set, gets all that srun prints.
+	// output gets all that srun prints.
 	output io.Writer
 }
 
@@ -56,12 +53,12 @@ func (t tasks) start() *step {
 	go func() {
 		defer close(s.ended)
 		defer cancel()
-		s.err = t.run(ctx, &s.printed)
+		s.err = t.run(ctx)
 	}()
 	return s
 }
 
-func (t tasks) run(ctx context.Context, printed io.Writer) error {
+func (t tasks) run(ctx context.Context) error {
 	// Thousands of names are too long for an argument. With no name of its own the file cannot be left behind.
 	list, err := os.CreateTemp("", "ape-nodes-")
 	if err != nil {
@@ -76,14 +73,11 @@ func (t tasks) run(ctx context.Context, printed io.Writer) error {
 		"--overlap", "--overcommit", "--nodelist=/dev/fd/3", "--distribution=arbitrary", fmt.Sprint("--ntasks=", len(t.nodes)),
 		"--cpu-bind=none", "--export=ALL", "--chdir=/", "--kill-on-bad-exit=0", "--wait=0", "--no-kill",
 	}, t.options, t.command)...)
-	if t.output != nil {
-		printed = t.output
-	}
 	command.Env = append(slices.DeleteFunc(os.Environ(), jobShape.MatchString), t.env...)
 	if t.stdin != nil {
 		command.Stdin = bytes.NewReader(t.stdin)
 	}
-	command.Stdout, command.Stderr, command.ExtraFiles = printed, printed, []*os.File{list}
+	command.Stdout, command.Stderr, command.ExtraFiles = t.output, t.output, []*os.File{list}
 	// In a group of its own srun does not see Ctrl-C, which is the controller's to handle.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, killGrace

@@ -104,6 +104,6 @@ type Setup struct {
 type Task struct {
 	Slot int
 	Args Payload `json:",omitzero"`
-	// Finish has the rank finalize its transport and exit.
+	// Finish has the rank finalize MPI and exit.
 	Finish bool `json:",omitempty"`
 }
