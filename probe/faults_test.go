@@ -410,6 +410,26 @@ func TestARecordThatCannotBeStoredEndsTheRun(t *testing.T) {
 	})
 }
 
+// A real rank would crash on it, and the crash would hide the reason.
+func TestNoBatchGoesToARankThatCouldNotPrepare(t *testing.T) {
+	inMemory(t, "mpi", 2, func(t *testing.T, r *fakeRun) {
+		r.config.Options.Training = &profile.Training{BatchSize: 1, ModelParallel: 1, Iterations: 1, BatchesPerIteration: 1}
+		r.cluster.onTask = func(task fakeTask) behaviour {
+			switch {
+			case taskOn[rank.PrepareTraining]("n2")(task):
+				return givesError
+			case taskOn[rank.Batches]("n2")(task):
+				return rankDies
+			}
+			return works
+		}
+		if err := Run(t.Context(), r.config); err == nil || !strings.Contains(err.Error(), "n2: connection reset") {
+			t.Errorf("the run ended with %v", err)
+		}
+		r.wantBlamed("")
+	})
+}
+
 func TestTrainingGoesOnWithoutAHostOnlyIfAllowed(t *testing.T) {
 	for _, minRanks := range []int{0, 2} {
 		inMemory(t, fmt.Sprint("min-np ", minRanks), 3, func(t *testing.T, r *fakeRun) {

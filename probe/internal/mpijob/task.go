@@ -27,6 +27,9 @@ type Task struct {
 // Do has the ranks do their tasks together, and reports whether the job is still healthy. If one task fails or
 // hangs, the job fails with a TaskError, since the other ranks are left waiting. expect is how long they should take.
 func (j *Job) Do(expect time.Duration, tasks ...*Task) bool {
+	if !j.Healthy() {
+		return false // a rank whose last task failed may crash on the next, which would hide the reason
+	}
 	watchdog := time.AfterFunc(j.timeout+wire.ExpectSlack*expect, func() {
 		hung := &TaskError{Why: "the measurement hung", tasks: tasks}
 		for _, t := range tasks {
