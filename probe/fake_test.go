@@ -163,7 +163,7 @@ func (a *fakeAgent) handle(order wire.Order) {
 		}
 		last.Welcome = a.welcome()
 	case order.Reach != nil:
-		for _, target := range order.Reach.Targets {
+		for _, target := range order.Reach {
 			last.Reached = append(last.Reached, a.reach(target))
 		}
 	case order.Open != nil:

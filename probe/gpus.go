@@ -89,10 +89,6 @@ func (d *hostDevices) workOnGPUs(ctx context.Context, kind gpu.Kind, devices ...
 	}
 }
 
-func (d *hostDevices) isUsable(device profile.GPU) bool {
-	return slices.ContainsFunc(d.usable, func(other profile.GPU) bool { return other.Index == device.Index })
-}
-
 // onEachGPU runs a task on the devices one by one, drops those that fail, and reports whether none did.
 func (d *hostDevices) onEachGPU(ctx context.Context, kind gpu.Kind, devices []profile.GPU) bool {
 	before := len(d.usable)
@@ -116,7 +112,7 @@ func (d *hostDevices) timeCopies(ctx context.Context) {
 	all := slices.Clone(d.usable)
 	for _, from := range all {
 		for _, to := range all {
-			if from.Index == to.Index || !d.isUsable(from) || !d.isUsable(to) {
+			if from.Index == to.Index || !slices.Contains(d.usable, from) || !slices.Contains(d.usable, to) {
 				continue
 			}
 			if failure, unexplained := d.jointly(ctx, gpu.PeerCopies, from, to); unexplained {

@@ -106,7 +106,7 @@ func (a *agent) handle(order wire.Order) {
 		go a.sendHeartbeats()
 		go a.welcome(order.ID)
 	case order.Reach != nil:
-		go func() { a.reply(wire.Reply{ID: order.ID, Done: true, Reached: a.reach(order.Reach.Targets)}) }()
+		go func() { a.reply(wire.Reply{ID: order.ID, Done: true, Reached: a.reach(order.Reach)}) }()
 	case order.Open != nil:
 		a.openJob(order.ID, *order.Open)
 	case order.Launch != nil:

@@ -131,7 +131,7 @@ func (n *Network) try(ctx context.Context, attempts []attempt) {
 	}
 	parallel.Each(slices.Collect(maps.Keys(targets)), func(from *session.Host) {
 		// A caller that is lost meanwhile has no results, and the ping that follows finds it.
-		reply, _ := from.Agent.Call(ctx, wire.Order{Reach: &wire.Reach{Targets: targets[from]}}, nil)
+		reply, _ := from.Agent.Call(ctx, wire.Order{Reach: targets[from]}, nil)
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		for _, result := range reply.Reached {

@@ -8,11 +8,12 @@ import (
 
 // Order has at most one of its parts set. With none it is a heartbeat, which is answered if it has an ID.
 type Order struct {
-	ID     uint64  `json:",omitempty"`
-	Hello  *Hello  `json:",omitempty"`
-	Reach  *Reach  `json:",omitempty"`
-	Open   *Job    `json:",omitempty"`
-	Launch *Launch `json:",omitempty"`
+	ID    uint64 `json:",omitempty"`
+	Hello *Hello `json:",omitempty"`
+	// Reach asks an agent to try its peers over TCP. It is answered with one Reached per target.
+	Reach  []Target `json:",omitempty"`
+	Open   *Job     `json:",omitempty"`
+	Launch *Launch  `json:",omitempty"`
 	// Shell is a command that the MPI launcher wanted to run on this host through ssh.
 	Shell string `json:",omitempty"`
 	Close *Close `json:",omitempty"`
@@ -37,11 +38,6 @@ type Hello struct {
 	MPIRun  string
 	// Setup is the user's shell command, whose environment the agent takes on.
 	Setup string
-}
-
-// Reach asks an agent to try its peers over TCP. It is answered with one Reached per target.
-type Reach struct {
-	Targets []Target
 }
 
 // Target is another agent and the addresses to try it at.
