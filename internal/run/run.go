@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"ape/model"
@@ -116,4 +117,12 @@ func NewDir(parent string, now time.Time) (string, error) {
 			return dir, err
 		}
 	}
+}
+
+// Version names this build, as the Go tools stamped it.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return ""
 }

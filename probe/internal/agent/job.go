@@ -5,11 +5,14 @@ package agent
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -252,4 +255,25 @@ func (j *job) close(grace time.Duration) {
 	for _, process := range j.connected() {
 		_ = process.Kill()
 	}
+}
+
+// Relay stands in for ssh under an MPI launcher. It hands the command to the agent whose
+// scratch folder holds program, and the controller has the other host's agent run it.
+func Relay(program string, args []string) error {
+	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		args = args[1:]
+	}
+	if len(args) < 2 {
+		return fmt.Errorf("want a host and a command, got %q", args)
+	}
+	conn, err := net.Dial("unix", scratch(filepath.Dir(program)).socket())
+	if err != nil {
+		return err
+	}
+	agent := wire.NewServer(conn, conn)
+	if err := agent.Send(wire.Reply{Event: &wire.Event{Relay: &wire.Relay{Host: args[0], Command: strings.Join(args[1:], " ")}}}); err != nil {
+		return err
+	}
+	_, _ = agent.Receive()
+	return nil
 }

@@ -12,6 +12,15 @@ import (
 	"ape/profile"
 )
 
+// path is this rank's end of a connection to one peer. Buffers come from memory.
+type path interface {
+	send(buffer []byte) error
+	receive(buffer []byte) error
+	// exchange times count exchanges for each sample. The leader sends a block's messages, and the follower an empty reply.
+	exchange(leading bool, buffer []byte, b block, count int64, samples []time.Duration) error
+	close()
+}
+
 // block is a run of identical exchanges. The leader decides on each and tells its follower over the path itself.
 // A block with no samples ends the task.
 type block struct {

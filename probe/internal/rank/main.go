@@ -23,6 +23,13 @@ import (
 // in case a last message or acknowledgement is queued there.
 var progressPauses = []time.Duration{time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond, 2 * time.Second}
 
+// transport is MPI or TCP.
+type transport interface {
+	connect(peer Peer, leading bool) (path, error)
+	// flood returns the times at which messages came in.
+	flood(f *flood) ([]time.Duration, error)
+}
+
 type rank struct {
 	agent     *wire.Server
 	transport transport

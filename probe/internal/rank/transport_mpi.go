@@ -74,3 +74,102 @@ func (p mpiPath) exchange(leading bool, buffer []byte, b block, count int64, sam
 	}
 	return p.run(append(calls, reply(buffer[:0], p.peer)), int(count), samples)
 }
+
+// flood keeps a ring of InFlight transfers going each way, which end in order. The first InFlight requests
+// receive and the others send. A request is used again until it has carried an empty message.
+func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
+	var sentEmpty [2 * InFlight]bool
+	var rings [2][]int // the requests in flight each way, oldest first
+	start := func(i int) error {
+		rings[i/InFlight] = append(rings[i/InFlight], i)
+		if i < InFlight {
+			f.slots[i][0] = 0
+			return t.world.Start(mpi.Irecv, f.slots[i], f.in.(mpiPath).peer, t.request(i))
+		}
+		message := f.message
+		if clock() >= f.until {
+			message, sentEmpty[i] = message[:0], true
+		}
+		return t.world.Start(mpi.Issend, message, f.out.(mpiPath).peer, t.request(i))
+	}
+	for way, p := range []path{f.in, f.out} {
+		for i := 0; i < InFlight && p != nil && err == nil; i++ {
+			err = start(way*InFlight + i)
+		}
+	}
+	for err == nil && len(rings[0])+len(rings[1]) > 0 {
+		pause := f.pause
+		for way, ring := range rings {
+			done := false
+			if len(ring) > 0 && err == nil {
+				done, err = t.lib.Done(t.request(ring[0]))
+			}
+			if !done || err != nil {
+				continue
+			}
+			rings[way], pause = ring[1:], 0
+			if i := ring[0]; i < InFlight && f.slots[i][0] != 0 {
+				arrivals = append(arrivals, clock())
+				err = start(i)
+			} else if i >= InFlight && !sentEmpty[i] {
+				err = start(i)
+			}
+		}
+		nanosleep(pause)
+	}
+	return arrivals, err
+}
+
+const (
+	// pausesPerExchange keeps the time lost to sleeping to about a percent of an exchange.
+	pausesPerExchange = 200
+	// shortestPause is about what it costs to sleep at all.
+	shortestPause = 10 * time.Microsecond
+	// controlPause is for the messages between blocks, which are not timed.
+	controlPause = 50 * time.Microsecond
+)
+
+// sleepingPath sleeps between polls of its transfers, where MPI's own waits would spin.
+// It lets more ranks than cores time slow links side by side.
+type sleepingPath struct{ mpiPath }
+
+func (p sleepingPath) transfer(kind mpi.Transfer, buffer []byte, count int64, pause time.Duration) error {
+	for i := range int(count) {
+		if err := p.world.Start(kind, buffer, p.peer, p.request(i)); err != nil {
+			return err
+		}
+	}
+	for i := 0; i < int(count); {
+		switch done, err := p.lib.Done(p.request(i)); {
+		case err != nil:
+			return err
+		case done:
+			i++
+		default:
+			nanosleep(pause)
+		}
+	}
+	return nil
+}
+
+func (p sleepingPath) send(buffer []byte) error {
+	return p.transfer(mpi.Isend, buffer, 1, controlPause)
+}
+
+func (p sleepingPath) receive(buffer []byte) error {
+	return p.transfer(mpi.Irecv, buffer, 1, controlPause)
+}
+
+func (p sleepingPath) exchange(leading bool, buffer []byte, b block, count int64, samples []time.Duration) error {
+	message, reply := mpi.Irecv, mpi.Isend
+	if leading {
+		message, reply = reply, message
+	}
+	pause := max(time.Duration(b.Expect/(b.Samples*b.Batch*pausesPerExchange)), shortestPause)
+	return timedloop.RunGo(func() error {
+		if err := p.transfer(message, buffer, b.Window, pause); err != nil {
+			return err
+		}
+		return p.transfer(reply, buffer[:0], 1, pause)
+	}, int(count), samples)
+}
