@@ -59,7 +59,7 @@ type member struct {
 func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn RanksOn) (*Job, error) {
 	j := &Job{
 		Hosts: hosts, transport: r.Transport, timeout: r.session.Timeout, members: map[*session.Host]*member{},
-		started: make(chan struct{}), launcherEnded: make(chan struct{}),
+		started: make(chan struct{}), launcherEnded: make(chan struct{}), stopLauncher: func() {},
 	}
 	j.healthy, j.fail = context.WithCancelCause(ctx)
 	patience := j.timeout + time.Duration(len(hosts))*startPerHost
@@ -194,9 +194,7 @@ func (j *Job) close(ctx context.Context) {
 	j.fail(errors.New("the job is over"))
 	// An agent that does not answer has lost its stream, and then ends its processes unasked.
 	parallel.Each(j.Hosts, func(h *session.Host) { _, _ = h.Agent.Call(ctx, wire.Order{Close: &wire.Close{Grace: grace}}, nil) })
-	if j.stopLauncher != nil {
-		j.stopLauncher()
-	}
+	j.stopLauncher()
 }
 
 // Task is one rank's part in a measurement.

@@ -82,11 +82,8 @@ func (r *rank) runFlood(order Flood, reply *wire.Reply) error {
 	if err != nil {
 		return err
 	}
-	result := Flooded{Late: late}
-	if len(arrivals) > 0 {
-		result.Messages = arrivedBy(arrivals, order.Start, order.WindowEnd) - arrivedBy(arrivals, order.Start, order.WindowStart)
-	}
-	reply.Result = wire.Pack(result)
+	inWindow := arrivedBy(arrivals, order.Start, order.WindowEnd) - arrivedBy(arrivals, order.Start, order.WindowStart)
+	reply.Result = wire.Pack(Flooded{Messages: inWindow, Late: late})
 	for _, slot := range f.slots[:min(len(arrivals), len(f.slots))] {
 		slot[0] = f.message[0]
 		if offset := payload.FirstWrong(slot); offset >= 0 {
