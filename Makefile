@@ -15,19 +15,36 @@ APE_TEST_CUDA ?= /opt/ape-test/cuda
 CUDA_TARGET = $(firstword $(wildcard $(APE_TEST_CUDA)/targets/*) $(APE_TEST_CUDA))
 KIT ?= bin/gpu-kit
 
+# The packages that start goroutines. Those in probe/internal that have no tests are tested through ./probe.
+CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b' .))))
+
 # gotestsum ends with the tests that were skipped and why, which plain `go test` hides.
 SUMMARISE := go tool gotestsum --format pkgname --format-hide-empty-pkg --raw-command --
 # Tests depend on programs that Go's test cache cannot see, hence -count=1.
 GO_TEST := $(SUMMARISE) go test -json -count=1
 
-.PHONY: build test test-arm64 test-tools lint vet dist dist-check bench release-record gpu-kit gpu-check
+.PHONY: build test race test-arm64 test-tools lint vet dist dist-check bench release-record gpu-kit gpu-check
 
 build:
 	go build -buildvcs=auto -o bin/ape ./cmd/ape
 
 # Tests on a cluster spend much of their time waiting, so more run at once than there are cores.
 test: test-tools
-	$(GO_TEST) -parallel 3 -timeout 20m ./...
+	$(GO_TEST) -parallel 4 -timeout 20m ./...
+
+# The race detector needs cgo and gcc. The controller's own goroutines meet real hosts only in e2e, so
+# a few of those tests run on a binary that has the detector, and that exits 66 after a race.
+race: export CGO_ENABLED := 1
+# By default the detector sleeps for a second as each process ends, and the tests start hundreds.
+race: export GORACE := atexit_sleep_ms=0
+race: test-tools
+	@for package in $(CONCURRENT); do \
+		! compgen -G "$$package/*_test.go" >/dev/null || grep -q 'goleak\.' $$package/*_test.go || \
+			{ echo "$$package starts goroutines: add goleak.VerifyTestMain to its TestMain" >&2; exit 1; }; \
+	done
+	$(GO_TEST) -race -p 2 $(sort $(CONCURRENT) ./probe)
+	go build -race -o bin/ape-race ./cmd/ape
+	APE_TEST_BINARY=$(CURDIR)/bin/ape-race CGO_ENABLED=0 $(GO_TEST) -run '^(TestRunOverSSH|TestSlurm|TestCtrlCKeepsWhatWasMeasured)$$/^(openmpi4|tcp)$$' ./e2e
 
 test-arm64: test-tools
 	@command -v qemu-aarch64 >/dev/null || { echo "needs qemu-aarch64: apt-get install qemu-user libc6-arm64-cross" >&2; exit 1; }
