@@ -28,7 +28,7 @@ func (m *Model) hostLinks(set *series.Set) []hostLink {
 }
 
 // addCoverage counts what was measured, and gives each host its latency.
-func (m *Model) addCoverage(header profile.Header, links []hostLink) {
+func (m *Model) addCoverage(header profile.Header, set *series.Set, links []hostLink) {
 	n := len(m.Hosts)
 	sizes := header.Options.Sizes
 	anySize := len(header.Imported) > 0 || len(sizes) > 0 && slices.Max(sizes) <= series.TinyBytes
@@ -61,5 +61,27 @@ func (m *Model) addCoverage(header profile.Header, links []hostLink) {
 			c.UnsweptHosts = append(c.UnsweptHosts, m.Hosts[i].Name)
 		}
 	}
-	m.Coverage = c
+	m.Coverage, m.IdlePorts = c, idlePorts(set.Hosts)
+}
+
+// idlePorts skips a host whose timings name no port. As in the traffic counters, an RDMA device stands for all its ports.
+func idlePorts(hosts []series.Host) map[string][]string {
+	hostsOf := map[string][]string{}
+	for _, h := range hosts {
+		if h.Inventory == nil || len(h.UsedPorts) == 0 {
+			continue
+		}
+		note := func(port string, active bool) {
+			if active && !slices.Contains(h.UsedPorts, port) {
+				hostsOf[port] = slices.Compact(append(hostsOf[port], h.Name))
+			}
+		}
+		for _, port := range h.Inventory.RDMA {
+			note(port.Device, port.Active)
+		}
+		for _, port := range h.Inventory.Interfaces {
+			note(port.Name, port.Up && port.Physical)
+		}
+	}
+	return hostsOf
 }

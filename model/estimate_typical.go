@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/model/internal/fit"
 	"ape/model/internal/series"
@@ -26,7 +27,7 @@ func (e *estimator) addLike(links []hostLink, wider int) int {
 		return -1
 	}
 	swept = keepIfAny(swept, func(l hostLink) bool { return e.rateOf(l.Link) > 0 })
-	swept = evenSample(keepIfAny(swept, func(l hostLink) bool { return l.from == l.to || !e.hasSlowEnd(l) }))
+	swept = lists.EvenSample(keepIfAny(swept, func(l hostLink) bool { return l.from == l.to || !e.hasSlowEnd(l) }), likeSample)
 	typical := e.typicalLink(swept)
 	like := Like{Curve: Curve{Segments: typical.Segments, Tail: typical.Tail}, BytesPerSecond: e.rateOf(typical.Link), Path: e.pathLimit(swept)}
 	if like.smallTime() > 0 {
@@ -45,24 +46,10 @@ func (e *estimator) addLike(links []hostLink, wider int) int {
 
 // keepIfAny returns the links that are wanted, or all if none is.
 func keepIfAny(links []hostLink, wanted func(hostLink) bool) []hostLink {
-	var kept []hostLink
-	for _, l := range links {
-		if wanted(l) {
-			kept = append(kept, l)
-		}
+	if kept := lists.Filter(links, wanted); kept != nil {
+		return kept
 	}
-	if kept == nil {
-		return links
-	}
-	return kept
-}
-
-func evenSample(links []hostLink) []hostLink {
-	sample := make([]hostLink, min(len(links), likeSample))
-	for i := range sample {
-		sample[i] = links[i*len(links)/len(sample)]
-	}
-	return sample
+	return links
 }
 
 func latenciesOf(links []hostLink) []float64 {
@@ -126,10 +113,7 @@ func (e *estimator) spreads(like *Like, swept, all []hostLink) (small, bulk floa
 		}
 	}
 	if like.LatencySeconds > 0 {
-		misses := latenciesOf(evenSample(all))
-		for i, t := range misses {
-			misses[i] = off(t, like.LatencySeconds)
-		}
+		misses := lists.Map(latenciesOf(lists.EvenSample(all, likeSample)), func(t float64) float64 { return off(t, like.LatencySeconds) })
 		small = max(small, nearlyWorst(misses))
 	}
 	return small, bulk

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/model/internal/diagnose"
 )
 
@@ -83,10 +84,7 @@ func (m *Model) hostsHint() string {
 	if len(m.Hosts) == 0 {
 		return "the run has no hosts; make one with `ape run`"
 	}
-	var names []string
-	for _, h := range m.Hosts[:min(shown, len(m.Hosts))] {
-		names = append(names, h.Name)
-	}
+	names := lists.Map(m.Hosts[:min(shown, len(m.Hosts))], func(h Host) string { return h.Name })
 	hint := "use a name as the run has it: " + strings.Join(names, ", ")
 	if len(m.Hosts) > shown {
 		hint += fmt.Sprintf(" and %d more", len(m.Hosts)-shown)
@@ -120,13 +118,8 @@ func (m *Model) gpusHint(name string) string {
 	if host == name || !m.knows(host) {
 		return ""
 	}
-	var names []string
-	for _, g := range m.GPUs {
-		if g.Host == host {
-			names = append(names, g.Endpoint())
-		}
-	}
-	if names == nil {
+	names := lists.Map(lists.Filter(m.GPUs, func(g GPU) bool { return g.Host == host }), GPU.Endpoint)
+	if len(names) == 0 {
 		return "the run found no GPU on " + host + "; `ape doctor` says why"
 	}
 	return "use a name as the run has it: " + strings.Join(names, ", ")

@@ -29,13 +29,14 @@ func (m *Model) addLinks(set *series.Set, failures []profile.Failure) {
 }
 
 func linkOf(set *series.Set, s *series.Series) Link {
-	fitted := fit.LinkOf(s)
+	fitted, public := fit.LinkOf(s), func(p fit.Point) Point { return Point(p) }
 	link := Link{
 		From: set.Names[s.From], To: set.Names[s.To], Memory: s.RecordedMemory(),
 		StreamBytesPerSecond: fitted.StreamRate, LoadBytesPerSecond: fitted.LoadRate,
+		Stream: convert(fit.Points(s.Of(profile.Stream)), public),
 		Curve: Curve{
 			Segments: convert(fitted.Segments, func(s fit.Segment) Segment { return Segment(s) }),
-			Points:   convert(fitted.Points, func(p fit.Point) Point { return Point(p) }),
+			Points:   convert(fitted.Points, public),
 			Tail:     (*Tail)(fitted.Tail),
 		},
 	}

@@ -41,6 +41,10 @@ type Model struct {
 	Allreduce     Allreduce    `json:"allreduce"`
 	// Trained is empty unless the run was a training benchmark.
 	Trained []Trained `json:"trained"`
+	// IdlePorts gives, by a port's name, the hosts on which it was active but carried none of the traffic.
+	IdlePorts map[string][]string `json:"-"`
+	// SharedKernel is set if any two hosts share a kernel, and so share cores.
+	SharedKernel bool `json:"-"`
 
 	// number gives each endpoint its place, hosts first. The lists of links are sorted by it.
 	number   map[string]int
@@ -58,6 +62,16 @@ type Host struct {
 	InBytesPerSecond  float64 `json:"in_bytes_per_second,omitempty"`
 	// LatencySeconds is the median over its links to and from other hosts, or zero if none was measured.
 	LatencySeconds float64 `json:"latency_seconds,omitempty"`
+}
+
+// HostsWith names the hosts that have a status, in the order of the host list.
+func (m *Model) HostsWith(status Status) (names []string) {
+	for _, host := range m.Hosts {
+		if host.Status == status {
+			names = append(names, host.Name)
+		}
+	}
+	return names
 }
 
 // Coverage counts the directed pairs of different hosts, failed hosts included, by what was measured on them.
@@ -93,6 +107,8 @@ type Link struct {
 	Curve
 	// StreamBytesPerSecond is the bandwidth with many messages in flight, or zero if it was not measured.
 	StreamBytesPerSecond float64 `json:"stream_bytes_per_second,omitempty"`
+	// Stream is the time per message with many in flight, one point per size, in rising order.
+	Stream []Point `json:"-"`
 	// LoadBytesPerSecond is the bandwidth while all hosts send at once, or all of the host's GPUs copy, or zero if it was not measured.
 	LoadBytesPerSecond float64 `json:"load_bytes_per_second,omitempty"`
 	// Warning says why the curve deserves less trust, such as a noisy run.

@@ -52,7 +52,7 @@ func (m *Model) MarshalJSON() ([]byte, error) {
 	return slices.Concat(rest[:len(rest)-1], []byte(`,"packed_links":[`), packed[1:], []byte("]}")), nil
 }
 
-// UnmarshalJSON reads model.json. The model then predicts as the one that was written, but its curves have no Points.
+// UnmarshalJSON reads model.json. The model then predicts as the one that was written, but lacks the fields that the file does not hold, such as Points.
 func (m *Model) UnmarshalJSON(text []byte) error {
 	*m = Model{}
 	stored := storedModel{modelFields: (*modelFields)(m)}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/model/internal/allreduce"
 )
 
@@ -43,12 +44,7 @@ func (m *Model) Place(n int, bytes int64) (Placement, error) {
 	}
 	s := &placing{Model: m, bytes: bytes, budget: placingBudget, bestSeconds: math.Inf(1)}
 	s.search(healthy, n)
-	var listed []string
-	for _, h := range m.Hosts {
-		if h.Status == StatusOK && len(listed) < n {
-			listed = append(listed, h.Name)
-		}
-	}
+	listed := m.HostsWith(StatusOK)[:n]
 	finite := func(seconds float64) float64 {
 		if math.IsInf(seconds, 0) {
 			return 0
@@ -156,17 +152,13 @@ func (m *Model) groupsOf(hosts []Host) (groups [][]string) {
 	// Rates within a few percent of each other are alike, and keep the order of the list.
 	speed := func(h Host) float64 { return math.Round(10 * math.Log1p(min(h.OutBytesPerSecond, h.InBytesPerSecond))) }
 	slices.SortStableFunc(hosts, func(a, b Host) int { return cmp.Compare(speed(b), speed(a)) })
-	index := map[int]int{}
-	for _, h := range hosts {
-		group := -1
-		if path := m.Estimates.Hosts[h.Name].Groups; len(path) > 0 {
-			group = path[0]
+	groupOf := func(name string) int {
+		if path := m.Estimates.Hosts[name].Groups; len(path) > 0 {
+			return path[0]
 		}
-		if _, seen := index[group]; !seen {
-			index[group], groups = len(groups), append(groups, nil)
-		}
-		groups[index[group]] = append(groups[index[group]], h.Name)
+		return -1
 	}
+	groups = lists.GroupBy(lists.Map(hosts, func(h Host) string { return h.Name }), groupOf)
 	slices.SortStableFunc(groups, func(a, b []string) int { return len(b) - len(a) })
 	return groups
 }

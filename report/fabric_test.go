@@ -123,6 +123,15 @@ func TestVerdictNamesIdlePorts(t *testing.T) {
 	contains(t, summaryOf(t, run), "carried none of the traffic (eno1 on 3 hosts and mlx5_1 on n02).")
 }
 
+func TestStreamSizeIgnoresOtherTransports(t *testing.T) {
+	run := cluster{hosts: numbered(3)}.run()
+	run.Add(profile.Timing{Pattern: profile.Stream, From: "n01", To: "n02", Bytes: 64 << 20,
+		Stats: profile.Stats{Median: 1e-3}, Conditions: &profile.Conditions{Transport: "nccl"}})
+	text := summaryOf(t, run)
+	contains(t, text, "Streamed bandwidth at 1 MiB ")
+	lacks(t, text, "64 MiB")
+}
+
 func TestLargeModelIsWrittenPacked(t *testing.T) {
 	f := simulated(9, 16, false)
 	f.Survey(len(f.Hosts) - 1)

@@ -33,7 +33,10 @@ func predict(l *loaded, r *http.Request) (model.Prediction, error) {
 		if err != nil {
 			return model.Prediction{}, err
 		}
-		return l.model.PredictAllreduce(allreduceHosts(l.model, query.Get("hosts")), bytes)
+		if list := query.Get("hosts"); list != "" {
+			return l.model.PredictAllreduce(strings.Split(list, ","), bytes)
+		}
+		return l.model.PredictAllreduce(l.model.HostsWith(model.StatusOK), bytes)
 	case query.Has("from") && query.Has("to") && query.Has("size"):
 		bytes, err := size("size")
 		if err != nil {
@@ -49,17 +52,4 @@ func predict(l *loaded, r *http.Request) (model.Prediction, error) {
 		return l.model.Predict(query.Get("from"), query.Get("to"), bytes)
 	}
 	return model.Prediction{}, badRequest{errors.New("give from, to and size; or allreduce; or matmul and on")}
-}
-
-// allreduceHosts are the listed hosts, or else all that answered.
-func allreduceHosts(m *model.Model, list string) (hosts []string) {
-	if list != "" {
-		return strings.Split(list, ",")
-	}
-	for _, h := range m.Hosts {
-		if h.Status == model.StatusOK {
-			hosts = append(hosts, h.Name)
-		}
-	}
-	return hosts
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ape/internal/diff"
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/model"
 	"ape/profile"
@@ -52,16 +53,8 @@ func (s *store) digest(at stamp) *digest {
 	}
 	m := side.Model
 	d.Started, d.Hosts, d.figures = cmp.Or(m.Started, d.Started), len(m.Hosts), m.Hosts
-	for _, h := range m.Hosts {
-		if h.Status == model.StatusFailed {
-			d.FailedHosts++
-		}
-	}
-	for _, f := range m.Findings {
-		if f.Severity == model.Problem {
-			d.Problems++
-		}
-	}
+	d.FailedHosts = len(m.HostsWith(model.StatusFailed))
+	d.Problems = len(lists.Filter(m.Findings, func(f model.Finding) bool { return f.Severity == model.Problem }))
 	if d.Hosts > 0 && d.FailedHosts == d.Hosts {
 		d.Error = plain.Lines("no host could be measured; " + m.Hosts[0].Name + ": " + m.Hosts[0].Error)
 	} else if !m.Complete {

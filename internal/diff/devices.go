@@ -59,7 +59,7 @@ func (c *comparison) compareDevices() {
 			c.add(Change{Kind: kind, Hosts: []string{g.Host}, Device: g.Device()}, "%s has lost a GPU: %s.", g.Host, describe(g))
 		}
 	}
-	if sharesKernel(c.before.Run) || sharesKernel(c.after.Run) {
+	if c.sharedKernel {
 		return
 	}
 	for _, h := range c.after.Model.Hosts {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"ape/internal/lists"
 	"ape/model"
 	"ape/profile"
 )
@@ -55,23 +56,20 @@ const (
 )
 
 // Regressions counts the changes for the worse.
-func (d Difference) Regressions() (n int) {
-	for _, c := range d.Changes {
-		if c.Regression {
-			n++
-		}
-	}
-	return n
+func (d Difference) Regressions() int {
+	return len(lists.Filter(d.Changes, func(c Change) bool { return c.Regression }))
 }
 
 type comparison struct {
 	before, after Side
+	// sharedKernel is set if hosts share cores in either run.
+	sharedKernel bool
 	Difference
 }
 
 // Compare returns what changed.
 func Compare(before, after Side) Difference {
-	c := &comparison{before, after, Difference{Changes: []Change{}, Warnings: []string{}}}
+	c := &comparison{before, after, before.Model.SharedKernel || after.Model.SharedKernel, Difference{Changes: []Change{}, Warnings: []string{}}}
 	c.warn()
 	c.compareHosts()
 	c.compareFailures()

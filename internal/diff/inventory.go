@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
@@ -69,8 +70,8 @@ func lookedForMPI(side Side) bool {
 // compareInventories gives hosts with the same change one sentence between them.
 func (c *comparison) compareInventories() {
 	before, after := hostTraits(c.before, c.after), hostTraits(c.after, c.before)
-	var sentences []string
-	hostsOf := map[string][]string{}
+	type difference struct{ host, sentence string }
+	var all []difference
 	for _, h := range c.after.Model.Hosts {
 		old, now := before[h.Name], after[h.Name]
 		if old == nil || now == nil || h.Status != model.StatusOK {
@@ -81,14 +82,12 @@ func (c *comparison) compareInventories() {
 		for _, name := range slices.Sorted(maps.Keys(both)) {
 			if old[name] != now[name] {
 				sentence := fmt.Sprintf("%s is %s, was %s", name, cmp.Or(now[name], "absent or down"), cmp.Or(old[name], "absent or down"))
-				if hostsOf[sentence] == nil {
-					sentences = append(sentences, sentence)
-				}
-				hostsOf[sentence] = append(hostsOf[sentence], h.Name)
+				all = append(all, difference{h.Name, sentence})
 			}
 		}
 	}
-	for _, sentence := range sentences {
-		c.add(Change{Kind: Inventory, Hosts: hostsOf[sentence]}, "On %s, %s.", listNames(hostsOf[sentence]), sentence)
+	for _, same := range lists.GroupBy(all, func(d difference) string { return d.sentence }) {
+		hosts := lists.Map(same, func(d difference) string { return d.host })
+		c.add(Change{Kind: Inventory, Hosts: hosts}, "On %s, %s.", listNames(hosts), same[0].sentence)
 	}
 }

@@ -15,7 +15,6 @@ const largeAllreduceThreshold, smallAllreduceThreshold, trainingThreshold = 1.3,
 // compareAllreduces reports none if a part is blamed already, since it only follows from that.
 func (c *comparison) compareAllreduces() {
 	blamed := c.Regressions() > 0
-	timesLatency := !sharesKernel(c.before.Run) && !sharesKernel(c.after.Run)
 	for _, now := range c.after.Model.Collectives {
 		i := slices.IndexFunc(c.before.Model.Collectives, func(old model.Collective) bool { return sameCollective(old, now) })
 		if i < 0 || now.Operation != profile.Allreduce || now.Scope != profile.ScopeAll && now.Scope != "" {
@@ -33,7 +32,7 @@ func (c *comparison) compareAllreduces() {
 			}
 		}
 		compare(largeAllreduceThreshold, func(bytes int64) bool { return bytes >= largeBytes })
-		compare(smallAllreduceThreshold, func(bytes int64) bool { return timesLatency && bytes > 0 && bytes <= smallBytes })
+		compare(smallAllreduceThreshold, func(bytes int64) bool { return !c.sharedKernel && bytes > 0 && bytes <= smallBytes })
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/internal/units"
 	"ape/model"
@@ -85,16 +86,8 @@ func (c *comparison) linkChanges(f figure, within bool) (all []*linkChange) {
 
 func isHost(name string) bool { return endpoint.Parse(name).Kind == endpoint.Host }
 
-func valuesOf(links []*linkChange, value func(*linkChange) float64) []float64 {
-	values := make([]float64, len(links))
-	for i, link := range links {
-		values[i] = value(link)
-	}
-	return values
-}
-
 func medianSpeed(links []*linkChange) float64 {
-	return stats.Median(valuesOf(links, (*linkChange).speed))
+	return stats.Median(lists.Map(links, (*linkChange).speed))
 }
 
 // noiseThreshold is the ratio that none of the links reaches by chance.
@@ -102,7 +95,7 @@ func noiseThreshold(all []*linkChange) float64 {
 	if len(all) < fewestForScatter {
 		return 1
 	}
-	_, sigma := stats.Scatter(valuesOf(all, (*linkChange).speed))
+	_, sigma := stats.Scatter(lists.Map(all, (*linkChange).speed))
 	return math.Exp(stats.OutlierBound(len(all)) * sigma)
 }
 

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/model"
-	"ape/profile"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 func (c *comparison) compareNetwork() {
 	figures := []figure{bandwidth, latency}
-	if sharesKernel(c.before.Run) || sharesKernel(c.after.Run) {
+	if c.sharedKernel {
 		figures = figures[:1] // their latency is that of the scheduler
 	}
 	for _, f := range figures {
@@ -38,17 +38,6 @@ func (c *comparison) compareNetwork() {
 		b.uplinks()
 		b.pairs(max(noise, f.minThreshold*singlePairMargin))
 	}
-}
-
-func sharesKernel(run *profile.Run) bool {
-	hostOf := map[string]string{}
-	for _, i := range run.Inventories {
-		if other := hostOf[i.BootID]; i.BootID != "" && other != "" && other != i.Host {
-			return true
-		}
-		hostOf[i.BootID] = i.Host
-	}
-	return false
 }
 
 // blame explains the changes of one figure, from the part that covers most of them down.
@@ -75,8 +64,8 @@ func (b blame) report(links []*linkChange, speed float64, fewest int, change Cha
 	for _, s := range links {
 		s.explained = s.explained || (s.speed() < 1) == (speed < 1)
 	}
-	before := stats.Median(valuesOf(changed, func(s *linkChange) float64 { return s.before }))
-	after := stats.Median(valuesOf(changed, func(s *linkChange) float64 { return s.after }))
+	before := stats.Median(lists.Map(changed, func(s *linkChange) float64 { return s.before }))
+	after := stats.Median(lists.Map(changed, func(s *linkChange) float64 { return s.after }))
 	change.Speed = after / before
 	b.addSpeed(change, fmt.Sprintf("%s, on %d of %d links", subject, len(changed), len(links)), b.format(before), b.format(after))
 }

@@ -3,6 +3,7 @@ package fit
 import (
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/model/internal/series"
 	"ape/profile"
@@ -26,7 +27,7 @@ type Link struct {
 // LinkOf fits a series of transfers.
 func LinkOf(s *series.Series) (l Link) {
 	if loads := s.Of(profile.UnderLoad); len(loads) > 0 {
-		l.LoadRate = loadRate(loads)
+		l.LoadRate = stats.Median(lists.Map(loads, series.Rate))
 	}
 	var stream Point
 	var disturbed bool
@@ -124,13 +125,4 @@ func withoutLatencySteps(transits []*profile.Timing) []*profile.Timing {
 		return transits
 	}
 	return slices.DeleteFunc(transits, isStep)
-}
-
-// loadRate is the median bandwidth of timings under load, whatever their sizes.
-func loadRate(loads []*profile.Timing) float64 {
-	rates := make([]float64, len(loads))
-	for i, s := range loads {
-		rates[i] = series.Rate(s)
-	}
-	return stats.Median(rates)
 }

@@ -1,6 +1,10 @@
 package series
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+
 	"ape/internal/endpoint"
 	"ape/profile"
 )
@@ -12,6 +16,9 @@ type Host struct {
 	Answered bool
 	// Failure is nil unless the host itself failed. It is the first one, since later ones follow from that.
 	Failure *profile.Failure
+	// Inventory is its latest, or nil. UsedPorts are those that carried any of its timings.
+	Inventory *profile.Inventory
+	UsedPorts []string
 }
 
 // IsLive reports whether an endpoint is a host that answered and did not fail.
@@ -25,29 +32,41 @@ func (s *Set) listHosts(run *profile.Run) {
 		s.host(h.Name)
 	}
 	for i := range run.Inventories {
-		s.markAnswered(run.Inventories[i].Host)
+		s.markAnswered(run.Inventories[i].Host, "")
+		if number, listed := s.Number[run.Inventories[i].Host]; listed {
+			s.Hosts[number].Inventory = &run.Inventories[i]
+		}
 	}
 	for i := range run.GPUs {
-		s.markAnswered(run.GPUs[i].Host)
+		s.markAnswered(run.GPUs[i].Host, "")
 	}
 	for i := range run.Timings {
-		s.markAnswered(run.Timings[i].From)
-		s.markAnswered(run.Timings[i].To)
+		t := &run.Timings[i]
+		c := cmp.Or(t.Conditions, &profile.Conditions{})
+		s.markAnswered(t.From, c.FromPort)
+		s.markAnswered(t.To, c.ToPort)
 	}
 	for i, f := range run.Failures {
 		if f.Device != "" || f.Peer != "" {
-			s.markAnswered(f.Host)
-			s.markAnswered(f.Peer)
+			s.markAnswered(f.Host, "")
+			s.markAnswered(f.Peer, "")
 		} else if h := s.host(f.Host); h.Failure == nil {
 			h.Failure = &run.Failures[i]
 		}
 	}
 }
 
-// markAnswered takes a host, or a device in one.
-func (s *Set) markAnswered(name string) {
-	if name != "" {
-		s.host(s.Parse(name).Host).Answered = true
+// markAnswered takes a host, or a device in one, and the ports that it used, between commas.
+func (s *Set) markAnswered(name, ports string) {
+	if name == "" {
+		return
+	}
+	h := s.host(s.Parse(name).Host)
+	h.Answered = true
+	for port := range strings.SplitSeq(ports, ",") {
+		if port != "" && !slices.Contains(h.UsedPorts, port) {
+			h.UsedPorts = append(h.UsedPorts, port)
+		}
 	}
 }
 

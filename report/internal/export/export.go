@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/model"
@@ -65,7 +66,7 @@ func switchesOf(m *model.Model) ([]*switchNode, error) {
 	}
 	levels := append([][]model.Group{m.Groups}, m.Levels...)
 	if len(levels[len(levels)-1]) > 1 {
-		levels = append(levels, []model.Group{{Hosts: view.HostsWith(m, model.StatusOK)}})
+		levels = append(levels, []model.Group{{Hosts: m.HostsWith(model.StatusOK)}})
 	}
 	var all, lower []*switchNode
 	for level, groups := range levels {
@@ -98,14 +99,11 @@ func writeSlurm(p *printer, m *model.Model) error {
 		}
 	}
 	for _, s := range switches {
-		key, members := "Nodes", s.Hosts
 		if len(s.below) > 0 {
-			key, members = "Switches", nil
-			for _, child := range s.below {
-				members = append(members, slurmSwitch(child))
-			}
+			p.line("SwitchName=%s Switches=%s", slurmSwitch(s), strings.Join(lists.Map(s.below, slurmSwitch), ","))
+		} else {
+			p.line("SwitchName=%s Nodes=%s", slurmSwitch(s), strings.Join(s.Hosts, ","))
 		}
-		p.line("SwitchName=%s %s=%s", slurmSwitch(s), key, strings.Join(members, ","))
 	}
 	return nil
 }

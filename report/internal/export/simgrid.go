@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/model"
 	"ape/report/internal/view"
@@ -29,8 +30,8 @@ func (p path) better(q path) path { return path{max(p.rate, q.rate), min(p.laten
 
 func bestPath(m *model.Model, senders, receivers []string) path {
 	best := path{latency: math.Inf(1)}
-	for _, from := range evenSample(senders) {
-		for _, to := range evenSample(receivers) {
+	for _, from := range lists.EvenSample(senders, peersAsked) {
+		for _, to := range lists.EvenSample(receivers, peersAsked) {
 			if whole, err := m.Predict(from, to, matchedBytes); err == nil && from != to {
 				small, _ := m.Predict(from, to, view.LatencyBytes) // without one, all of the time counts as bandwidth
 				latency := min(small.Seconds, whole.Seconds/2)
@@ -39,14 +40,6 @@ func bestPath(m *model.Model, senders, receivers []string) path {
 		}
 	}
 	return best
-}
-
-func evenSample(hosts []string) []string {
-	some := make([]string, min(len(hosts), peersAsked))
-	for i := range some {
-		some[i] = hosts[i*len(hosts)/len(some)]
-	}
-	return some
 }
 
 // wiresOf gives each host and each uplink the wire that its transfers show. A host that has none is left out.

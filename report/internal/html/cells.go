@@ -66,6 +66,7 @@ func codeOf(value float64) uint16 {
 
 // packCells takes two bytes a value where all pairs were measured, and six where few were.
 func packCells(cells []cell, codeOfCell func(cell) uint16) []byte {
+	put := binary.LittleEndian.AppendUint16
 	packed, next := []byte{}, 0
 	for _, c := range cells {
 		code := codeOfCell(c)
@@ -73,16 +74,9 @@ func packCells(cells []cell, codeOfCell func(cell) uint16) []byte {
 			continue
 		}
 		for gap := c.at - next; gap > 0; gap -= math.MaxUint16 {
-			packed = appendCodes(packed, skipCode, uint16(min(gap, math.MaxUint16)))
+			packed = put(put(packed, skipCode), uint16(min(gap, math.MaxUint16)))
 		}
-		packed, next = appendCodes(packed, code), c.at+1
-	}
-	return packed
-}
-
-func appendCodes(packed []byte, codes ...uint16) []byte {
-	for _, code := range codes {
-		packed = binary.LittleEndian.AppendUint16(packed, code)
+		packed, next = put(packed, code), c.at+1
 	}
 	return packed
 }

@@ -1,11 +1,9 @@
 package html
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
-	"ape/internal/units"
+	"ape/internal/lists"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -14,9 +12,9 @@ import (
 // collectiveSection shows the collectives by size, and how well an allreduce is predicted.
 type collectiveSection struct {
 	section
-	// Accuracy and Algorithms are empty if no allreduce can be predicted.
-	Accuracy   string `json:"-"`
-	Algorithms string `json:"-"`
+	// Algorithms has each size from which another one fits best. It is empty if no allreduce can be predicted.
+	Algorithms []model.AllreduceSize `json:"-"`
+	Validation *model.Validation     `json:"-"`
 
 	Series []collectiveSeries `json:"series"`
 	// Fitted and HeldOut are [measured seconds, predicted seconds].
@@ -36,7 +34,7 @@ type collectiveSeries struct {
 const groupCurvesShown = 4
 
 func collectiveSectionOf(run *profile.Run, m *model.Model) collectiveSection {
-	s := collectiveSection{section: sectionOf(run, m, profile.SectionCollectives, "collective", len(m.Collectives))}
+	s := collectiveSection{section: sectionOf(run, m, profile.SectionCollectives, "collective", len(m.Collectives)), Validation: m.Allreduce.Validation}
 	for _, c := range slices.Concat(view.WholeCollectives(m), slowestGroups(m)) {
 		series := collectiveSeries{Name: view.CollectiveName(c), Hue: max(0, slices.Index(view.Operations, c.Operation)), InGroup: c.Scope == profile.ScopeGroup}
 		for _, p := range c.Points {
@@ -59,36 +57,14 @@ func collectiveSectionOf(run *profile.Run, m *model.Model) collectiveSection {
 			}
 		}
 	}
-	s.Accuracy, s.Algorithms = accuracyOf(m.Allreduce), algorithmsOf(m.Allreduce)
+	s.Algorithms = slices.CompactFunc(slices.Clone(m.Allreduce.Sizes), func(a, b model.AllreduceSize) bool { return a.Algorithm == b.Algorithm })
 	return s
 }
 
 func slowestGroups(m *model.Model) []model.Collective {
-	groups := slices.DeleteFunc(slices.Clone(m.Collectives), func(c model.Collective) bool { return c.Scope != profile.ScopeGroup })
+	groups := lists.Filter(m.Collectives, func(c model.Collective) bool { return c.Scope == profile.ScopeGroup })
 	slices.SortStableFunc(groups, func(a, b model.Collective) int {
-		return int(view.LargestOf(a).BusBytesPerSecond - view.LargestOf(b).BusBytesPerSecond)
+		return int(view.Largest(a.Points).BusBytesPerSecond - view.Largest(b.Points).BusBytesPerSecond)
 	})
 	return groups[:min(len(groups), groupCurvesShown)]
-}
-
-func accuracyOf(a model.Allreduce) string {
-	switch v := a.Validation; {
-	case len(a.Sizes) == 0:
-		return ""
-	case v == nil:
-		return "The error of a prediction is unknown: no allreduce was held out to test it on."
-	default:
-		return fmt.Sprintf("On %s that it was not fitted to, the prediction is off by a median of %.0f%%, and at worst %.0f%%.",
-			view.Counted(v.Count, "allreduce"), 100*v.MedianError, 100*v.WorstError)
-	}
-}
-
-func algorithmsOf(a model.Allreduce) string {
-	var ranges []string
-	for i, size := range a.Sizes {
-		if i == 0 || size.Algorithm != a.Sizes[i-1].Algorithm {
-			ranges = append(ranges, fmt.Sprintf("%s from %s", size.Algorithm, units.Bytes(size.Bytes)))
-		}
-	}
-	return strings.Join(ranges, ", ")
 }

@@ -1,6 +1,7 @@
 package html
 
 import (
+	"ape/internal/lists"
 	"ape/model"
 	"ape/report/internal/view"
 )
@@ -28,18 +29,15 @@ type typicalLink struct {
 }
 
 func estimatesOf(m *model.Model, hosts []view.Host, cells []cell) estimates {
-	e := estimates{Estimates: m.Estimates, Hosts: make([]*model.HostTerms, len(hosts))}
+	e := estimates{Estimates: m.Estimates, Hosts: make([]*model.HostTerms, len(hosts)), Likes: lists.Map(m.Estimates.Likes, typicalLinkOf)}
 	for i, host := range hosts {
 		if terms, ok := m.Estimates.Hosts[host.Name]; ok {
 			e.Hosts[i] = &terms
 		}
 	}
-	for _, l := range m.Estimates.Likes {
-		e.Likes = append(e.Likes, typicalLinkOf(l))
-	}
 	hasCurve := make([]bool, len(hosts)*len(hosts))
 	for _, c := range cells {
-		hasCurve[c.at] = view.LargestPoint(c.link.Link).Bytes > view.SmallBytes
+		hasCurve[c.at] = view.Largest(c.link.Points).Bytes > view.SmallBytes
 	}
 	e.FittedLatencies = packCells(cells, func(c cell) uint16 {
 		back := c.at%len(hosts)*len(hosts) + c.at/len(hosts)

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
-	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -17,20 +16,14 @@ import (
 // gpuSection is the device table and the copies. Its JSON form feeds the section's script.
 type gpuSection struct {
 	section
-	Count string   `json:"-"`
-	Rows  []gpuRow `json:"-"`
+	Count string        `json:"-"`
+	Rows  []view.Device `json:"-"`
 
 	// Hosts holds only the GPUs that copied.
 	Hosts  []gpuHost               `json:"hosts"`
 	Routes [view.RouteCount]string `json:"routes"`
 	// Sizes holds each list of sizes once, since thousands of curves share a few.
 	Sizes [][]int64 `json:"sizes"`
-}
-
-type gpuRow struct {
-	Endpoint, Name, UUID, State string
-	Cells                       []string
-	Failed                      bool
 }
 
 type gpuHost struct {
@@ -60,20 +53,9 @@ type copyCurve struct {
 }
 
 func gpuSectionOf(run *profile.Run, m *model.Model) gpuSection {
-	devices := view.DevicesOf(run, m)
+	devices := view.DevicesOf(m)
 	s := gpuSection{section: sectionOf(run, m, profile.SectionGPU, "GPU", len(devices)), Count: view.GPUCount(m), Routes: view.RouteNames}
-	byHost := map[string][]view.Device{}
-	for _, d := range devices {
-		s.Rows = append(s.Rows, rowOf(d))
-		if d.HasCopies() {
-			byHost[d.Host] = append(byHost[d.Host], d)
-		}
-	}
-	for _, host := range m.Hosts {
-		if devices := byHost[host.Name]; len(devices) > 0 {
-			s.Hosts = append(s.Hosts, s.hostOf(devices))
-		}
-	}
+	s.Hosts = lists.Map(lists.GroupBy(lists.Filter(devices, view.Device.HasCopies), func(d view.Device) string { return d.Host }), s.hostOf)
 	if len(s.Hosts) == 0 && len(devices) > 0 {
 		s.Notices = slices.Insert(s.Notices, 0, view.Remark{Message: whyEmpty(run, m, profile.SectionGPU, "GPU copy")})
 	}
@@ -81,35 +63,13 @@ func gpuSectionOf(run *profile.Run, m *model.Model) gpuSection {
 		s.Notices = append(s.Notices, view.Remark{Message: "Copies whose kind of memory was not recorded are shown as pinned."})
 	}
 	// A failed device would be lost among hundreds of rows.
-	slices.SortStableFunc(s.Rows, func(a, b gpuRow) int { return cmp.Compare(view.OneIf(b.Failed), view.OneIf(a.Failed)) })
+	failed := func(d view.Device) float64 { return view.OneIf(d.Status == model.StatusFailed) }
+	s.Rows = slices.SortedStableFunc(slices.Values(devices), func(a, b view.Device) int { return cmp.Compare(failed(b), failed(a)) })
 	return s
 }
 
 func lacksMemoryKind(d view.Device) bool {
 	return slices.ContainsFunc(d.Copies[:], func(l view.LinkFigures) bool { return l.Link != nil && l.Memory == "" })
-}
-
-func rowOf(d view.Device) gpuRow {
-	numa := ""
-	if d.NUMANode != nil {
-		numa = strconv.Itoa(*d.NUMANode)
-	}
-	link := pcie(d.Link)
-	if best := pcie(d.BestLink); best != "" && best != link {
-		link = cmp.Or(link, "unknown") + " (best " + best + ")"
-	}
-	cells := []string{d.BusID, memorySize(d.MemoryBytes), link, numa, d.Driver, streamRate(d.Copies[view.ToGPU]), streamRate(d.Copies[view.FromGPU])}
-	for i := range cells {
-		cells[i] = cmp.Or(cells[i], "–")
-	}
-	return gpuRow{Endpoint: d.Endpoint(), Name: d.Name, UUID: d.UUID, State: stateOf(d), Cells: cells, Failed: d.Status == model.StatusFailed}
-}
-
-func streamRate(link view.LinkFigures) string {
-	if f := link.Figures[view.Streamed]; f.Known() {
-		return units.Rate(f.Value)
-	}
-	return ""
 }
 
 func pcie(link profile.PCIeLink) string {
@@ -121,23 +81,6 @@ func pcie(link profile.PCIeLink) string {
 		parts = append(parts, fmt.Sprintf("×%d", link.Width))
 	}
 	return strings.Join(parts, " ")
-}
-
-func stateOf(d view.Device) string {
-	state, busy, slowed := "ok", "", ""
-	switch d.Status {
-	case model.StatusFailed:
-		return "failed: " + d.Error
-	case model.StatusUnmeasured:
-		state = "not measured"
-	}
-	if d.Busy != "" {
-		busy = "in use: " + d.Busy
-	}
-	if len(d.SlowedWith) > 0 {
-		slowed = "slower when all copy"
-	}
-	return view.Joined(state, busy, slowed)
 }
 
 func (s *gpuSection) hostOf(devices []view.Device) gpuHost {

@@ -1,62 +1,41 @@
 package html
 
 import (
-	"fmt"
 	"slices"
 
 	"ape/model"
 	"ape/report/internal/view"
 )
 
-// Beyond these counts the diagram draws hosts as dots, and then as smaller ones.
-const (
-	maxNamedHosts = 64
-	maxRoomyHosts = 512
-)
-
-// groupSection is the diagram of the groups.
+// groupSection is the diagram of the groups. Top is empty if none was resolved.
 type groupSection struct {
-	// Absent says why there is no diagram.
-	Absent  string
-	Caption string
-	// Density is a class in the style sheet.
-	Density string
-	Top     []groupNode
+	CouldHaveGroups bool
+	Summary         string
+	HostCount       int
+	Top             []groupNode
 	// Outside are the hosts of no group.
 	Outside []view.Host
 }
 
 // groupNode is a group with either the groups or the hosts in it.
 type groupNode struct {
-	Name, Count, Uplink, Ratio string
-	AtLeast, Oversubscribed    bool
-	Children                   []groupNode
-	Hosts                      []view.Host
+	Name     string
+	Group    model.Group
+	Children []groupNode
+	Hosts    []view.Host
+}
+
+// Oversubscribed reports whether the uplink is known to carry less than its hosts can.
+func (n groupNode) Oversubscribed() bool {
+	return !n.Group.UplinkAtLeast && n.Group.Oversubscription != nil && *n.Group.Oversubscription > view.NoiseFactor
 }
 
 func groupSectionOf(m *model.Model, layout hostLayout) groupSection {
-	if len(m.Groups) < 2 {
-		if !view.CouldHaveGroups(m) {
-			return groupSection{Absent: "Finding groups takes timings between four hosts or more."}
-		}
-		return groupSection{Absent: "No groups were resolved: the timings show no clear gap, as on one switch or a non-blocking fabric."}
-	}
 	hosts, levels := layout.Hosts, layout.Levels
-	s := groupSection{
-		Caption: fmt.Sprintf("%s. Names and list order play no part. An uplink's capacity is what it carried each way; "+
-			"“at least” means that it was never filled.", view.GroupsLine(m)),
-		Density: "named",
-		Top:     nodesOf(levels, hosts, 0, len(hosts)),
+	if len(levels) == 0 {
+		return groupSection{CouldHaveGroups: view.CouldHaveGroups(m)}
 	}
-	if n := len(levels[0]); n > 0 {
-		s.Outside = hosts[levels[0][n-1].End:]
-	}
-	if len(hosts) > maxRoomyHosts {
-		s.Density = "many dense"
-	} else if len(hosts) > maxNamedHosts {
-		s.Density = "many"
-	}
-	return s
+	return groupSection{true, view.GroupsLine(m), len(hosts), nodesOf(levels, hosts, 0, len(hosts)), hosts[view.Largest(levels[0]).End:]}
 }
 
 // nodesOf draws the highest of the levels, for the hosts from first up to end.
@@ -67,10 +46,7 @@ func nodesOf(levels [][]rowRange, hosts []view.Host, first, end int) []groupNode
 		if s.First < first || s.First >= end {
 			continue
 		}
-		g := s.group
-		node := groupNode{Name: s.Name, Count: view.Counted(len(g.Hosts), "host"), Uplink: view.UplinkText(g), Ratio: view.OversubscriptionText(g)}
-		node.AtLeast = g.UplinkAtLeast || g.UplinkBytesPerSecond == nil
-		node.Oversubscribed = !g.UplinkAtLeast && g.Oversubscription != nil && *g.Oversubscription > view.NoiseFactor
+		node := groupNode{Name: s.Name, Group: s.group}
 		if top == 0 {
 			node.Hosts = hosts[s.First:s.End]
 		} else {

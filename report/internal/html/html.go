@@ -3,11 +3,13 @@ package html
 
 import (
 	"embed"
+	"fmt"
 	"html/template"
 	"io"
 	"strings"
 
 	"ape/internal/plain"
+	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -43,6 +45,9 @@ func (p page) HasCharts() bool {
 func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigures) error {
 	templates, err := template.New("page.html").Funcs(template.FuncMap{
 		"printable": plain.Lines, "curvesChart": curvesChart,
+		"counted": view.Counted, "span": view.Span, "percent": view.Percent, "wholePercent": wholePercent,
+		"bytes": units.Bytes, "seconds": units.Seconds, "rate": units.Rate, "memory": memorySize, "pcie": pcie,
+		"uplink": view.UplinkText, "oversubscription": view.OversubscriptionText, "device": view.DeviceOf, "trainedRate": view.TrainedRate,
 		"text": readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
 	}).ParseFS(assets, "assets/*.html")
 	if err != nil {
@@ -68,6 +73,8 @@ func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigu
 	}
 	return templates.Execute(w, p)
 }
+
+func wholePercent(ratio float64) string { return fmt.Sprintf("%.0f%%", 100*ratio) }
 
 // readAsset returns an embedded file as trusted content. Nothing from a run may take this path.
 func readAsset[T ~string](name string) (T, error) {

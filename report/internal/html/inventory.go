@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
@@ -12,8 +13,7 @@ import (
 
 // inventory is the section that says what the hosts are made of.
 type inventory struct {
-	// Absent says why there are no kinds.
-	Absent string
+	Imported bool
 	// Kinds are sets of similar hosts, the largest first.
 	Kinds []hostKind
 	// Missing names hosts without an inventory.
@@ -22,7 +22,6 @@ type inventory struct {
 
 // hostKind is a set of hosts whose parts read the same.
 type hostKind struct {
-	Count string
 	Hosts []string
 	Parts []part
 }
@@ -40,43 +39,18 @@ func inventoryOf(run *profile.Run, m *model.Model) inventory {
 	for _, host := range run.Inventories {
 		latest[host.Host] = host
 	}
-	var kinds []hostKind
-	var missing []string
-	kindIndex := map[string]int{}
-	for _, host := range m.Hosts {
-		found, ok := latest[host.Name]
-		if !ok {
-			missing = append(missing, host.Name)
-			continue
-		}
-		parts := partsOf(found)
-		key := fmt.Sprintf("%#v", parts)
-		if _, seen := kindIndex[key]; !seen {
-			kindIndex[key] = len(kinds)
-			kinds = append(kinds, hostKind{Parts: parts})
-		}
-		kind := &kinds[kindIndex[key]]
-		kind.Hosts = append(kind.Hosts, host.Name)
-	}
-	switch {
-	case len(kinds) > 0:
-		return inventory{Kinds: compareKinds(kinds), Missing: view.SomeNames(missing, 20)}
-	case view.IsImported(run):
-		return inventory{Absent: "Imported timings do not describe their hosts."}
-	default:
-		return inventory{Absent: "No host got as far as describing itself."}
-	}
-}
-
-func compareKinds(kinds []hostKind) []hostKind {
-	slices.SortStableFunc(kinds, func(a, b hostKind) int { return len(b.Hosts) - len(a.Hosts) })
-	for k, kind := range kinds {
-		kinds[k].Count = view.Counted(len(kind.Hosts), "host")
+	names := lists.Map(m.Hosts, func(h model.Host) string { return h.Name })
+	described := lists.Filter(names, func(name string) bool { return latest[name].Host != "" })
+	similar := lists.GroupBy(described, func(name string) string { return fmt.Sprintf("%#v", partsOf(latest[name])) })
+	slices.SortStableFunc(similar, func(a, b []string) int { return len(b) - len(a) })
+	kinds := lists.Map(similar, func(hosts []string) hostKind { return hostKind{hosts, partsOf(latest[hosts[0]])} })
+	for _, kind := range kinds {
 		for i, p := range kind.Parts {
 			kind.Parts[i].Differs = !slices.Equal(p.Lines, kinds[0].Parts[i].Lines)
 		}
 	}
-	return kinds
+	missing := lists.Filter(names, func(name string) bool { return latest[name].Host == "" })
+	return inventory{view.IsImported(run), kinds, view.SomeNames(missing, 20)}
 }
 
 // partsOf leaves out what is unique to each host, such as addresses, so that similar hosts fold together.
@@ -126,11 +100,9 @@ func interfaceLines(interfaces []profile.Interface) []string {
 }
 
 func rdmaLines(ports []profile.RDMAPort) []string {
-	var lines []string
-	for _, p := range ports {
-		lines = append(lines, view.Joined(fmt.Sprintf("%s port %d", p.Device, p.Port), p.LinkLayer, bitRate(p.BitsPerSecond), downUnless(p.Active)))
-	}
-	return orNone(lines, "none found")
+	return orNone(lists.Map(ports, func(p profile.RDMAPort) string {
+		return view.Joined(fmt.Sprintf("%s port %d", p.Device, p.Port), p.LinkLayer, bitRate(p.BitsPerSecond), downUnless(p.Active))
+	}), "none found")
 }
 
 func mpiLines(library *profile.MPILibrary) []string {

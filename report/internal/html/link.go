@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/model"
 	"ape/report/internal/view"
@@ -48,13 +49,11 @@ func linkDetails(m *model.Model, cells []cell, failed map[view.Pair]string) []li
 	if hosts > maxVectorHosts {
 		limit = maxBitmapDetails
 	}
-	details := []linkDetail{}
-	for _, c := range worthShowing(m, cells, limit) {
+	return lists.Map(worthShowing(m, cells, limit), func(c cell) linkDetail {
 		d := detailOf(c.link)
 		d.From, d.To, d.Failed, d.Error = c.at/hosts, c.at%hosts, c.failed, plain.Lines(failed[c.link.Pair()])
-		details = append(details, d)
-	}
-	return details
+		return d
+	})
 }
 
 // worthShowing picks about limit links: those that failed, those of slow hosts and links, then the slowest, then some from all over.
@@ -84,22 +83,12 @@ func worthShowing(m *model.Model, cells []cell, limit int) (picked []cell) {
 			others = append(others, c)
 		}
 	}
-	take := func(from []cell, n int) {
-		n = min(n, len(from))
-		for i := range n {
-			picked = append(picked, from[i*len(from)/n])
-		}
-	}
-	take(failed, limit)
-	take(named, limit/4)
-	take(ofHosts, limit/2)
+	picked = slices.Concat(lists.EvenSample(failed, limit), lists.EvenSample(named, limit/4), lists.EvenSample(ofHosts, limit/2))
 	slices.SortStableFunc(others, func(a, b cell) int {
 		return cmp.Compare(a.link.Figures[view.OneMessage].Value, b.link.Figures[view.OneMessage].Value)
 	})
 	slowest := min(len(others), limit/8)
-	take(others[:slowest], slowest)
-	take(others[slowest:], limit-len(picked))
-	return picked
+	return slices.Concat(picked, others[:slowest], lists.EvenSample(others[slowest:], limit-len(picked)-slowest))
 }
 
 func roundedFigures(link *view.LinkFigures) (figures [view.AllMeasures][2]rounded) {

@@ -35,7 +35,7 @@ func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing s
 		return fmt.Sprintf("A light run leaves this out. To have it, name %s in --probes.", section)
 	case !run.Header.Options.Wants(section):
 		return fmt.Sprintf("Not asked for: --probes did not include %s.", section)
-	case len(m.Hosts) > 0 && len(view.HostsWith(m, model.StatusFailed)) == len(m.Hosts):
+	case len(m.Hosts) > 0 && len(m.HostsWith(model.StatusFailed)) == len(m.Hosts):
 		return fmt.Sprintf("No %s was measured, because no host answered.", thing)
 	case !m.Complete:
 		return fmt.Sprintf("No %s was measured before the run stopped.", thing)
@@ -46,19 +46,14 @@ func whyEmpty(run *profile.Run, m *model.Model, section profile.Section, thing s
 
 // noticesOf folds a section's notices, and the failures of the driver and of the CPU, which have no row in the device table.
 func noticesOf(run *profile.Run, section profile.Section) []view.Remark {
-	var notices view.Remarks
-	for _, n := range view.NoticesByHost(run) {
-		if n.Section == section {
-			notices.Add(n.Message, n.Host)
-		}
-	}
+	notices := view.Notices(run, func(n profile.Notice) bool { return n.Section == section })
 	for _, f := range run.Failures {
 		switch {
-		case f.Device == "gpu" && section == profile.SectionGPU:
-			notices.Add("the GPU driver failed: "+f.Error, f.Host)
-		case f.Device == "cpu" && section == profile.SectionCompute:
-			notices.Add("the CPU's matmul failed: "+f.Error, f.Host)
+		case f.Device == profile.DeviceDriver && section == profile.SectionGPU:
+			notices = append(notices, view.Said{Message: "the GPU driver failed: " + f.Error, Subject: f.Host})
+		case f.Device == profile.DeviceCPU && section == profile.SectionCompute:
+			notices = append(notices, view.Said{Message: "the CPU's matmul failed: " + f.Error, Subject: f.Host})
 		}
 	}
-	return notices.List
+	return view.Fold(notices)
 }

@@ -19,7 +19,10 @@ type trainingSection struct {
 	Forecasts []trainingForecast `json:"forecasts"`
 }
 
-type trainedRow struct{ Iterations, Devices, PerDevice, Total, Communicating, Efficiency string }
+type trainedRow struct {
+	Iterations string
+	model.Trained
+}
 
 // trainingForecast leaves the step time, which only the reader knows, to the page.
 type trainingForecast struct {
@@ -42,10 +45,7 @@ func trainingSectionOf(run *profile.Run, m *model.Model) trainingSection {
 		s.Title = fmt.Sprintf("%s, batch size %d, in %s/sec", settings.Model, settings.BatchSize, train.ModelOf(*settings).Sample)
 		s.Caveats = view.TrainingCaveats(*settings, m.Trained[0].Layout)
 		for _, t := range m.Trained {
-			s.Rows = append(s.Rows, trainedRow{
-				view.Span(view.Number(t.FirstIteration), view.Number(t.FirstIteration+len(t.PerDevice)-1)), view.Counted(t.Ranks(), view.DeviceOf(t.Layout)),
-				view.TrainedRate(t, 1), view.TrainedRate(t, t.Ranks()), view.Percent(t.Communicating), view.Percent(t.Efficiency),
-			})
+			s.Rows = append(s.Rows, trainedRow{view.Span(view.Number(t.FirstIteration), view.Number(t.FirstIteration+len(t.PerDevice)-1)), t})
 		}
 	}
 	return s

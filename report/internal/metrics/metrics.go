@@ -64,7 +64,7 @@ func newCollector(run *profile.Run, m *model.Model, links []*view.LinkFigures, p
 	if withPairs {
 		c.addLinks(run, links)
 	}
-	for _, d := range view.DevicesOf(run, m) {
+	for _, d := range view.DevicesOf(m) {
 		c.addGPU(d.GPU)
 		c.addCopies(d)
 		if withPairs {
@@ -101,7 +101,7 @@ func (c *collector) addRun(run *profile.Run, m *model.Model) {
 		c.gauge(runDuration, took.Seconds())
 	}
 	for _, status := range []model.Status{model.StatusOK, model.StatusFailed, model.StatusUnmeasured} {
-		c.gauge(runHosts, float64(len(view.HostsWith(m, status))), string(status))
+		c.gauge(runHosts, float64(len(m.HostsWith(status))), string(status))
 	}
 	for _, host := range m.Hosts {
 		c.gauge(hostUp, view.OneIf(host.Status == model.StatusOK), host.Name)

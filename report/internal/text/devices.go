@@ -65,7 +65,7 @@ func (s *summary) compute(run *profile.Run, m *model.Model) {
 	var lines []string
 	for _, series := range view.MatmulSeriesOf(run, m) {
 		if !series.Copied {
-			last := series.Points[len(series.Points)-1]
+			last := view.Largest(series.Points)
 			lines = append(lines, fmt.Sprintf("%-8s at N = %-5d  %s", units.Seconds(last.Median), last.N, series.Kind))
 		}
 	}

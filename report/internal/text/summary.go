@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/model"
@@ -27,19 +28,20 @@ const (
 // Summary writes a short account of the run, free of control characters.
 func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	o := view.OverviewOf(run, m, view.FiguresOf(run, m))
+	findings := lists.Map(o.Findings, func(f model.Finding) string { return string(f.Severity) + ": " + f.Message })
 	s := summary{bufio.NewWriter(w)}
 	if settings := run.Header.Options.Training; settings != nil && len(m.Trained) > 0 {
 		for _, line := range trainingTotals(*settings, m.Trained) {
 			s.line("%s", line)
 		}
-		s.list("Findings", findingLines(o.Findings), findingsShown)
+		s.list("Findings", findings, findingsShown)
 		return s.out.Flush()
 	}
 	s.line("%s", o.Verdict.Sentence)
 	for _, caveat := range o.Verdict.Caveats {
 		s.line("%s", caveat)
 	}
-	s.list("Findings", findingLines(o.Findings), findingsShown)
+	s.list("Findings", findings, findingsShown)
 	s.line("")
 	for _, f := range o.Facts {
 		s.line("%-14s %s", f.Label, f.Value)
@@ -49,14 +51,14 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 		s.scope(scope)
 	}
 	s.collectives(m)
-	s.copies(view.DevicesOf(run, m))
+	s.copies(view.DevicesOf(m))
 	if quiet := slices.IndexFunc(run.Notices, func(n profile.Notice) bool { return n.Quiet && n.Section == profile.SectionGPU }); quiet >= 0 {
 		s.line("")
 		s.line("%s", run.Notices[quiet].Message)
 	}
 	s.compute(run, m)
-	s.list("Notices", remarkLines(o.Notices), noticesShown)
-	s.list("Less reliable curves", remarkLines(o.Warnings), warningsShown)
+	s.list("Notices", lists.Map(o.Notices, remarkLine), noticesShown)
+	s.list("Less reliable curves", lists.Map(o.Warnings, remarkLine), warningsShown)
 	return s.out.Flush()
 }
 
@@ -72,10 +74,7 @@ func (s *summary) line(format string, args ...any) {
 func (s *summary) scope(scope view.Scope) {
 	s.line("")
 	s.line("%s (median, range)", scope.Name)
-	width := 0
-	for _, h := range scope.Headlines {
-		width = max(width, len(h.Label()))
-	}
+	width := slices.Max(lists.Map(scope.Headlines, func(h view.Headline) int { return len(h.Label()) }))
 	for _, h := range scope.Headlines {
 		if h.Median == "" {
 			s.line("  %-*s  not measured", width, h.Name)
@@ -114,29 +113,13 @@ func groupLines(m *model.Model) []string {
 	return lines
 }
 
-func remarkLines(remarks []view.Remark) []string {
-	lines := make([]string, len(remarks))
-	for i, r := range remarks {
-		lines[i] = r.Message
-		if len(r.Subjects) > 0 {
-			lines[i] = r.About() + ": " + r.Message
-		}
-	}
-	return lines
-}
-
-func findingLines(findings []model.Finding) (lines []string) {
-	for _, f := range findings {
-		lines = append(lines, string(f.Severity)+": "+f.Message)
-	}
-	return lines
-}
+func remarkLine(r view.Remark) string { return strings.Join(view.NonEmpty(r.About(), r.Message), ": ") }
 
 // collectives prints each operation at its two ends.
 func (s *summary) collectives(m *model.Model) {
 	var lines []string
 	for _, c := range view.WholeCollectives(m) {
-		small, large := c.Points[0], view.LargestOf(c)
+		small, large := c.Points[0], view.Largest(c.Points)
 		if small.Bytes == 0 && len(c.Points) > 1 { // a library may skip an empty one
 			small = c.Points[1]
 		}

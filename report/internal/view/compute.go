@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/model"
 	"ape/profile"
@@ -40,6 +41,9 @@ type MatmulTime struct {
 	Slowest string `json:"-"`
 }
 
+// Differs reports whether the devices disagree by more than noise.
+func (t MatmulTime) Differs() bool { return t.High > NoiseFactor*t.Low }
+
 // CrossoverRow says from which size a kind of GPU beats a kind of CPU, without and with its copies.
 type CrossoverRow struct{ GPU, CPU, Resident, Copied string }
 
@@ -63,20 +67,14 @@ func processorsOf(run *profile.Run, m *model.Model) map[string]Processor {
 // MatmulSeriesOf gives the times of each kind of device, with the CPUs first.
 func MatmulSeriesOf(run *profile.Run, m *model.Model) []MatmulSeries {
 	kinds := processorsOf(run, m)
-	var order []Processor
-	members := map[Processor][]model.Compute{}
-	for _, c := range m.Compute {
-		kind := kinds[c.Endpoint]
-		if members[kind] == nil {
-			order = append(order, kind)
-		}
-		members[kind] = append(members[kind], c)
-	}
-	slices.SortStableFunc(order, func(a, b Processor) int { return cmp.Compare(OneIf(a.isGPU), OneIf(b.isGPU)) })
+	groups := lists.GroupBy(m.Compute, func(c model.Compute) Processor { return kinds[c.Endpoint] })
+	slices.SortStableFunc(groups, func(a, b []model.Compute) int {
+		return cmp.Compare(OneIf(kinds[a[0].Endpoint].isGPU), OneIf(kinds[b[0].Endpoint].isGPU))
+	})
 	var all []MatmulSeries
-	for hue, kind := range order {
+	for hue, members := range groups {
 		for _, copied := range []bool{false, true} {
-			if series := foldSeries(kind, members[kind], copied); len(series.Points) > 0 {
+			if series := foldSeries(kinds[members[0].Endpoint], members, copied); len(series.Points) > 0 {
 				series.Hue = hue
 				all = append(all, series)
 			}
@@ -112,44 +110,31 @@ func foldSeries(kind Processor, members []model.Compute, copied bool) MatmulSeri
 	return s
 }
 
-// pairing is the GPUs of one kind with the CPUs of one kind. A nil crossover is a GPU that does not win.
-type pairing struct {
-	gpu, cpu         Processor
-	resident, copied []*model.Crossover
-}
-
 // CrossoversOf gives a row for each kind of GPU and CPU that share a host.
 func CrossoversOf(run *profile.Run, m *model.Model) []CrossoverRow {
 	kinds, computes := processorsOf(run, m), map[string]model.Compute{}
 	for _, c := range m.Compute {
 		computes[c.Endpoint] = c
 	}
-	var pairings []pairing
-	for _, gpu := range m.GPUs {
-		own := computes[gpu.Endpoint()]
-		if own.Endpoint == "" || len(computes[gpu.Host].Matmul.Points) == 0 {
-			continue
+	compared := lists.Filter(m.GPUs, func(g model.GPU) bool {
+		return computes[g.Endpoint()].Endpoint != "" && len(computes[g.Host].Matmul.Points) > 0
+	})
+	pairing := func(g model.GPU) [2]Processor { return [2]Processor{kinds[g.Endpoint()], kinds[g.Host]} }
+	return lists.Map(lists.GroupBy(compared, pairing), func(similar []model.GPU) CrossoverRow {
+		var resident, copied []*model.Crossover
+		for _, gpu := range similar {
+			if len(computes[gpu.Endpoint()].Matmul.Points) > 0 {
+				resident = append(resident, gpu.BeatsCPU)
+			}
+			if len(computes[gpu.Endpoint()].Copied.Points) > 0 {
+				copied = append(copied, gpu.BeatsCPUCopied)
+			}
 		}
-		c := pairing{gpu: kinds[own.Endpoint], cpu: kinds[gpu.Host]}
-		i := slices.IndexFunc(pairings, func(other pairing) bool { return other.gpu == c.gpu && other.cpu == c.cpu })
-		if i < 0 {
-			i, pairings = len(pairings), append(pairings, c)
-		}
-		if len(own.Matmul.Points) > 0 {
-			pairings[i].resident = append(pairings[i].resident, gpu.BeatsCPU)
-		}
-		if len(own.Copied.Points) > 0 {
-			pairings[i].copied = append(pairings[i].copied, gpu.BeatsCPUCopied)
-		}
-	}
-	var rows []CrossoverRow
-	for _, c := range pairings {
-		rows = append(rows, CrossoverRow{c.gpu.String(), c.cpu.String(), winsFrom(c.resident), winsFrom(c.copied)})
-	}
-	return rows
+		return CrossoverRow{kinds[similar[0].Endpoint()].String(), kinds[similar[0].Host].String(), winsFrom(resident), winsFrom(copied)}
+	})
 }
 
-// winsFrom sums up the crossovers of similar GPUs.
+// winsFrom sums up the crossovers of similar GPUs. A nil one is a GPU that does not win.
 func winsFrom(crossovers []*model.Crossover) string {
 	var orders []int
 	qualifier := ""

@@ -1,10 +1,13 @@
 package view
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sort"
 
+	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/internal/units"
 	"ape/model"
@@ -81,8 +84,6 @@ type Pair struct{ From, To string }
 type LinkFigures struct {
 	*model.Link
 	Figures [AllMeasures]Figure
-	// Stream is the time per copy of many in a row, by size. Only GPU links have it.
-	Stream []model.Point
 }
 
 // Pair names the link.
@@ -104,38 +105,44 @@ func (l LinkFigures) name() string {
 // FiguresOf sums up each network link from its measured points, so no figure is extrapolated.
 // The links between hosts come first.
 func FiguresOf(run *profile.Run, m *model.Model) []*LinkFigures {
-	streamBytes := map[Pair]int64{}
-	for _, t := range run.Timings {
-		if t.Pattern == profile.Stream {
-			streamBytes[Pair{t.From, t.To}] = max(streamBytes[Pair{t.From, t.To}], t.Bytes)
-		}
-	}
-	network := networkLinks(m)
-	extent := extentOf(run, m, network)
-	links := make([]*LinkFigures, 0, len(network))
-	var within []*LinkFigures
-	for _, link := range network {
-		l := &LinkFigures{Link: link, Figures: [AllMeasures]Figure{
-			Latency:    latencyOf(link.Points),
-			OneMessage: extent.bandwidthOf(link),
-			Streamed:   {link.StreamBytesPerSecond, streamBytes[Pair{link.From, link.To}]},
-			UnderLoad:  {Value: link.LoadBytesPerSecond},
-		}}
-		if l.WithinHost() {
-			within = append(within, l)
-		} else {
-			links = append(links, l)
-		}
-	}
-	return append(links, within...)
+	between, within := networkLinks(m)
+	extent := extentOf(run, m, between, within)
+	return lists.Map(append(between, within...), func(link *model.Link) *LinkFigures { return new(figuresOf(link, extent.neededBy(link))) })
 }
 
-// LargestPoint is the zero Point for a link without transit times.
-func LargestPoint(link *model.Link) model.Point {
-	if len(link.Points) == 0 {
-		return model.Point{}
+// networkLinks are the model's links that touch no GPU: those between hosts, and those within one.
+func networkLinks(m *model.Model) (between, within []*model.Link) {
+	for i := range m.Links {
+		switch link := &m.Links[i]; {
+		case endpoint.Parse(link.From).IsGPU() || endpoint.Parse(link.To).IsGPU():
+		case link.From == link.To:
+			within = append(within, link)
+		default:
+			between = append(between, link)
+		}
 	}
-	return link.Points[len(link.Points)-1]
+	return between, within
+}
+
+// figuresOf gives a one-message bandwidth only to a link that was timed up to neededBytes.
+func figuresOf(link *model.Link, neededBytes int64) LinkFigures {
+	l := LinkFigures{link, [AllMeasures]Figure{
+		Latency:   latencyOf(link.Points),
+		Streamed:  {link.StreamBytesPerSecond, Largest(link.Stream).Bytes},
+		UnderLoad: {Value: link.LoadBytesPerSecond},
+	}}
+	if last := Largest(link.Points); last.Bytes > SmallBytes && last.Bytes >= neededBytes {
+		l.Figures[OneMessage] = Figure{float64(last.Bytes) / last.Seconds, last.Bytes}
+	}
+	return l
+}
+
+// Largest is the last of some points in rising order, or the zero point if there is none.
+func Largest[Point any](points []Point) (last Point) {
+	if len(points) > 0 {
+		last = points[len(points)-1]
+	}
+	return last
 }
 
 // latencyOf takes the small size that is nearest to LatencyBytes.
@@ -159,44 +166,36 @@ type sweepExtent struct {
 	failed map[Pair]bool
 }
 
-func extentOf(run *profile.Run, m *model.Model, links []*model.Link) sweepExtent {
+func extentOf(run *profile.Run, m *model.Model, between, within []*model.Link) sweepExtent {
 	r := sweepExtent{interrupted: !m.Complete, failed: map[Pair]bool{}}
 	for _, f := range run.Failures {
 		if f.Device == "" {
 			r.failed[Pair{f.Host, f.Peer}] = true
 		}
 	}
-	var between, within []int64
-	for _, link := range links {
-		switch last := LargestPoint(link); {
-		case last.Bytes <= SmallBytes: // never swept
-		case link.From == link.To:
-			within = append(within, last.Bytes)
-		default:
-			between = append(between, last.Bytes)
-		}
-	}
-	if len(between) == 0 {
-		between = within
-	}
-	if len(between) > 0 {
-		slices.Sort(between)
-		r.typicalBytes = between[len(between)/2]
-	}
+	r.typicalBytes = cmp.Or(typicalExtent(between), typicalExtent(within))
 	return r
 }
 
-func (r sweepExtent) bandwidthOf(link *model.Link) Figure {
-	last, needed := LargestPoint(link), min(largeBytes, r.typicalBytes)
+// typicalExtent is the size at which the middle one of the links' sweeps ended, or zero if none was swept.
+func typicalExtent(links []*model.Link) int64 {
+	ends := lists.Map(links, func(l *model.Link) int64 { return Largest(l.Points).Bytes })
+	ends = slices.DeleteFunc(ends, func(bytes int64) bool { return bytes <= SmallBytes })
+	if len(ends) == 0 {
+		return 0
+	}
+	slices.Sort(ends)
+	return ends[len(ends)/2]
+}
+
+// neededBy is the least size that tells a link's bandwidth.
+func (r sweepExtent) neededBy(link *model.Link) int64 {
 	// Only a link without its streamed figure can have been stopped in mid-sweep.
 	stopped := r.interrupted || r.failed[Pair{link.From, link.To}] || r.failed[Pair{From: link.From}] || r.failed[Pair{From: link.To}]
 	if stopped && link.StreamBytesPerSecond == 0 {
-		needed = r.typicalBytes
+		return r.typicalBytes
 	}
-	if last.Bytes <= SmallBytes || last.Bytes < needed {
-		return Figure{}
-	}
-	return Figure{float64(last.Bytes) / last.Seconds, last.Bytes}
+	return min(largeBytes, r.typicalBytes)
 }
 
 // Spread sums up some values. It means nothing if Count is zero.

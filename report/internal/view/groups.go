@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/model"
@@ -45,11 +46,7 @@ func HostsOf(m *model.Model) []Host {
 			trouble[host] = f.Summary
 		}
 	}
-	var hosts []Host
-	for _, h := range hostsInGroupOrder(m) {
-		hosts = append(hosts, Host{h.Name, h.Status, plain.Lines(h.Error), trouble[h.Name]})
-	}
-	return hosts
+	return lists.Map(hostsInGroupOrder(m), func(h model.Host) Host { return Host{h.Name, h.Status, plain.Lines(h.Error), trouble[h.Name]} })
 }
 
 // LevelsOf lists every level of groups, lowest first. One group resolves nothing, so it gives none.
@@ -85,7 +82,8 @@ func hostsInGroupOrder(m *model.Model) []model.Host {
 
 // CouldHaveGroups reports whether the run timed enough hosts for groups to show.
 func CouldHaveGroups(m *model.Model) bool {
-	return len(HostsWith(m, model.StatusOK)) >= 4 && slices.ContainsFunc(networkLinks(m), func(l *model.Link) bool { return l.From != l.To })
+	between, _ := networkLinks(m)
+	return len(m.HostsWith(model.StatusOK)) >= 4 && len(between) > 0
 }
 
 // OversubscriptionText is empty if the group's ratio is unknown.

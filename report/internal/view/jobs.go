@@ -2,10 +2,10 @@ package view
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/internal/train"
 	"ape/internal/units"
@@ -18,11 +18,8 @@ var Operations = []profile.Operation{profile.Allreduce, profile.Broadcast, profi
 
 // WholeCollectives are those on all hosts, and imported ones, which have no scope.
 func WholeCollectives(m *model.Model) []model.Collective {
-	return slices.DeleteFunc(slices.Clone(m.Collectives), func(c model.Collective) bool { return c.Scope != profile.ScopeAll && c.Scope != "" })
+	return lists.Filter(m.Collectives, func(c model.Collective) bool { return c.Scope == profile.ScopeAll || c.Scope == "" })
 }
-
-// LargestOf is the point at the largest size.
-func LargestOf(c model.Collective) model.CollectivePoint { return c.Points[len(c.Points)-1] }
 
 // CollectiveName gives the operation and who took part, such as "allreduce on 8 ranks".
 func CollectiveName(c model.Collective) string {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"ape/internal/lists"
 	"ape/model"
 	"ape/profile"
 )
@@ -60,60 +61,44 @@ func OverviewOf(run *profile.Run, m *model.Model, links []*LinkFigures) Overview
 	if len(within) > 0 {
 		o.Scopes = append(o.Scopes, Scope{"Within a host", headlinesOf(within, "host")})
 	}
-	var notices, warnings Remarks
-	for _, n := range NoticesByHost(run) {
-		if !n.Quiet {
-			notices.Add(n.Message, n.Host)
-		}
-	}
+	var warnings []Said
 	failed := FailedLinks(run)
 	for _, link := range links {
 		if _, hasFinding := failed[link.Pair()]; link.Warning != "" && !hasFinding {
-			warnings.Add(link.Warning, link.name())
+			warnings = append(warnings, Said{link.Warning, link.name()})
 		}
 	}
-	for _, d := range DevicesOf(run, m) {
+	for _, d := range DevicesOf(m) {
 		for _, link := range d.Copies {
 			if link.Link != nil && link.Warning != "" && d.Status != model.StatusFailed {
-				warnings.Add(link.Warning, Joined(link.name(), string(link.Memory)))
+				warnings = append(warnings, Said{link.Warning, Joined(link.name(), string(link.Memory))})
 			}
 		}
 	}
-	o.Notices, o.Warnings = notices.List, warnings.List
+	o.Notices, o.Warnings = Fold(Notices(run, func(n profile.Notice) bool { return !n.Quiet })), Fold(warnings)
 	return o
 }
 
-// NoticesByHost has those of the whole run first, then the hosts' in list order, not that in which they answered.
-func NoticesByHost(run *profile.Run) []profile.Notice {
+// Notices lists the wanted ones: those of the whole run first, then the hosts' in list order, not that in which they answered.
+func Notices(run *profile.Run, wanted func(profile.Notice) bool) []Said {
 	place := map[string]int{}
 	for i, host := range run.Header.Hosts {
 		place[host.Name] = i + 1
 	}
-	return slices.SortedStableFunc(slices.Values(run.Notices), func(a, b profile.Notice) int { return cmp.Compare(place[a.Host], place[b.Host]) })
+	said := lists.Map(lists.Filter(run.Notices, wanted), func(n profile.Notice) Said { return Said{n.Message, n.Host} })
+	slices.SortStableFunc(said, func(a, b Said) int { return place[a.Subject] - place[b.Subject] })
+	return said
 }
 
-// Remarks folds equal messages together, in the order they were first seen.
-type Remarks struct {
-	List  []Remark
-	index map[string]int
-	said  map[[2]string]bool
-}
+// Said is a message, and the host or link that it was said of, if any.
+type Said struct{ Message, Subject string }
 
-// Add notes a message, and what it was said of unless subject is empty.
-func (r *Remarks) Add(message, subject string) {
-	i, seen := r.index[message]
-	if !seen {
-		if r.index == nil {
-			r.index, r.said = map[string]int{}, map[[2]string]bool{}
-		}
-		i = len(r.List)
-		r.index[message] = i
-		r.List = append(r.List, Remark{Message: message})
-	}
-	if subject != "" && !r.said[[2]string{message, subject}] {
-		r.said[[2]string{message, subject}] = true
-		r.List[i].Subjects = append(r.List[i].Subjects, subject)
-	}
+// Fold puts equal messages together, in the order they were first said.
+func Fold(all []Said) []Remark {
+	return lists.Map(lists.GroupBy(all, func(s Said) string { return s.Message }), func(same []Said) Remark {
+		bySubject := lists.GroupBy(same, func(s Said) string { return s.Subject })
+		return Remark{same[0].Message, NonEmpty(lists.Map(bySubject, func(repeats []Said) string { return repeats[0].Subject })...)}
+	})
 }
 
 func headlinesOf(links []*LinkFigures, noun string) []Headline {
@@ -149,7 +134,7 @@ func slowestOf(links []*LinkFigures, what Measure, t Tally) string {
 }
 
 func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
-	hosts := fmt.Sprintf("%s of %s answered", Number(len(HostsWith(m, model.StatusOK))), Number(len(m.Hosts)))
+	hosts := fmt.Sprintf("%s of %s answered", Number(len(m.HostsWith(model.StatusOK))), Number(len(m.Hosts)))
 	if IsImported(run) {
 		hosts = Number(len(m.Hosts)) + " in the data"
 	}
@@ -209,15 +194,4 @@ func roundDuration(d time.Duration) time.Duration {
 		return d.Round(time.Millisecond)
 	}
 	return d.Round(time.Second)
-}
-
-// HostsWith names the hosts that have a status.
-func HostsWith(m *model.Model, status model.Status) []string {
-	var names []string
-	for _, host := range m.Hosts {
-		if host.Status == status {
-			names = append(names, host.Name)
-		}
-	}
-	return names
 }

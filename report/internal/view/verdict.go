@@ -2,9 +2,11 @@ package view
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"ape/internal/lists"
 	"ape/model"
 	"ape/profile"
 )
@@ -36,7 +38,13 @@ const (
 
 // VerdictOf puts the model's verdict into words.
 func VerdictOf(run *profile.Run, m *model.Model) Verdict {
-	v := Verdict{Caveats: slices.Concat(m.Missing, scopeCaveats(run, m))}
+	v := Verdict{Caveats: slices.Clone(m.Missing)}
+	if m.Coverage.Swept > 0 && len(m.Hosts) < fewestToCompare {
+		v.Caveats = append(v.Caveats, "Two hosts are too few to tell whether one of them is slow.")
+	}
+	if len(m.Links) > 0 && !IsImported(run) {
+		v.Caveats = append(v.Caveats, notExercised(m.IdlePorts))
+	}
 	links := len(m.Links) + len(m.PageableLinks)
 	switch outcome := m.Verdict().Outcome; {
 	case outcome == model.Fail:
@@ -51,6 +59,19 @@ func VerdictOf(run *profile.Run, m *model.Model) Verdict {
 		v.Tone, v.Sentence = passSentence(m)
 	}
 	return v
+}
+
+func notExercised(idle map[string][]string) string {
+	if len(idle) == 0 {
+		return "Not exercised: NCCL and GPUDirect RDMA."
+	}
+	ports := lists.Map(slices.Sorted(maps.Keys(idle)), func(port string) string {
+		if len(idle[port]) == 1 {
+			return port + " on " + idle[port][0]
+		}
+		return port + " on " + Counted(len(idle[port]), "host")
+	})
+	return "Not exercised: NCCL, GPUDirect RDMA, and active ports that carried none of the traffic (" + SomeNames(ports, 2*namesShown) + ")."
 }
 
 // passSentence is the verdict on a whole run without a problem.
@@ -84,7 +105,7 @@ func IsSuspicion(f model.Finding) bool {
 
 // failSentence names the failed hosts and the other problems.
 func failSentence(m *model.Model) string {
-	failed, others := HostsWith(m, model.StatusFailed), otherProblems(m)
+	failed, others := m.HostsWith(model.StatusFailed), otherProblems(m)
 	var sentence string
 	switch {
 	case len(failed) == 0:
@@ -102,16 +123,11 @@ func failSentence(m *model.Model) string {
 
 // otherProblems counts the problems that are not failed hosts, and names the most serious. It is empty if there are none.
 func otherProblems(m *model.Model) string {
-	problems := slices.DeleteFunc(slices.Clone(m.Findings), func(f model.Finding) bool {
-		return f.Severity != model.Problem || f.Kind == model.FailedHost
-	})
+	problems := lists.Filter(m.Findings, func(f model.Finding) bool { return f.Severity == model.Problem && f.Kind != model.FailedHost })
 	if len(problems) == 0 {
 		return ""
 	}
-	var summaries []string
-	for _, f := range problems[:min(len(problems), problemsShown)] {
-		summaries = append(summaries, f.Summary)
-	}
+	summaries := lists.Map(problems[:min(len(problems), problemsShown)], func(f model.Finding) string { return f.Summary })
 	if len(summaries) < len(problems) {
 		summaries = append(summaries, fmt.Sprintf("and %d more", len(problems)-len(summaries)))
 	}
