@@ -59,13 +59,10 @@ func (m *Model) Place(n int, bytes int64) (Placement, error) {
 }
 
 func (m *Model) healthyHosts() (healthy []Host, unhealthy []string) {
-	blamed := map[string]bool{}
-	for _, name := range m.hostsToDrain() {
-		blamed[name] = true
-	}
+	blamed := m.hostsToDrain()
 	unhealthy = []string{}
 	for _, h := range m.Hosts {
-		if h.Status == StatusOK && !blamed[h.Name] {
+		if h.Status == StatusOK && !slices.Contains(blamed, h.Name) {
 			healthy = append(healthy, h)
 		} else {
 			unhealthy = append(unhealthy, h.Name)

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/dustin/go-humanize/english"
-
 	"ape/internal/lists"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
+
+// hostsShown is how many hosts a sentence names.
+const hostsShown = 6
 
 // Side is one of the two runs.
 type Side struct {
@@ -163,7 +165,7 @@ func (c *comparison) compareHosts() {
 	}
 	say := func(kind Kind, hosts []string, label string) {
 		if len(hosts) > 0 {
-			c.add(Change{Kind: kind, Hosts: hosts}, "%s: %s.", label, listNames(hosts))
+			c.add(Change{Kind: kind, Hosts: hosts}, "%s: %s.", label, words.SomeNames(hosts, hostsShown))
 		}
 	}
 	say(Failed, failed, "Failed, and worked before")
@@ -184,13 +186,4 @@ func (c *comparison) compareFailures() {
 			c.add(Change{Kind: Failed, Hosts: f.Hosts, Device: f.Device, Direction: f.Direction}, "%s", f.Message)
 		}
 	}
-}
-
-// listNames lists a few names, and counts the rest.
-func listNames(names []string) string {
-	const most = 6
-	if len(names) > most {
-		names = append(names[:most:most], fmt.Sprint(len(names)-most, " more"))
-	}
-	return english.WordSeries(names, "and")
 }

@@ -8,6 +8,7 @@ import (
 
 	"ape/internal/lists"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -88,6 +89,6 @@ func (c *comparison) compareInventories() {
 	}
 	for _, same := range lists.GroupBy(all, func(d difference) string { return d.sentence }) {
 		hosts := lists.Map(same, func(d difference) string { return d.host })
-		c.add(Change{Kind: Inventory, Hosts: hosts}, "On %s, %s.", listNames(hosts), same[0].sentence)
+		c.add(Change{Kind: Inventory, Hosts: hosts}, "On %s, %s.", words.SomeNames(hosts, hostsShown), same[0].sentence)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"ape/internal/lists"
 	"ape/internal/stats"
+	"ape/internal/words"
 	"ape/model"
 )
 
@@ -162,7 +163,7 @@ func (b blame) uplinks() {
 		b.report(between, medianSpeed(between), 1, Change{}, fmt.Sprintf("The %s between the groups", b.name))
 	}
 	for _, i := range suspects {
-		b.report(crossing[i], medianSpeed(crossing[i]), 1, Change{}, fmt.Sprintf("The %s across the uplink of %s", b.name, listNames(groups[i].Hosts)))
+		b.report(crossing[i], medianSpeed(crossing[i]), 1, Change{}, fmt.Sprintf("The %s across the uplink of %s", b.name, words.SomeNames(groups[i].Hosts, hostsShown)))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"ape/internal/lists"
 	"ape/profile"
 )
 
@@ -22,18 +23,13 @@ func (s *Set) groupCollectives(records []profile.Collective) {
 		hosts     string
 		Conditions
 	}
-	index := map[key]int{}
-	for i, r := range records {
-		if r.Cause != "" || !plausible(r.Median) {
-			continue
-		}
+	keyOf := func(r profile.Collective) key {
 		c := cmp.Or(r.Conditions, &profile.Conditions{})
-		k := key{r.Operation, r.Ranks, strings.Join(r.Hosts, "\x00"), Conditions{unless(c.Transport, s.Transport), c.DataType, c.Memory, c.Library}}
-		if _, seen := index[k]; !seen {
-			index[k] = len(s.Collectives)
-			s.Collectives = append(s.Collectives, Collective{First: &records[i], Conditions: k.Conditions})
-		}
-		own := &s.Collectives[index[k]]
-		own.Timings = append(own.Timings, &profile.Timing{Bytes: r.Bytes, Stats: r.Stats})
+		return key{r.Operation, r.Ranks, strings.Join(r.Hosts, "\x00"), Conditions{unless(c.Transport, s.Transport), c.DataType, c.Memory, c.Library}}
+	}
+	timed := lists.Filter(records, func(r profile.Collective) bool { return r.Cause == "" && plausible(r.Median) })
+	for _, same := range lists.GroupBy(timed, keyOf) {
+		timings := lists.Map(same, func(r profile.Collective) *profile.Timing { return &profile.Timing{Bytes: r.Bytes, Stats: r.Stats} })
+		s.Collectives = append(s.Collectives, Collective{&same[0], keyOf(same[0]).Conditions, timings})
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"ape/internal/lists"
 	"ape/internal/plain"
+	"ape/internal/words"
 	"ape/model"
 	"ape/report/internal/view"
 )
@@ -137,7 +138,7 @@ func warnOfMisses(p *printer, m *model.Model, cables []cable) {
 		}
 	}
 	if len(missed) > 0 {
-		p.warn("The platform is over 10% off at 1 MiB for these pairs, which differ from the other links of their hosts: " + view.SomeNames(missed, 3) + ".")
+		p.warn("The platform is over 10% off at 1 MiB for these pairs, which differ from the other links of their hosts: " + words.SomeNames(missed, 3) + ".")
 	}
 }
 

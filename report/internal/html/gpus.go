@@ -105,16 +105,12 @@ func (s *gpuSection) hostOf(devices []view.Device) gpuHost {
 }
 
 func (s *gpuSection) curveOf(points []model.Point) copyCurve {
-	var curve copyCurve
-	var sizes []int64
-	for _, p := range points {
-		if p.Bytes > 0 { // a log axis has no zero
-			sizes, curve.Seconds = append(sizes, p.Bytes), append(curve.Seconds, rounded(p.Seconds))
-		}
+	points = lists.Filter(points, func(p model.Point) bool { return p.Bytes > 0 }) // a log axis has no zero
+	if points == nil {
+		return copyCurve{}
 	}
-	if sizes == nil {
-		return curve
-	}
+	sizes := lists.Map(points, func(p model.Point) int64 { return p.Bytes })
+	curve := copyCurve{Seconds: lists.Map(points, func(p model.Point) rounded { return rounded(p.Seconds) })}
 	curve.Sizes = slices.IndexFunc(s.Sizes, func(known []int64) bool { return slices.Equal(known, sizes) })
 	if curve.Sizes < 0 {
 		curve.Sizes, s.Sizes = len(s.Sizes), append(s.Sizes, sizes)

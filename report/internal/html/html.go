@@ -10,6 +10,7 @@ import (
 
 	"ape/internal/plain"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -45,7 +46,7 @@ func (p page) HasCharts() bool {
 func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigures) error {
 	templates, err := template.New("page.html").Funcs(template.FuncMap{
 		"printable": plain.Lines, "curvesChart": curvesChart,
-		"counted": view.Counted, "span": view.Span, "percent": view.Percent, "wholePercent": wholePercent,
+		"counted": words.Counted, "span": view.Span, "percent": view.Percent, "wholePercent": wholePercent,
 		"bytes": units.Bytes, "seconds": units.Seconds, "rate": units.Rate, "memory": memorySize, "pcie": pcie,
 		"uplink": view.UplinkText, "oversubscription": view.OversubscriptionText, "device": view.DeviceOf, "trainedRate": view.TrainedRate,
 		"text": readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
@@ -55,7 +56,7 @@ func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigu
 	}
 	layout := layoutOf(m)
 	p := page{
-		Title:       view.Counted(len(m.Hosts), "host"),
+		Title:       words.Counted(len(m.Hosts), "host"),
 		Version:     run.Header.Version,
 		Overview:    shortened(view.OverviewOf(run, m, links)),
 		Hosts:       layout.Hosts,

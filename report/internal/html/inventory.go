@@ -6,6 +6,7 @@ import (
 
 	"ape/internal/lists"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -50,7 +51,7 @@ func inventoryOf(run *profile.Run, m *model.Model) inventory {
 		}
 	}
 	missing := lists.Filter(names, func(name string) bool { return latest[name].Host == "" })
-	return inventory{view.IsImported(run), kinds, view.SomeNames(missing, 20)}
+	return inventory{view.IsImported(run), kinds, words.SomeNames(missing, 20)}
 }
 
 // partsOf leaves out what is unique to each host, such as addresses, so that similar hosts fold together.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"ape/internal/train"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -45,7 +46,7 @@ func trainingSectionOf(run *profile.Run, m *model.Model) trainingSection {
 		s.Title = fmt.Sprintf("%s, batch size %d, in %s/sec", settings.Model, settings.BatchSize, train.ModelOf(*settings).Sample)
 		s.Caveats = view.TrainingCaveats(*settings, m.Trained[0].Layout)
 		for _, t := range m.Trained {
-			s.Rows = append(s.Rows, trainedRow{view.Span(view.Number(t.FirstIteration), view.Number(t.FirstIteration+len(t.PerDevice)-1)), t})
+			s.Rows = append(s.Rows, trainedRow{view.Span(words.Number(t.FirstIteration), words.Number(t.FirstIteration+len(t.PerDevice)-1)), t})
 		}
 	}
 	return s

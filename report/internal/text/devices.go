@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -37,7 +38,7 @@ func (s *summary) copies(devices []view.Device) {
 		}
 	}
 	if len(slowed) > 0 {
-		lines = append(lines, "Slower when all copy at once: "+view.SomeNames(slowed, 3))
+		lines = append(lines, "Slower when all copy at once: "+words.SomeNames(slowed, 3))
 	}
 	s.list("GPU copies (median small copy; link bandwidth, median and range)", lines, len(lines))
 }

@@ -11,6 +11,7 @@ import (
 	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -107,7 +108,7 @@ func groupLines(m *model.Model) []string {
 			if g.UplinkBytesPerSecond != nil {
 				uplink = "uplink " + uplink
 			}
-			lines = append(lines, fmt.Sprintf("%-4s %s: %s", view.GroupName(level, i), strings.Join(view.NonEmpty(uplink, view.OversubscriptionText(g)), ", "), view.SomeNames(g.Hosts, membersShown)))
+			lines = append(lines, fmt.Sprintf("%-4s %s: %s", view.GroupName(level, i), strings.Join(view.NonEmpty(uplink, view.OversubscriptionText(g)), ", "), words.SomeNames(g.Hosts, membersShown)))
 		}
 	}
 	return lines

@@ -10,6 +10,7 @@ import (
 	"ape/internal/endpoint"
 	"ape/internal/lists"
 	"ape/internal/plain"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -96,9 +97,9 @@ func foldSeries(kind Processor, members []model.Compute, copied bool) MatmulSeri
 			seconds[p.N], endpoints[p.N] = append(seconds[p.N], p.Seconds), append(endpoints[p.N], c.Endpoint)
 		}
 	}
-	s.Detail = kind.library + ", " + Counted(count, "host")
+	s.Detail = kind.library + ", " + words.Counted(count, "host")
 	if kind.isGPU {
-		s.Detail = kind.library + ", " + Counted(count, "GPU")
+		s.Detail = kind.library + ", " + words.Counted(count, "GPU")
 	}
 	if copied {
 		s.Name += " with copies"

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -78,15 +80,7 @@ func DevicesOf(m *model.Model) []Device {
 
 // GPUCount says how many GPUs gave figures, and what they are.
 func GPUCount(m *model.Model) string {
-	var names []string
-	measured := 0
-	for _, gpu := range m.GPUs {
-		if gpu.Status == model.StatusOK {
-			measured++
-		}
-		if name := plain.Line(gpu.Name); name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return Joined(fmt.Sprintf("%d of %d measured", measured, len(m.GPUs)), SomeNames(names, 3))
+	measured := len(lists.Filter(m.GPUs, func(g model.GPU) bool { return g.Status == model.StatusOK }))
+	names := NonEmpty(distinct(lists.Map(m.GPUs, func(g model.GPU) string { return plain.Line(g.Name) }))...)
+	return Joined(fmt.Sprintf("%d of %d measured", measured, len(m.GPUs)), words.SomeNames(names, 3))
 }

@@ -7,6 +7,7 @@ import (
 	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 )
 
@@ -114,11 +115,9 @@ func UplinkText(g model.Group) string {
 
 // GroupsLine is the groups in a few words, such as "4 groups of 8 hosts, from contention".
 func GroupsLine(m *model.Model) string {
-	least, most := len(m.Hosts), 0
-	for _, g := range m.Groups {
-		least, most = min(least, len(g.Hosts)), max(most, len(g.Hosts))
-	}
-	line := fmt.Sprintf("%d groups of %s", len(m.Groups), Counted(most, "host"))
+	sizes := lists.Map(m.Groups, func(g model.Group) int { return len(g.Hosts) })
+	least, most := slices.Min(sizes), slices.Max(sizes)
+	line := fmt.Sprintf("%d groups of %s", len(m.Groups), words.Counted(most, "host"))
 	if least < most {
 		line = fmt.Sprintf("%d groups of %d to %d hosts", len(m.Groups), least, most)
 	}

@@ -9,6 +9,7 @@ import (
 	"ape/internal/plain"
 	"ape/internal/train"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -23,10 +24,10 @@ func WholeCollectives(m *model.Model) []model.Collective {
 
 // CollectiveName gives the operation and who took part, such as "allreduce on 8 ranks".
 func CollectiveName(c model.Collective) string {
-	where := Counted(c.Ranks, "rank")
+	where := words.Counted(c.Ranks, "rank")
 	switch {
 	case c.Scope == profile.ScopeGroup:
-		where = "the group of " + SomeNames(c.Hosts, 1)
+		where = "the group of " + words.SomeNames(c.Hosts, 1)
 	case c.Ranks == 0:
 		where = "unknown ranks"
 	case c.Scope == "" && c.Library != "":

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"ape/internal/lists"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -49,7 +50,7 @@ type Remark struct {
 }
 
 // About names the first few subjects.
-func (r Remark) About() string { return SomeNames(r.Subjects, 3) }
+func (r Remark) About() string { return words.SomeNames(r.Subjects, 3) }
 
 // OverviewOf takes the links of FiguresOf.
 func OverviewOf(run *profile.Run, m *model.Model, links []*LinkFigures) Overview {
@@ -96,8 +97,7 @@ type Said struct{ Message, Subject string }
 // Fold puts equal messages together, in the order they were first said.
 func Fold(all []Said) []Remark {
 	return lists.Map(lists.GroupBy(all, func(s Said) string { return s.Message }), func(same []Said) Remark {
-		bySubject := lists.GroupBy(same, func(s Said) string { return s.Subject })
-		return Remark{same[0].Message, NonEmpty(lists.Map(bySubject, func(repeats []Said) string { return repeats[0].Subject })...)}
+		return Remark{same[0].Message, NonEmpty(distinct(lists.Map(same, func(s Said) string { return s.Subject }))...)}
 	})
 }
 
@@ -106,7 +106,7 @@ func headlinesOf(links []*LinkFigures, noun string) []Headline {
 	for what, info := range Measures {
 		h := Headline{Name: info.Name, Absent: info.Absent}
 		if t := TallyOf(links, Measure(what)); t.Count > 0 {
-			h.Median, h.Sizes, h.Count = info.format(t.Median), t.Sizes(), Counted(t.Count, noun)
+			h.Median, h.Sizes, h.Count = info.format(t.Median), t.Sizes(), words.Counted(t.Count, noun)
 			if t.Count > 1 {
 				h.Range = Span(info.format(t.Low), info.format(t.High))
 			}
@@ -134,9 +134,9 @@ func slowestOf(links []*LinkFigures, what Measure, t Tally) string {
 }
 
 func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
-	hosts := fmt.Sprintf("%s of %s answered", Number(len(m.HostsWith(model.StatusOK))), Number(len(m.Hosts)))
+	hosts := fmt.Sprintf("%s of %s answered", words.Number(len(m.HostsWith(model.StatusOK))), words.Number(len(m.Hosts)))
 	if IsImported(run) {
-		hosts = Number(len(m.Hosts)) + " in the data"
+		hosts = words.Number(len(m.Hosts)) + " in the data"
 	}
 	facts := []Fact{{"Hosts", hosts}}
 	if m.Coverage.Pairs > 0 && run.Header.Options.Wants(profile.SectionNetwork) {
@@ -150,7 +150,7 @@ func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
 		facts = append(facts, Fact{"GPUs", GPUCount(m)})
 	}
 	if IsImported(run) {
-		return append(facts, Fact{"Imported from", SomeNames(run.Header.Imported, 3)})
+		return append(facts, Fact{"Imported from", words.SomeNames(run.Header.Imported, 3)})
 	}
 	if took, known := DurationOf(run); known {
 		facts = append(facts, Fact{"Took", roundDuration(took).String()})
@@ -159,7 +159,7 @@ func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
 }
 
 func coverageLine(c model.Coverage) string {
-	line := fmt.Sprintf("%s of %s swept (%s)", Number(c.Swept), Number(c.Pairs), share(c.Swept, c.Pairs))
+	line := fmt.Sprintf("%s of %s swept (%s)", words.Number(c.Swept), words.Number(c.Pairs), share(c.Swept, c.Pairs))
 	if c.WithLatency > c.Swept {
 		line += ", latency on " + share(c.WithLatency, c.Pairs)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ape/internal/lists"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -54,7 +55,7 @@ func VerdictOf(run *profile.Run, m *model.Model) Verdict {
 	case IsImported(run) && links == 0:
 		v.Tone, v.Sentence = toneNeutral, "Imported timings of collectives. They name no host, so none is judged."
 	case IsImported(run):
-		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s show no problem.", Counted(links, "link"), Counted(len(m.Hosts), "host"))
+		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s show no problem.", words.Counted(links, "link"), words.Counted(len(m.Hosts), "host"))
 	default:
 		v.Tone, v.Sentence = passSentence(m)
 	}
@@ -69,14 +70,14 @@ func notExercised(idle map[string][]string) string {
 		if len(idle[port]) == 1 {
 			return port + " on " + idle[port][0]
 		}
-		return port + " on " + Counted(len(idle[port]), "host")
+		return port + " on " + words.Counted(len(idle[port]), "host")
 	})
-	return "Not exercised: NCCL, GPUDirect RDMA, and active ports that carried none of the traffic (" + SomeNames(ports, 2*namesShown) + ")."
+	return "Not exercised: NCCL, GPUDirect RDMA, and active ports that carried none of the traffic (" + words.SomeNames(ports, 2*namesShown) + ")."
 }
 
 // passSentence is the verdict on a whole run without a problem.
 func passSentence(m *model.Model) (Tone, string) {
-	who := "All " + Counted(len(m.Hosts), "host")
+	who := "All " + words.Counted(len(m.Hosts), "host")
 	switch len(m.Hosts) {
 	case 1:
 		who = m.Hosts[0].Name
@@ -113,7 +114,7 @@ func failSentence(m *model.Model) string {
 	case len(m.Hosts) == 1:
 		sentence = failed[0] + " failed"
 	default:
-		sentence = fmt.Sprintf("%d of %d hosts failed: %s", len(failed), len(m.Hosts), SomeNames(failed, namesShown))
+		sentence = fmt.Sprintf("%d of %d hosts failed: %s", len(failed), len(m.Hosts), words.SomeNames(failed, namesShown))
 	}
 	if others != "" {
 		sentence += "; also " + others
@@ -131,5 +132,5 @@ func otherProblems(m *model.Model) string {
 	if len(summaries) < len(problems) {
 		summaries = append(summaries, fmt.Sprintf("and %d more", len(problems)-len(summaries)))
 	}
-	return Counted(len(problems), "problem") + ": " + strings.Join(summaries, ", ")
+	return words.Counted(len(problems), "problem") + ": " + strings.Join(summaries, ", ")
 }

@@ -5,17 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
+	"ape/internal/lists"
+	"ape/internal/words"
 )
-
-// Number groups the digits: "1,024".
-func Number(n int) string { return humanize.Comma(int64(n)) }
-
-// Counted gives "1 host" or "2 hosts".
-func Counted(n int, noun string) string {
-	return Number(n) + " " + english.PluralWord(n, noun, "")
-}
 
 // share rounds down, so that 100% means all, and keeps two digits of a small share.
 func share(part, whole int) string {
@@ -33,25 +25,22 @@ func Span(low, high string) string {
 	return low + " to " + high
 }
 
-// SomeNames lists at most limit names, and counts the rest.
-func SomeNames(names []string, limit int) string {
-	if len(names) > limit {
-		names = append(names[:limit:limit], Counted(len(names)-limit, "other"))
-	}
-	return english.WordSeries(names, "and")
-}
-
 // CountIfKnown is Counted, but empty for zero.
 func CountIfKnown(n int, noun string) string {
 	if n == 0 {
 		return ""
 	}
-	return Counted(n, noun)
+	return words.Counted(n, noun)
 }
 
 // NonEmpty drops the empty texts.
 func NonEmpty(texts ...string) []string {
 	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
+}
+
+// distinct drops the repeats, and keeps the order.
+func distinct(texts []string) []string {
+	return lists.Map(lists.GroupBy(texts, func(text string) string { return text }), func(same []string) string { return same[0] })
 }
 
 // Joined puts dots between the texts that are not empty.

@@ -1,0 +1,23 @@
+// Package words counts and lists things in sentences.
+package words
+
+import (
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+)
+
+// Number groups the digits: "1,024".
+func Number(n int) string { return humanize.Comma(int64(n)) }
+
+// Counted gives "1 host" or "2 hosts".
+func Counted(n int, noun string) string {
+	return Number(n) + " " + english.PluralWord(n, noun, "")
+}
+
+// SomeNames lists at most limit names, and counts the rest.
+func SomeNames(names []string, limit int) string {
+	if len(names) > limit {
+		names = append(names[:limit:limit], Counted(len(names)-limit, "other"))
+	}
+	return english.WordSeries(names, "and")
+}
