@@ -49,7 +49,7 @@ func hostOf(h series.Host) Host {
 	case h.Failure != nil:
 		return Host{Name: h.Name, Status: StatusFailed, Error: h.Failure.Error}
 	case h.Answered:
-		return Host{Name: h.Name, Status: StatusOK}
+		return Host{Name: h.Name, Status: StatusOK, Busy: h.Busy}
 	}
 	return Host{Name: h.Name, Status: StatusUnmeasured}
 }

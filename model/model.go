@@ -56,6 +56,8 @@ type Host struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	Error  string `json:"error,omitempty"`
+	// Busy says how it is known that another job was using the host. Its speed is then not judged.
+	Busy string `json:"busy,omitempty"`
 	// OutBytesPerSecond and InBytesPerSecond are the streamed bandwidths with its best peers.
 	// Each is zero if it was not measured, or only with a peer that is slow itself.
 	OutBytesPerSecond float64 `json:"out_bytes_per_second,omitempty"`

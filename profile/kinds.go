@@ -22,6 +22,7 @@ var kinds = []kind{
 	kindOf("layout", func(r *Run) *[]Layout { return &r.Layouts }, nil),
 	kindOf("iteration", func(r *Run) *[]Iteration { return &r.Iterations }, nil),
 	kindOf("failure", func(r *Run) *[]Failure { return &r.Failures }, Failure.droppedOnResume),
+	kindOf("busy", func(r *Run) *[]Busy { return &r.Busy }, func(Busy) bool { return true }),
 	kindOf("notice", func(r *Run) *[]Notice { return &r.Notices }, Notice.droppedOnResume),
 	kindOf("finished", func(r *Run) *[]Finished { return &r.Finished }, nil),
 	kindOf("end", (*Run).endAsList, nil),

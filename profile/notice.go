@@ -27,3 +27,12 @@ const (
 func (n Notice) addTo(r *Run) { r.Notices = append(r.Notices, n) }
 
 func (n Notice) droppedOnResume() bool { return n.Host == "" || n.Transient }
+
+// Busy is a host that another job was using, so that its speed says nothing of its health. A resumed run looks again.
+type Busy struct {
+	Host string `json:"host"`
+	// Reason says how that is known, such as "other traffic of 41 MB/s on eth0".
+	Reason string `json:"reason"`
+}
+
+func (b Busy) addTo(r *Run) { r.Busy = append(r.Busy, b) }

@@ -28,6 +28,7 @@ type Run struct {
 	Notices     []Notice
 	Finished    []Finished
 	Resumes     []Resumed
+	Busy        []Busy
 	// End is nil if the run is still going on, or was killed.
 	End *End
 }

@@ -23,9 +23,22 @@ type Timing struct {
 	Round int `json:"round,omitempty"`
 	// Beside counts the other sweeps that ran at the same time, on paths taken to share no link with this one.
 	Beside int `json:"beside,omitempty"`
+	// Disturbed says what else is known to have slowed the timing. No part is blamed for such a timing.
+	Disturbed Disturbance `json:"disturbed,omitempty"`
 	// Conditions may be shared between timings, so do not change it. It is nil if unknown.
 	Conditions *Conditions `json:"conditions,omitempty"`
 }
+
+// Disturbance is something other than the measured part that slowed a timing.
+type Disturbance string
+
+// The disturbances of a Timing.
+const (
+	// OtherTraffic is bytes on one of the ports that were not ape's.
+	OtherTraffic Disturbance = "traffic"
+	// LostCore is a rank that had to wait for a core.
+	LostCore Disturbance = "cpu"
+)
 
 // Pattern is the way the bytes were moved.
 type Pattern string

@@ -2,8 +2,13 @@
 package property
 
 import (
+	"cmp"
 	"errors"
 	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -16,4 +21,14 @@ func Check(t *testing.T, holds func(*rapid.T)) {
 		t.Fatal(err)
 	}
 	rapid.Check(t, holds)
+}
+
+// Seed prints and returns the seed of a scorecard: that in APE_SEED, or else a fresh one.
+func Seed(b *testing.B) uint64 {
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("APE_SEED"), fmt.Sprint(rand.Uint32())), 10, 64)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Logf("APE_SEED=%d", seed)
+	return seed
 }

@@ -19,6 +19,8 @@ type Host struct {
 	// Inventory is its latest, or nil. UsedPorts are those that carried any of its timings.
 	Inventory *profile.Inventory
 	UsedPorts []string
+	// Busy says how it is known that another job was using it.
+	Busy string
 }
 
 // IsLive reports whether an endpoint is a host that answered and did not fail.
@@ -45,6 +47,10 @@ func (s *Set) listHosts(run *profile.Run) {
 		c := cmp.Or(t.Conditions, &profile.Conditions{})
 		s.markAnswered(t.From, c.FromPort)
 		s.markAnswered(t.To, c.ToPort)
+	}
+	for _, b := range run.Busy {
+		h := s.host(b.Host)
+		h.Answered, h.Busy = true, cmp.Or(b.Reason, "another job")
 	}
 	for i, f := range run.Failures {
 		if f.Device != "" || f.Peer != "" {
