@@ -36,11 +36,13 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	m.SharedKernel = anyKernelShared(run.Inventories)
 	tree := topology.Find(set, m.SharedKernel)
 	m.addGroups(tree)
+	m.addDiagnosis(run, set, tree, criteria)
 	m.addEstimates(run, tree, links)
 	m.addCollectives(set)
 	m.addAllreduce()
 	m.addTrained(run)
-	m.addDiagnosis(run, set, tree, criteria)
+	m.Missing = append(m.missingCoverage(run.Header.Options), m.Missing...)
+	m.Outcome = m.Verdict().Outcome
 	return m
 }
 

@@ -64,6 +64,8 @@ const (
 	FailedCollective Kind = "failed-collective"
 	// SlowKind is a third or more of the hosts, equally slow, that no inventory tells from the rest.
 	SlowKind Kind = "slow-kind"
+	// SlowGroup is a group in which all transfers are slow, and whose hosts cannot be told apart.
+	SlowGroup Kind = "slow-group"
 	// SlowDevice is a GPU or a CPU that is slower than similar ones.
 	SlowDevice Kind = "slow-device"
 	// SlowPort is a physical port that runs, or carries traffic, far below its line rate.
@@ -105,11 +107,15 @@ const (
 	Both Direction = "both"
 )
 
-// Suspect is a link that more timings would clear or confirm. With one end empty it is a host, as a sender or as a receiver.
-type Suspect struct{ From, To string }
+// Retest is a timing that would help to decide on a host or a link.
+type Retest struct {
+	From, To string
+	// Latency asks for that in place of a stream. Alone asks that nothing else runs beside it.
+	Latency, Alone bool
+}
 
-// Undecided lists the suspects, the worst first. A model that was read from model.json has none.
-func (m *Model) Undecided() []Suspect { return m.suspects }
+// Undecided lists the timings that the verdict still lacks, the most telling first. A model that was read from model.json has none.
+func (m *Model) Undecided() []Retest { return m.retests }
 
 func (m *Model) addDiagnosis(run *profile.Run, set *series.Set, tree topology.Tree, criteria Criteria) {
 	result := diagnose.Run(diagnose.Input{
@@ -121,8 +127,12 @@ func (m *Model) addDiagnosis(run *profile.Run, set *series.Set, tree topology.Tr
 		}),
 	})
 	m.Findings = convert(result.Findings, findingOf)
-	m.suspects = convert(result.Undecided, func(s diagnose.Suspect) Suspect { return Suspect(s) })
-	m.Missing = append(m.missingCoverage(run.Header.Options), result.Missing...)
+	m.retests = convert(result.Retests, func(r diagnose.Retest) Retest { return Retest(r) })
+	m.Missing, m.SmallestFault = result.Missing, result.SmallestFault
+	for _, ends := range result.TooFast {
+		link, _ := m.Link(set.Names[ends[0]], set.Names[ends[1]])
+		link.dropStream()
+	}
 }
 
 func findingOf(found diagnose.Finding) Finding {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ape/internal/endpoint"
+	"ape/internal/units"
 	"ape/model/internal/fit"
 	"ape/model/internal/series"
 	"ape/profile"
@@ -104,4 +105,13 @@ func (m *Model) linkIndex(links []Link, from, to string) (int, bool) {
 		return m.number[l.To] - toNumber
 	})
 	return i, ok && links[i].From == from && links[i].To == to
+}
+
+// dropStream takes back a streamed bandwidth that is not to be believed, so that it is estimated from similar links.
+func (l *Link) dropStream() {
+	l.warn("its one stream read " + units.Rate(l.StreamBytesPerSecond) + ", more than healthy hosts allow, and is left out")
+	l.StreamBytesPerSecond = 0
+	if l.Tail != nil && l.Tail.Streamed {
+		l.Tail = nil
+	}
 }

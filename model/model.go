@@ -28,8 +28,13 @@ type Model struct {
 	GroupedBy Evidence  `json:"grouped_by"`
 	Findings  []Finding `json:"findings"`
 	// Missing says in sentences what the run leaves open. A run with any does not pass.
-	Missing  []string `json:"missing"`
-	Coverage Coverage `json:"coverage"`
+	Missing []string `json:"missing"`
+	// Outcome is the verdict in one word.
+	Outcome Outcome `json:"verdict"`
+	// SmallestFault is the least share of its bandwidth that a host could have lost and still been seen. It is zero if
+	// bandwidth was not judged, and 1 if any loss could have gone unseen on some host.
+	SmallestFault float64  `json:"smallest_fault,omitempty"`
+	Coverage      Coverage `json:"coverage"`
 	// Links has at most one link per directed pair. Between a host and its GPU that is from pinned memory.
 	Links []Link `json:"links"`
 	// PageableLinks are the links from pageable memory that Links does not hold.
@@ -47,8 +52,8 @@ type Model struct {
 	SharedKernel bool `json:"-"`
 
 	// number gives each endpoint its place, hosts first. The lists of links are sorted by it.
-	number   map[string]int
-	suspects []Suspect
+	number  map[string]int
+	retests []Retest
 }
 
 // Host is one host of the run, in the order of the host list.

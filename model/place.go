@@ -60,6 +60,12 @@ func (m *Model) Place(n int, bytes int64) (Placement, error) {
 
 func (m *Model) healthyHosts() (healthy []Host, unhealthy []string) {
 	blamed := m.hostsToDrain()
+	for _, f := range m.Findings {
+		// A job does not need to know which end of a bad link is at fault: it can do without either.
+		if f.Severity == Problem && f.Part == PartLink && len(f.Hosts) == 2 && !slices.Contains(blamed, f.Hosts[1]) {
+			blamed = append(blamed, f.Hosts[0])
+		}
+	}
 	unhealthy = []string{}
 	for _, h := range m.Hosts {
 		if h.Status == StatusOK && !slices.Contains(blamed, h.Name) {

@@ -1,7 +1,10 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 
 	"ape/model/internal/diagnose"
@@ -28,6 +31,9 @@ type Verdict struct {
 	// BadHosts are the hosts to drain, in the order of the host list.
 	BadHosts []string `json:"bad_hosts"`
 	Outcome  Outcome  `json:"verdict"`
+	// SmallestFault is that of the Model, and Sensitivity says it in a sentence.
+	SmallestFault float64 `json:"smallest_fault,omitempty"`
+	Sensitivity   string  `json:"sensitivity"`
 }
 
 // Outcome is a Verdict in one word.
@@ -50,7 +56,15 @@ func (m *Model) Verdict() Verdict {
 	} else if len(m.Missing) > 0 {
 		v.Outcome = Inconclusive
 	}
-	v.Pass = v.Outcome == Pass
+	v.Pass, v.SmallestFault = v.Outcome == Pass, m.SmallestFault
+	switch percent := math.Ceil(100*m.SmallestFault - 1e-9); {
+	case percent == 0:
+		v.Sensitivity = "The hosts' bandwidth was not judged against each other: that takes large messages between three idle hosts or more."
+	case percent >= 100:
+		v.Sensitivity = "A slow host could have gone unseen."
+	default:
+		v.Sensitivity = fmt.Sprintf("A host that is %.0f%% slower than similar ones would have been seen.", percent)
+	}
 	return v
 }
 
@@ -70,15 +84,19 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	if len(m.Links)+len(m.Compute)+len(m.Collectives)+len(m.Trained) == 0 {
 		missing = append(missing, "The run measured nothing.")
 	}
-	var unreached, idle, suspects []string
+	var unreached, busy, idle, suspects []string
 	for _, h := range m.Hosts {
 		if h.Status != StatusOK {
 			unreached = append(unreached, h.Name)
+		} else if h.Busy != "" {
+			busy = append(busy, h.Name)
 		}
 	}
 	list("Failed or never reached: %s.", unreached)
+	list("Busy with another job, and so not judged: %s. Measure again when that has ended.", busy)
 	list("Not swept both as a sender and as a receiver: %s.", slices.DeleteFunc(slices.Clone(m.Coverage.UnsweptHosts), func(name string) bool {
-		return m.Hosts[m.number[name]].Status != StatusOK || !options.Wants(profile.SectionNetwork)
+		h := m.Hosts[m.number[name]]
+		return h.Status != StatusOK || h.Busy != "" || !options.Wants(profile.SectionNetwork)
 	}))
 	for _, g := range m.GPUs {
 		if g.Status == StatusUnmeasured && options.Wants(profile.SectionGPU) {
@@ -92,38 +110,28 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 		}
 	}
 	slices.Sort(suspects)
-	list("Suspected, but not retested: %s.", slices.Compact(suspects))
+	list("Suspected, but not confirmed: %s.", slices.Compact(suspects))
 	return missing
 }
 
-// hostsToDrain returns the hosts whose removal takes the problems along. Of a bad pair that is
-// one end: the one in more bad pairs, or else the sender.
+// hostsToDrain returns the hosts that are known to hold a fault, in themselves or in their own cable.
 func (m *Model) hostsToDrain() []string {
-	drain, pairsOf := map[string]bool{}, map[string]int{}
-	var pairs [][]string
+	drain, peers := map[string]bool{}, map[string][]string{}
 	for _, f := range m.Findings {
 		switch rule := diagnose.DrainOf(string(f.Kind)); {
 		case f.Severity != Problem, rule == diagnose.DrainNone:
-		case rule == diagnose.DrainOneEnd && len(f.Hosts) == 2:
-			pairs = append(pairs, f.Hosts)
-			pairsOf[f.Hosts[0]]++
-			pairsOf[f.Hosts[1]]++
+		case rule == diagnose.DrainCommonHost && len(f.Hosts) == 2:
+			peers[f.Hosts[0]], peers[f.Hosts[1]] = append(peers[f.Hosts[0]], f.Hosts[1]), append(peers[f.Hosts[1]], f.Hosts[0])
 		default:
 			for _, name := range f.Hosts {
 				drain[name] = true
 			}
 		}
 	}
-	for _, pair := range pairs {
-		if !drain[pair[0]] && !drain[pair[1]] {
-			drain[slices.MaxFunc(pair, func(a, b string) int { return pairsOf[a] - pairsOf[b] })] = true
-		}
+	// The host in most bad links comes first, since it may account for the others'.
+	for _, name := range slices.SortedFunc(maps.Keys(peers), func(a, b string) int { return cmp.Or(len(peers[b])-len(peers[a]), cmp.Compare(a, b)) }) {
+		others := slices.DeleteFunc(slices.Clone(peers[name]), func(peer string) bool { return drain[peer] })
+		drain[name] = drain[name] || len(slices.Compact(slices.Sorted(slices.Values(others)))) >= 2
 	}
-	names := []string{}
-	for _, h := range m.Hosts {
-		if drain[h.Name] {
-			names = append(names, h.Name)
-		}
-	}
-	return names
+	return slices.DeleteFunc(convert(m.Hosts, func(h Host) string { return h.Name }), func(name string) bool { return !drain[name] })
 }

@@ -41,14 +41,14 @@ type GPU struct {
 type Result struct {
 	// Findings are ranked: problems, then suspects, then notes.
 	Findings []Finding
-	// Missing says in sentences what keeps a limit from being judged.
+	// Missing says in sentences what could not be judged.
 	Missing []string
-	// Undecided is what more timings would clear or confirm, the worst first.
-	Undecided []Suspect
+	Retests []Retest
+	// SmallestFault is the least loss of bandwidth that would have been seen on any host, or zero if that was not judged.
+	SmallestFault float64
+	// TooFast lists the links, by their ends, whose one stream is not to be believed.
+	TooFast [][2]int
 }
-
-// Suspect is a link, or with one end empty a host as a sender or as a receiver.
-type Suspect struct{ From, To string }
 
 // Run makes a diagnosis.
 func Run(in Input) (r Result) {
@@ -64,11 +64,10 @@ func Run(in Input) (r Result) {
 		return cmp.Or(int(b.Certainty-a.Certainty), a.rank-b.rank, cmp.Compare(b.loss(), a.loss()))
 	})
 	for i := range r.Findings {
-		f := &r.Findings[i]
-		f.putIntoWords(kinds[f.rank])
-		r.Undecided = append(r.Undecided, f.suspects()...)
+		r.Findings[i].putIntoWords(kinds[r.Findings[i].rank])
 	}
-	for _, limit := range e.limits() {
+	r.Retests, r.SmallestFault, r.TooFast, r.Missing = e.retests(), e.smallestFault(), e.tooFast(), e.undecided()
+	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}
 	return r
@@ -94,21 +93,4 @@ func withCausesJoined(findings []Finding) (joined []Finding) {
 		}
 	}
 	return joined
-}
-
-func (f *Finding) suspects() (suspects []Suspect) {
-	if f.Certainty != Suspected {
-		return nil
-	}
-	own, peer := f.Hosts[0], ""
-	if f.Part == Link {
-		peer = f.Hosts[1]
-	}
-	if f.Direction != In {
-		suspects = append(suspects, Suspect{own, peer})
-	}
-	if f.Direction != Out {
-		suspects = append(suspects, Suspect{peer, own})
-	}
-	return suspects
 }

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"iter"
 
+	"ape/model/internal/matrix"
 	"ape/model/internal/topology"
 	"ape/profile"
 )
@@ -15,31 +16,45 @@ type evidence struct {
 	// class is equal for similar hosts.
 	class []int
 	// carriers are the ports that carried each host's streams.
-	carriers           [][]string
-	bandwidth, latency *comparison
-	// slow and late are the hosts whose bandwidth or latency accounts for all their links.
-	slow, late []slowSide
-	starved    []loadedFlow
+	carriers [][]string
+	// judged counts the hosts that are live and not busy.
+	judged       int
+	sharesKernel []bool
+	failedLinks  map[[2]int]bool
+
+	bandwidth, latency          comparison
+	slowGroups                  map[int]matrix.Term
+	oddBandwidths, oddLatencies []oddLink
+	starved                     []loadedFlow
+	limits                      []limit
 }
 
 func gatherEvidence(in Input) *evidence {
-	e := &evidence{Input: in, inventory: make([]*profile.Inventory, len(in.Series.Hosts))}
+	e := &evidence{Input: in, inventory: make([]*profile.Inventory, len(in.Series.Hosts)), failedLinks: map[[2]int]bool{}}
 	for i := range in.Inventories {
 		if h, ok := e.liveHost(in.Inventories[i].Host); ok {
 			e.inventory[h] = &in.Inventories[i]
 		}
 	}
+	onKernel := map[string]int{}
+	for _, inventory := range e.described() {
+		onKernel[inventory.BootID]++
+	}
+	for h, inventory := range e.inventory {
+		e.judged += oneIf(e.isJudged(h))
+		e.sharesKernel = append(e.sharesKernel, inventory != nil && inventory.BootID != "" && onKernel[inventory.BootID] > 1)
+	}
+	for _, f := range in.Failures {
+		if to, ok := in.Series.Number[f.Peer]; ok {
+			e.failedLinks[[2]int{in.Series.Number[f.Host], to}] = true
+		}
+	}
 	e.findCarriers()
 	e.classify()
 	e.bandwidth, e.latency = e.compareBandwidth(), e.compareLatency()
-	e.slow = e.blameSlowHosts()
-	e.late = e.blameLateHosts()
-	e.starved = e.starvedFlows()
-	for _, f := range e.starved {
-		if at, ok := e.bandwidth.index[f.ends]; ok {
-			e.bandwidth.pairs[at].tries++ // the survey was its first test
-		}
-	}
+	e.slowGroups = e.findSlowGroups()
+	e.oddBandwidths, e.oddLatencies = e.oddLinks(e.bandwidth), e.oddLinks(e.latency)
+	e.starved, e.limits = e.starvedFlows(), e.findLimits()
 	return e
 }
 
@@ -73,13 +88,6 @@ func (e *evidence) liveGPUs() iter.Seq2[int, *GPU] {
 // distance counts the levels at which two live hosts are in different groups.
 func (e *evidence) distance(a, b int) int {
 	return topology.Distance(e.Tree.Places[a], e.Tree.Places[b])
-}
-
-func (e *evidence) groupSize(h int) int { return len(e.Tree.Levels[0][e.Tree.Places[h][0]].Hosts) }
-
-func (e *evidence) sameKernel(a, b int) bool {
-	x, y := e.inventory[a], e.inventory[b]
-	return x != nil && y != nil && x.BootID != "" && x.BootID == y.BootID
 }
 
 // classify numbers the classes of similar hosts: by processor, and then by the rate of the fastest port if

@@ -3,6 +3,8 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+
+	"ape/model/internal/matrix"
 )
 
 // Finding is what a detector saw. Package model describes the exported fields.
@@ -134,7 +136,7 @@ func (f *Finding) loss() float64 {
 }
 
 // directions names the sides of a host.
-var directions = [2]Direction{sending: Out, receiving: In}
+var directions = [2]Direction{matrix.Sending: Out, matrix.Receiving: In}
 
 // and joins two directions, of which the first may be empty.
 func (d Direction) and(other Direction) Direction {

@@ -13,8 +13,9 @@ const (
 	DrainNone Drain = iota
 	// DrainAll is every host that the finding names.
 	DrainAll
-	// DrainOneEnd is one of the two hosts of a link.
-	DrainOneEnd
+	// DrainCommonHost is for a link, whose fault may be at either end or between them. It takes a host
+	// only if the link is within it, or if its links with two peers have such a problem.
+	DrainCommonHost
 )
 
 // kind is a row of the table.
@@ -28,22 +29,23 @@ type kind struct {
 
 // kinds is the table of all kinds of finding. Among findings that are equally certain, its order is their rank.
 var kinds = []kind{
-	{kind: "wrong-bytes", detect: wrongBytes, drain: DrainAll, summary: "{part} delivered wrong bytes"},
+	{kind: "wrong-bytes", detect: wrongBytes, drain: DrainCommonHost, summary: "{part} delivered wrong bytes"},
 	{kind: "failed-host", detect: failed(Host), drain: DrainAll, summary: "{part} failed"},
 	{kind: "failed-device", detect: failed(Device), drain: DrainAll, summary: "{part} failed"},
-	{kind: "failed-link", detect: failed(Link), drain: DrainOneEnd, summary: "{part} failed"},
+	{kind: "failed-link", detect: failed(Link), drain: DrainCommonHost, summary: "{part} failed"},
 	{kind: "failed-collective", detect: failedCollectives, summary: "a collective failed"},
 	{kind: "unused-rdma", detect: unusedRDMA, summary: "RDMA is not used on {part}"},
 	{kind: "slow-uplink", detect: slowUplinks, summary: "a slow uplink above {part}"},
+	{kind: "slow-group", detect: slowGroups, summary: "low bandwidth among {part}"},
 	{kind: "slow-kind", detect: slowClasses, drain: DrainAll, summary: "low bandwidth on {part}"},
 	{kind: "missing-device", detect: both(missingPorts, missingGPUs), drain: DrainAll, summary: "a missing device at {part}"},
 	{kind: "slow-host", detect: both(slowHosts, lateHosts), drain: DrainAll, summary: "{part} {sends} slowly"},
 	{kind: "slow-port", detect: both(slowPorts, underusedPorts), drain: DrainAll, summary: "a slow port on {part}"},
 	{kind: "narrow-pcie", detect: narrowPCIe, drain: DrainAll, summary: "a narrow PCIe link at {part}"},
 	{kind: "slow-device", detect: slowDevices, drain: DrainAll, summary: "{part} is slow"},
-	{kind: "slow-link", detect: slowLinks, drain: DrainOneEnd, summary: "{part} is slow"},
+	{kind: "slow-link", detect: slowLinks, summary: "{part} is slow"},
 	{kind: "host-past-limit", detect: hostsPastLimit, drain: DrainAll, summary: "{part} misses a limit"},
-	{kind: "link-past-limit", detect: linksPastLimit, drain: DrainOneEnd, summary: "{part} misses a limit"},
+	{kind: "link-past-limit", detect: linksPastLimit, summary: "{part} misses a limit"},
 	{kind: "mixed-mtu", detect: mixedMTUs, summary: "a different MTU on {part}"},
 	{kind: "mixed-mpi", detect: mixedMPIs, summary: "a different MPI on {part}"},
 	{kind: "mixed-driver", detect: mixedDrivers, summary: "a different driver on {part}"},

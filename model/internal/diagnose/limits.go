@@ -6,46 +6,74 @@ import (
 	"slices"
 	"strings"
 
+	"ape/model/internal/matrix"
 	"ape/model/internal/series"
 )
 
 // limit is a speed that the user asks of every link in a comparison.
 type limit struct {
-	*comparison
-	// measured is false if the comparison holds a stand-in for the figure.
-	measured bool
-	figure   string
-	least    float64
+	comparison
+	figure string
+	least  float64
+	// speeds has each pair's: zero if that is in doubt. own has each side's best.
+	speeds []float64
+	own    [][2]float64
 }
 
-func (e *evidence) limits() (limits []limit) {
+// findLimits holds a pair to a limit by its best timing, unless it is known to be slow. A figure that stands in for the one asked for is not held to it.
+func (e *evidence) findLimits() (limits []limit) {
+	add := func(c comparison, bytes int64, figure string, least float64) {
+		l := limit{c, figure, least, nil, make([][2]float64, len(c.Sides))}
+		for i := 0; c.bytes == bytes && i < len(c.Pairs); i++ {
+			p := &c.Pairs[i]
+			speed, disturbed := p.Best()
+			switch term := c.Link(p); {
+			case c.Blames(p), term.State == matrix.Healthy:
+			case term.State == matrix.Slow:
+				speed = term.Speed
+			case !e.Imported && looksSlow(term) && term.Speed < least:
+				speed = 0
+			}
+			if disturbed && speed < least {
+				speed = 0
+			}
+			l.speeds = append(l.speeds, speed)
+			for way, h := range p.Ends {
+				// To miss the limit with a slow peer says nothing of a host, unless it is slow itself.
+				if speed >= least || c.Sides[p.Ends[1-way]][1-way].State != matrix.Slow || c.Sides[h][way].State == matrix.Slow {
+					l.own[h][way] = max(l.own[h][way], speed)
+				}
+			}
+		}
+		limits = append(limits, l)
+	}
 	if rate := e.Criteria.MinBytesPerSecond; rate > 0 {
-		limits = append(limits, limit{e.bandwidth, e.bandwidth.streamed, "streamed bandwidth", rate})
+		add(e.bandwidth, 0, "streamed bandwidth", rate)
 	}
 	if latency := e.Criteria.MaxLatencySeconds; latency > 0 {
-		limits = append(limits, limit{e.latency, e.latency.bytes == series.LatencyBytes, "latency at 8 bytes", 1 / latency})
+		add(e.latency, series.LatencyBytes, "latency at 8 bytes", 1/latency)
 	}
 	return limits
 }
 
 // unjudged says what keeps a limit from being judged.
 func (e *evidence) unjudged(l limit) (missing []string) {
-	if !l.measured || len(l.pairs) == 0 {
+	if len(l.speeds) == 0 {
 		return []string{fmt.Sprintf("No %s was measured between hosts, so its limit cannot be judged.", l.figure)}
 	}
-	var disputed, unmeasured []string
-	for i := range l.pairs {
-		if p := &l.pairs[i]; l.disputed(p) {
-			disputed = append(disputed, strings.Join(e.aboutLink(p.ends, Out).Hosts, " to "))
+	var doubtful, unmeasured []string
+	for i, speed := range l.speeds {
+		if ends := l.Pairs[i].Ends; speed == 0 && (l.unit != seconds || ends[0] < ends[1]) {
+			doubtful = append(doubtful, strings.Join(e.aboutLink(ends, Out).Hosts, " to "))
 		}
 	}
-	for h, own := range l.ownSpeeds() {
-		if e.Series.IsLive(h) && min(own[sending], own[receiving]) == 0 {
+	for h, own := range l.own {
+		if e.isJudged(h) && slices.Min(own[:]) == 0 {
 			unmeasured = append(unmeasured, e.Series.Names[h])
 		}
 	}
-	if len(disputed) > 0 {
-		missing = append(missing, fmt.Sprintf("The %s met its limit beside other pairs, but missed it in the one timing alone: %s.", l.figure, SomeOf(disputed)))
+	if len(doubtful) > 0 {
+		missing = append(missing, fmt.Sprintf("The %s missed its limit in timings that may have been disturbed: %s.", l.figure, SomeOf(doubtful)))
 	}
 	if len(unmeasured) > 0 {
 		missing = append(missing, fmt.Sprintf("The %s was not measured both to and from %s, with a healthy peer.", l.figure, SomeOf(unmeasured)))
@@ -53,32 +81,14 @@ func (e *evidence) unjudged(l limit) (missing []string) {
 	return missing
 }
 
-// disputed reports whether a link misses the limit only in a single timing alone, which may have stalled.
-func (l limit) disputed(p *pair) bool { return p.best < l.least && p.displaced >= l.least }
-
-// ownSpeeds is each host's best speed each way: zero if it has none, or missed the limit only with peers that are to blame.
-func (l limit) ownSpeeds() [][2]float64 {
-	own := make([][2]float64, len(l.sides))
-	for h := 0; l.measured && h < len(own); h++ {
-		for way, s := range l.sides[h] {
-			if at := slices.IndexFunc(s.pairs, l.disputed); at >= 0 {
-				own[h][way] = s.pairs[at].displaced
-			} else if s.best >= l.least || s.blamed || slices.ContainsFunc(s.pairs, func(p *pair) bool { return !l.sides[p.peerOf(h)][1-way].blamed }) {
-				own[h][way] = s.best
-			}
-		}
-	}
-	return own
-}
-
 // hostsPastLimit finds the hosts that miss a limit with every peer.
 func hostsPastLimit(e *evidence) (findings []Finding) {
-	for _, l := range e.limits() {
+	for _, l := range e.limits {
 		claim := "{part} {sends} at {measured} at best, and the limit is {expected}"
 		if l.unit == seconds {
 			claim = "{part} has a " + l.figure + " of {measured} at best, and the limit is {expected}"
 		}
-		for h, own := range l.ownSpeeds() {
+		for h, own := range l.own {
 			f, speed := e.about(Host, h), 0.0
 			for way, direction := range directions {
 				if own[way] > 0 && own[way] < l.least {
@@ -96,18 +106,22 @@ func hostsPastLimit(e *evidence) (findings []Finding) {
 
 // linksPastLimit finds the other links that miss one.
 func linksPastLimit(e *evidence) (findings []Finding) {
-	for _, l := range e.limits() {
-		own := l.ownSpeeds()
-		var links []slowLink
-		for i := range l.pairs {
-			if p := &l.pairs[i]; p.best < l.least && !l.disputed(p) && min(own[p.ends[0]][sending], own[p.ends[1]][receiving]) >= l.least {
-				links = append(links, slowLink{p, l.least, l.direction()})
+	for _, l := range e.limits {
+		var links []oddLink
+		for i, speed := range l.speeds {
+			link := oddLink{&l.Pairs[i], matrix.Term{Speed: speed}, Out}
+			from, to := link.Ends[matrix.Sending], link.Ends[matrix.Receiving]
+			if l.unit == seconds {
+				link.direction = Both
+			}
+			if speed > 0 && speed < l.least && min(l.own[from][matrix.Sending], l.own[to][matrix.Receiving]) >= l.least && (link.direction == Out || from < to) {
+				links = append(links, link)
 			}
 		}
-		slices.SortStableFunc(links, func(a, b slowLink) int { return cmp.Compare(a.best, b.best) })
-		links, others := worstOf(links, linksNamed)
+		slices.SortStableFunc(links, func(a, b oddLink) int { return cmp.Compare(a.Speed, b.Speed) })
+		links, others := worstOf(links)
 		for _, link := range links {
-			findings = append(findings, e.aboutLink(link.ends, link.direction).withFigures(link.best, l.least, l.unit).
+			findings = append(findings, e.aboutLink(link.Ends, link.direction).withFigures(link.Speed, l.least, l.unit).
 				saying(Confirmed, "{part} has a "+l.figure+" of {measured}, and the limit is {expected}"+others, linkStep))
 		}
 	}

@@ -40,18 +40,18 @@ type underuse struct {
 
 // underused goes by streams between hosts that both have such a port, and by the slower port of the two.
 func (e *evidence) underused(portOf func(h int) port) (u underuse) {
-	for h := 0; e.bandwidth.streamed && h < len(e.inventory); h++ {
-		own := underuse{port: portOf(h)}
-		for way, s := range e.bandwidth.sides[h] {
-			for _, p := range s.pairs {
-				peer := p.peerOf(h)
-				line := float64(min(own.port.bitsPerSecond, portOf(peer).bitsPerSecond)) / 8
-				healthy := !s.blamed && !e.bandwidth.sides[peer][1-way].blamed && !e.bandwidth.low(p.best, p.expected)
-				if line > 0 && healthy && e.distance(h, peer) == 0 && p.best/line > own.share {
-					own.rate, own.share = p.best, p.best/line
-				}
+	c, best := e.bandwidth, make([]underuse, len(e.inventory))
+	for i := 0; c.bytes == 0 && i < len(c.Pairs); i++ {
+		p := &c.Pairs[i]
+		rate, disturbed := p.Best()
+		line := float64(min(portOf(p.Ends[0]).bitsPerSecond, portOf(p.Ends[1]).bitsPerSecond)) / 8
+		for _, h := range p.Ends {
+			if line > 0 && c.Trusts(p) && !disturbed && c.Distance(p) == 0 && rate/line > best[h].share {
+				best[h] = underuse{port: portOf(h), rate: rate, share: rate / line}
 			}
 		}
+	}
+	for h, own := range best {
 		if own.share > 0 && own.share < underusedShare {
 			if own.share > u.share {
 				u.port, u.rate, u.share = own.port, own.rate, own.share

@@ -31,5 +31,3 @@ func (m margin) within(ratios []float64) float64 {
 	_, sigma := stats.Scatter(ratios)
 	return stats.Clamp(1-math.Exp(-stats.OutlierBound(len(ratios))*sigma), m.least, m.most)
 }
-
-func (m margin) atLeast(loss float64) margin { return margin{max(m.least, loss), max(m.most, loss)} }

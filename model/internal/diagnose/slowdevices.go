@@ -103,7 +103,7 @@ func (e *evidence) speedsByTask(gpus map[int]*GPU) map[task]speeds {
 		if e.Series.Endpoints[host].IsGPU() {
 			verb, gpu, host = copiesOut, host, gpu
 		}
-		if s.Memory != profile.Pinned || !e.Series.IsLive(host) || !comparableGPU(gpus[gpu]) {
+		if s.Memory != profile.Pinned || !e.isJudged(host) || !comparableGPU(gpus[gpu]) {
 			continue
 		}
 		for _, t := range s.Of(profile.Stream) {
@@ -115,14 +115,11 @@ func (e *evidence) speedsByTask(gpus map[int]*GPU) map[task]speeds {
 	return all
 }
 
-// comparableCPUs leaves out the hosts whose CPU is unknown, failed, or is shared with another host.
+// comparableCPUs leaves out the hosts whose CPU is unknown, failed, is busy or is shared with another host.
 func (e *evidence) comparableCPUs() map[int]bool {
-	onKernel, cpus := map[string]int{}, map[int]bool{}
-	for _, inventory := range e.described() {
-		onKernel[inventory.BootID]++
-	}
+	cpus := map[int]bool{}
 	for h, inventory := range e.described() {
-		cpus[h] = inventory.CPU.Model != "" && (inventory.BootID == "" || onKernel[inventory.BootID] == 1)
+		cpus[h] = inventory.CPU.Model != "" && !e.sharesKernel[h] && e.isJudged(h)
 	}
 	for _, f := range e.Failures {
 		if f.Device == profile.DeviceCPU {
@@ -195,5 +192,5 @@ func (e *evidence) judgeDevice(f Finding, work task, own map[int64]speed, expect
 	case repeated, e.Criteria.Tolerance > 0, s.tight && s.best <= (1-largeLoss)*expected[size]:
 		return f.withFigures(s.best, expected[size], unit).saying(Confirmed, claim, step), true
 	}
-	return f.withFigures(s.best, expected[size], unit).saying(Noted, claim+", in one timing", "measure it again with `ape run`"), true
+	return f.withFigures(s.best, expected[size], unit).saying(Suspected, claim+", in one timing", "measure it again with `ape run`"), true
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ape/internal/stats"
+	"ape/model/internal/matrix"
 	"ape/model/internal/series"
 	"ape/profile"
 )
@@ -19,7 +20,7 @@ type loadedFlow struct {
 	rate, expected float64
 }
 
-// starvedFlows returns one flow of each link that always got far less than similar flows under load, the worst first.
+// starvedFlows returns one flow of each link that always got far less than similar flows under load, and was never streamed.
 func (e *evidence) starvedFlows() []loadedFlow {
 	flows := e.comparedFlows()
 	ratios := make([]float64, len(flows))
@@ -40,22 +41,25 @@ func (e *evidence) starvedFlows() []loadedFlow {
 	}
 	flows = slices.DeleteFunc(flows, func(f loadedFlow) bool { return suspects[f.ends] != f })
 	slices.SortStableFunc(flows, func(a, b loadedFlow) int { return cmp.Compare(a.rate/a.expected, b.rate/b.expected) })
-	return flows
+	// Those that were streamed keep their places among the worst, or each retest would bring up a new suspect.
+	return slices.DeleteFunc(flows[:min(len(flows), linksNamed)], func(f loadedFlow) bool {
+		return len(e.Series.Link(f.ends[0], f.ends[1]).Of(profile.Stream)) > 0 || e.failedLinks[f.ends]
+	})
 }
 
-// starvedLinks asks for a retest of the starved links that were never streamed.
-func (e *evidence) starvedLinks(named map[[2]int]bool) (findings []Finding) {
-	certainty := Suspected
-	if e.bandwidth.final {
-		certainty = Noted
+// starvedPairs lists the ends of e.starved.
+func (e *evidence) starvedPairs() (pairs [][2]int) {
+	for _, f := range e.starved {
+		pairs = append(pairs, f.ends)
 	}
-	// Those that were streamed keep their places among the worst, or each retest would bring up a new suspect.
-	for _, f := range e.starved[:min(len(e.starved), linksNamed)] {
-		if _, streamed := e.bandwidth.index[f.ends]; !streamed && !named[f.ends] {
-			findings = append(findings, e.aboutLink(f.ends, Out).withFigures(f.rate, f.expected, bytesPerSecond).saying(certainty,
-				"{part} carried {measured} under load, {share} of the {expected} of similar flows at the time, and was not measured alone",
-				"measure the pair with `ape run`"))
-		}
+	return pairs
+}
+
+func (e *evidence) starvedLinks() (findings []Finding) {
+	for _, f := range e.starved {
+		findings = append(findings, e.aboutLink(f.ends, Out).withFigures(f.rate, f.expected, bytesPerSecond).saying(Suspected,
+			"{part} carried {measured} under load, {share} of the {expected} of similar flows at the time, and was not measured alone",
+			"measure the pair with `ape run`"))
 	}
 	return findings
 }
@@ -73,11 +77,14 @@ func (e *evidence) comparedFlows() []loadedFlow {
 	}
 	var flows []loadedFlow
 	rates := map[cohort][]float64{}
-	for link := range e.Series.Network() {
+	for link := range e.network() {
 		if e.bandwidth.blames(link.From) || e.bandwidth.blames(link.To) {
 			continue
 		}
 		for _, t := range link.Of(profile.UnderLoad) {
+			if t.Disturbed != "" {
+				continue
+			}
 			f := loadedFlow{[2]int{link.From, link.To}, t.Round, series.Rate(t), 0}
 			flows = append(flows, f)
 			for way := range 2 {
@@ -93,7 +100,7 @@ func (e *evidence) comparedFlows() []loadedFlow {
 		}
 	}
 	for i, f := range flows {
-		flows[i].expected = min(usual[cohortOf(f, sending)], usual[cohortOf(f, receiving)])
+		flows[i].expected = min(usual[cohortOf(f, matrix.Sending)], usual[cohortOf(f, matrix.Receiving)])
 	}
 	return slices.DeleteFunc(flows, func(f loadedFlow) bool { return f.expected == 0 })
 }

@@ -32,7 +32,7 @@ func LinkOf(s *series.Series) (l Link) {
 	var stream Point
 	var disturbed bool
 	if streams := s.Of(profile.Stream); len(streams) > 0 {
-		stream, disturbed = streamPoint(bySize(streams))
+		stream, disturbed = streamPoint(bySize(withoutIfPossible(streams, isDisturbed)))
 		l.StreamRate = float64(stream.Bytes) / stream.Seconds
 	}
 	points, dropped := transitPoints(bySize(s.Of(profile.Transit)), disturbed)
@@ -49,7 +49,7 @@ func LinkOf(s *series.Series) (l Link) {
 // transitPoints gives one point per size. Of a disturbed link it drops the bulk sizes timed beside other sweeps.
 func transitPoints(transits []*profile.Timing, disturbed bool) (points []Point, dropped bool) {
 	for repeats := range series.Chunks(withoutLatencySteps(transits), sameSize) {
-		repeats = preferAlone(repeats)
+		repeats = withoutIfPossible(withoutIfPossible(repeats, isDisturbed), isBeside)
 		if disturbed && isBeside(repeats[0]) && repeats[0].Bytes >= series.BulkBytes {
 			dropped = true
 		} else {
@@ -62,10 +62,12 @@ func transitPoints(transits []*profile.Timing, disturbed bool) (points []Point, 
 func isAlone(s *profile.Timing) bool  { return s.Beside == 0 }
 func isBeside(s *profile.Timing) bool { return s.Beside > 0 }
 
-// preferAlone leaves out what was timed beside other sweeps, if the same was timed alone.
-func preferAlone(repeats []*profile.Timing) []*profile.Timing {
-	if slices.ContainsFunc(repeats, isAlone) && slices.ContainsFunc(repeats, isBeside) {
-		return slices.DeleteFunc(slices.Clone(repeats), isBeside)
+func isDisturbed(s *profile.Timing) bool { return s.Disturbed != "" }
+
+// withoutIfPossible leaves out the unwanted repeats, unless there are no others.
+func withoutIfPossible(repeats []*profile.Timing, unwanted func(*profile.Timing) bool) []*profile.Timing {
+	if slices.ContainsFunc(repeats, unwanted) && slices.ContainsFunc(repeats, func(t *profile.Timing) bool { return !unwanted(t) }) {
+		return slices.DeleteFunc(slices.Clone(repeats), unwanted)
 	}
 	return repeats
 }

@@ -180,3 +180,11 @@ func Chunks[T any](items []T, alike func(a, b T) bool) iter.Seq[[]T] {
 		}
 	}
 }
+
+// Link returns the series of Links from one endpoint to another, or nil.
+func (s *Set) Link(from, to int) *Series {
+	if i, found := slices.BinarySearchFunc(s.Links, [2]int{from, to}, func(l Series, ends [2]int) int { return cmp.Or(l.From-ends[0], l.To-ends[1]) }); found {
+		return &s.Links[i]
+	}
+	return nil
+}

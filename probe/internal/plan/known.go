@@ -51,6 +51,11 @@ func (k *known) read(run *profile.Run) {
 			k.failed[host] = true
 		}
 	}
+	for _, b := range run.Busy { // its timings would say nothing of it, and would slow the other job
+		if host, listed := k.place[b.Host]; listed {
+			k.failed[host] = true
+		}
+	}
 	for ; k.timingsRead < len(run.Timings); k.timingsRead++ {
 		t := &run.Timings[k.timingsRead]
 		if link, ok := k.pairOf(t.From, t.To); ok {

@@ -1,27 +1,33 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"time"
-
-	"ape/model"
 )
 
 const (
-	// maxRetestPasses allows for a retest that clears one suspect and points to another.
-	maxRetestPasses = 3
-	// maxRetests bounds a pass to about a minute. The worst suspects come first.
-	maxRetests = 400
+	// Each pass looks at the model again, so a part is timed with other peers and at other moments.
+	maxRetestPasses = 10
+	// Retests get a time that grows with the hosts, since half of them may be slow. Noise that outlasts it gives no verdict.
+	retestTime, retestTimePerHost = 20 * time.Second, 500 * time.Millisecond
 	// retestBudget buys several windows of a stream, since a verdict rests on it.
 	retestBudget = 100 * time.Millisecond
 )
 
-// retestSuspects measures each suspect of the model again, with nothing else running.
+// retestSuspects measures what the model has not decided, until it has or the time for that is spent.
 func (p *planner) retestSuspects() {
 	const name = "Retesting suspects"
-	for pass := 0; pass < maxRetestPasses && !p.stopped; pass++ {
-		if !p.do(Stage{Name: name, Rounds: oneByOne(p.retests(pass))}, 0.8) {
+	left := retestTime + time.Duration(len(p.Hosts))*retestTimePerHost
+	for pass := 0; pass < maxRetestPasses && left > 0 && !p.stopped; pass++ {
+		rounds := p.retestRounds()
+		for i := range rounds {
+			if left <= 0 {
+				rounds = rounds[:i]
+				break
+			}
+			left -= p.cost(rounds[i : i+1]).Time
+		}
+		if !p.do(Stage{Name: name, Rounds: rounds}, 0.8) {
 			break
 		}
 	}
@@ -36,77 +42,22 @@ func (p *planner) retestSuspects() {
 	p.do(Stage{Name: name, Rounds: oneByOne(stepsOf(disturbedLinks, Sweep, p.budget()))}, 0.8)
 }
 
-// retesting gathers the steps of one pass.
-type retesting struct {
-	*planner
-	wiring
-	pass int
-	// avoided are the hosts that make poor peers: those that are suspected, or to be drained.
-	avoided map[int]bool
-	steps   []Step
-}
-
-func (p *planner) retests(pass int) []Step {
-	m := p.model()
-	r := &retesting{planner: p, wiring: p.wiring(), pass: pass, avoided: map[int]bool{}}
-	for _, name := range m.Verdict().BadHosts {
-		r.avoided[p.place[name]] = true
-	}
-	for _, s := range m.Undecided() {
-		if s.From == "" || s.To == "" {
-			r.avoided[p.place[s.From+s.To]] = true
+// retestRounds has those that can share a round first: they clear the most hosts in the least time.
+func (p *planner) retestRounds() []Round {
+	var alone, together, latencies []Step
+	seen := map[Step]bool{}
+	for _, r := range p.model().Undecided() {
+		link := pair{p.place[r.From], p.place[r.To]}
+		list, step := &together, link.step(Stream, retestBudget)
+		if r.Latency {
+			list, step = &latencies, link.step(Latency, shortestBudget)
+		} else if r.Alone || len(p.live()) <= fewHosts {
+			list = &alone
+		}
+		if p.usable(link) && !seen[step] {
+			*list, seen[step] = append(*list, step), true
 		}
 	}
-	for _, s := range m.Undecided() {
-		if len(r.steps) < maxRetests {
-			r.suspect(s)
-		}
-	}
-	return r.steps
-}
-
-// suspect times a host with two peers. Of a link it times the pair, and each end with another peer, which tells the link from its hosts.
-func (r *retesting) suspect(s model.Suspect) {
-	from, to, peers := r.place[cmp.Or(s.From, s.To)], r.place[cmp.Or(s.To, s.From)], 2
-	if from != to {
-		r.add(pair{from, to})
-		peers = 1
-	}
-	if s.From != "" {
-		for _, peer := range r.peersFor(from, to, peers) {
-			r.add(pair{from, peer})
-		}
-	}
-	if s.To != "" {
-		for _, peer := range r.peersFor(to, from, peers) {
-			r.add(pair{peer, to})
-		}
-	}
-}
-
-func (r *retesting) add(link pair) {
-	stream := link.step(Stream, retestBudget)
-	if !r.usable(link) || slices.Contains(r.steps, stream) {
-		return
-	}
-	r.steps = append(r.steps, stream)
-	if r.timesLatency() {
-		r.steps = append(r.steps, link.step(Latency, shortestBudget))
-	}
-}
-
-// peersFor picks peers for a host, other ones in each pass: healthy ones if it can, and of those the nearest.
-func (r *retesting) peersFor(host, except, count int) []int {
-	peers := slices.DeleteFunc(shuffled(r.live(), uint64(host+r.pass*len(r.Hosts))), func(peer int) bool {
-		return peer == host || peer == except || !r.usable(pair{host, peer}) || !r.usable(pair{peer, host})
-	})
-	distance := func(peer int) int {
-		d := r.levelsApart(host, peer)
-		if r.avoided[peer] {
-			d += len(r.levels) + 1
-		}
-		return d
-	}
-	slices.SortStableFunc(peers, func(a, b int) int { return distance(a) - distance(b) })
-	return peers[:min(count, len(peers))]
+	w := p.wiring()
+	return slices.Concat(w.pack(together), oneByOne(alone), w.pack(latencies))
 }

@@ -1,0 +1,90 @@
+package diagnose
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+
+	"ape/model/internal/matrix"
+)
+
+// canCompare reports whether there are enough hosts for one to be told from its links.
+func (e *evidence) canCompare() bool {
+	const fewest = 3
+	return e.judged >= fewest && len(e.bandwidth.Pairs) > 0
+}
+
+// openSides yields the sides on which a loss beyond the tolerance is neither found nor ruled out.
+func (e *evidence) openSides() iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		for h, terms := range e.bandwidth.Sides {
+			for way, term := range terms {
+				if e.canCompare() && e.isJudged(h) && e.bandwidth.isOpen(term) && !e.inSlowGroup(h) && !yield(h, way) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// smallestFault is the least loss that would have been seen on any host, or zero if bandwidth was not judged.
+func (e *evidence) smallestFault() (loss float64) {
+	for h := 0; e.canCompare() && h < len(e.class); h++ {
+		for _, term := range e.bandwidth.Sides[h] {
+			if e.isJudged(h) && term.State != matrix.Slow {
+				loss = max(loss, term.Worst, e.bandwidth.HostMargin)
+			}
+		}
+	}
+	return loss
+}
+
+// undecided says which hosts could not be judged, why, and what to do. Suspects have findings of their own.
+func (e *evidence) undecided() (missing []string) {
+	var untimed, disturbed, noisy, tooFast []string
+	for h, way := range e.openSides() {
+		switch term, name := e.bandwidth.Sides[h][way], e.Series.Names[h]; {
+		case looksSlow(term):
+		case e.bandwidth.Disturbed(h, way):
+			disturbed = append(disturbed, name)
+		case term.Timings == 0:
+			untimed = append(untimed, name)
+		default:
+			noisy = append(noisy, name)
+		}
+	}
+	for _, ends := range e.tooFast() {
+		tooFast = append(tooFast, e.Series.Names[ends[0]]+" to "+e.Series.Names[ends[1]])
+	}
+	list := func(form string, names []string) {
+		if len(names) > 0 {
+			missing = append(missing, fmt.Sprintf(form, SomeOf(slices.Compact(names))))
+		}
+	}
+	list("No bandwidth was measured both to and from %s with a healthy peer. Measure again, with more time or more hosts.", untimed)
+	list("Other traffic, or other work on the cores, disturbed the timings of %s. Measure again when the hosts are idle.", disturbed)
+	list("The timings of %s are too few or too noisy to rule out a slow host. Measure again, with more time or when the hosts are idle.", noisy)
+	list("A stream read faster than healthy hosts allow, and was not repeated: %s. Measure again.", tooFast)
+	return missing
+}
+
+// tooFast lists the pairs whose one timing is well above the others'. That is as suspect as one below.
+func (e *evidence) tooFast() (pairs [][2]int) {
+	for i := 0; !e.Imported && i < len(e.bandwidth.Pairs); i++ {
+		if p := &e.bandwidth.Pairs[i]; e.bandwidth.TooFast(p) {
+			pairs = append(pairs, p.Ends)
+		}
+	}
+	return pairs
+}
+
+// unsteadyStreams gives the noise that keeps a run from a verdict.
+func unsteadyStreams(e *evidence) []Finding {
+	// With two timings of a host, an interval of 99% is about two of their standard deviations wide each way.
+	if steady := e.tolerance() / 2; e.bandwidth.Noise() > steady && e.smallestFault() > e.tolerance() {
+		return []Finding{e.about(Cluster).withFigures(e.bandwidth.Noise(), steady, ratio).saying(Noted,
+			"Timings of similar links scatter by {measured}, and a verdict takes many of them above {expected}",
+			"measure again when the hosts and the network are idle")}
+	}
+	return nil
+}
