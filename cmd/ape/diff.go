@@ -42,7 +42,7 @@ func diffCommand() *cobra.Command {
 			case err == nil && d.Regressions() > 0:
 				return exitStatus(exitProblem)
 			case err == nil && d.Compared == 0:
-				return usageError{errors.New("the runs have no figure in common\nhint: they need some of the same hosts, by name, and the same probes")}
+				return usageError{errors.New("the runs have no figure in common\nhint: they need some of the same hosts, by name, idle in both, and the same probes")}
 			}
 			return err
 		},

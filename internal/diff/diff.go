@@ -71,7 +71,7 @@ type comparison struct {
 
 // Compare returns what changed.
 func Compare(before, after Side) Difference {
-	c := &comparison{before, after, before.Model.SharedKernel || after.Model.SharedKernel, Difference{Changes: []Change{}, Warnings: []string{}}}
+	c := &comparison{before.trusted(), after.trusted(), before.Model.SharedKernel || after.Model.SharedKernel, Difference{Changes: []Change{}, Warnings: []string{}}}
 	c.warn()
 	c.compareHosts()
 	c.compareFailures()
@@ -117,6 +117,10 @@ func (c *comparison) warn() {
 	differ("--probes", listed(slices.Sorted(slices.Values(a.Probes))), listed(slices.Sorted(slices.Values(b.Probes))))
 	differ("--interface", listed(a.Interfaces), listed(b.Interfaces))
 	differ("MPI settings", settingsOf(c.before.Run), settingsOf(c.after.Run))
+	if busy := lists.Map(slices.Concat(c.before.Run.Busy, c.after.Run.Busy), func(b profile.Busy) string { return b.Host }); len(busy) > 0 {
+		slices.Sort(busy)
+		c.Warnings = append(c.Warnings, fmt.Sprintf("Busy in one run or both, and so not compared: %s.", words.SomeNames(slices.Compact(busy), hostsShown)))
+	}
 	if !c.before.Model.Complete || !c.after.Model.Complete {
 		c.Warnings = append(c.Warnings, "A run stopped early, so there is less to compare.")
 	}
@@ -137,10 +141,16 @@ func settingsOf(run *profile.Run) string {
 	return listed(slices.Compact(slices.Sorted(slices.Values(all))))
 }
 
+// statusBusy is a host that answered, but of which nothing more is known.
+const statusBusy model.Status = "busy"
+
 func statuses(m *model.Model) map[string]model.Status {
 	status := make(map[string]model.Status, len(m.Hosts))
 	for _, h := range m.Hosts {
 		status[h.Name] = h.Status
+		if h.Busy != "" {
+			status[h.Name] = statusBusy
+		}
 	}
 	return status
 }
@@ -154,7 +164,7 @@ func (c *comparison) compareHosts() {
 			came = append(came, h.Name)
 		case was == model.StatusFailed && h.Status == model.StatusOK:
 			back = append(back, h.Name)
-		case was == model.StatusOK && h.Status == model.StatusFailed:
+		case (was == model.StatusOK || was == statusBusy) && h.Status == model.StatusFailed:
 			failed = append(failed, h.Name)
 		}
 	}
@@ -177,12 +187,13 @@ func (c *comparison) compareHosts() {
 // compareFailures reports the failed links, devices and collectives that are new.
 func (c *comparison) compareFailures() {
 	key := func(f model.Finding) string { return fmt.Sprintf("%s %q %s", f.Kind, f.Hosts, f.Device) }
-	known := map[string]bool{}
+	known, before := map[string]bool{}, statuses(c.before.Model)
 	for _, f := range c.before.Model.Findings {
 		known[key(f)] = true
 	}
 	for _, f := range c.after.Model.Findings {
-		if !known[key(f)] && slices.Contains([]model.Kind{model.FailedLink, model.FailedDevice, model.FailedCollective, model.WrongBytes}, f.Kind) {
+		wasBusy := slices.ContainsFunc(f.Hosts, func(host string) bool { return before[host] == statusBusy })
+		if !known[key(f)] && !wasBusy && slices.Contains([]model.Kind{model.FailedLink, model.FailedDevice, model.FailedCollective, model.WrongBytes}, f.Kind) {
 			c.add(Change{Kind: Failed, Hosts: f.Hosts, Device: f.Device, Direction: f.Direction}, "%s", f.Message)
 		}
 	}

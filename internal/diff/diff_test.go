@@ -111,6 +111,8 @@ func TestBlameOnSmallClusters(t *testing.T) {
 }
 
 func TestUplinksAreBlamedOnce(t *testing.T) {
+	// A real run repeats a stream that is far above most, as those within these racks are.
+	repeat := func(r *profile.Run) { r.Timings = slices.Repeat(r.Timings, 2) }
 	for slowRack, want := range map[string]string{"ab": "across the uplink of a and b, on 16 of 16", "abcd": "between the groups, on 24 of 24"} {
 		rackOf := func(host string) byte { return (host[0] - 'a') / 2 }
 		after := racks(3, 2, func(from, to string) float64 {
@@ -119,8 +121,10 @@ func TestUplinksAreBlamedOnce(t *testing.T) {
 			}
 			return 100
 		})
+		before := edited(racks(3, 2, func(_, _ string) float64 { return 100 }), repeat)
+		after = edited(after, repeat)
 		after.Model.Groups = []model.Group{{Hosts: []string{"a", "b"}}, {Hosts: []string{"c", "d"}}, {Hosts: []string{"e", "f"}}}
-		if d := Compare(racks(3, 2, func(_, _ string) float64 { return 100 }), after); len(d.Changes) != 1 || !strings.Contains(d.Changes[0].Message, want) {
+		if d := Compare(before, after); len(d.Changes) != 1 || !strings.Contains(d.Changes[0].Message, want) {
 			t.Errorf("got %+v, want %q", d.Changes, want)
 		}
 	}
@@ -198,6 +202,51 @@ func TestAllreducesAreComparedLikeWithLike(t *testing.T) {
 	for want, after := range map[string]Side{"": run(1e-5), "slower []; slower []": run(1e-4)} {
 		if got := brief(Compare(run(1e-5), after)); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+// edited is a side whose run was changed after it was measured.
+func edited(s Side, edit func(*profile.Run)) Side {
+	edit(s.Run)
+	return Side{s.Run, model.Build(s.Run)}
+}
+
+func TestAnotherJobIsNoChange(t *testing.T) {
+	idle := edited(swept(0, unchanged), func(r *profile.Run) { r.Add(profile.GPU{Host: "n0003", UUID: "X"}) })
+	slowed := func(c *fabric.Config) { c.SlowHosts = []fabric.SlowHost{{Host: 2, Out: 0.5}, {Host: 6, In: 0.5}} }
+	busy := edited(swept(1, slowed), func(r *profile.Run) { r.Add(profile.Busy{Host: "n0003"}) })
+	disturbed := edited(swept(1, slowed), func(r *profile.Run) {
+		r.Add(profile.GPU{Host: "n0003", UUID: "X"})
+		for i, timing := range r.Timings {
+			if timing.From == "n0003" {
+				r.Timings[i].Disturbed = profile.OtherTraffic
+			}
+		}
+	})
+	for _, other := range []Side{busy, disturbed} {
+		if there, back := brief(Compare(idle, other)), brief(Compare(other, idle)); there != "slower [n0007] in" || back != "faster [n0007] in" {
+			t.Errorf("got %q, and the other way %q", there, back)
+		}
+	}
+	if got := Compare(idle, busy).Warnings; len(got) != 1 || !strings.Contains(got[0], "not compared: n0003") {
+		t.Errorf("the warnings are %q", got)
+	}
+}
+
+func TestAStreamThatReadTooFastIsNoRegressionLater(t *testing.T) {
+	for hosts := 2; hosts <= 6; hosts++ {
+		for _, retested := range []bool{false, true} {
+			even := func() Side { return racks(1, hosts, func(_, _ string) float64 { return 12 }) }
+			misread := edited(even(), func(r *profile.Run) {
+				if retested {
+					r.Add(r.Timings[0])
+				}
+				r.Timings[0].Median = 1.0 / 22
+			})
+			if got := brief(Compare(misread, even())) + brief(Compare(even(), misread)); got != "" {
+				t.Errorf("%d hosts, retested %v: %s", hosts, retested, got)
+			}
 		}
 	}
 }
