@@ -23,6 +23,7 @@ type Criteria struct {
 
 // Verdict is the outcome of Check.
 type Verdict struct {
+	Outcome Outcome `json:"verdict"`
 	// Pass is set if no finding is a Problem and nothing is Missing.
 	Pass     bool      `json:"pass"`
 	Findings []Finding `json:"findings"`
@@ -30,7 +31,6 @@ type Verdict struct {
 	Missing []string `json:"missing"`
 	// BadHosts are the hosts to drain, in the order of the host list.
 	BadHosts []string `json:"bad_hosts"`
-	Outcome  Outcome  `json:"verdict"`
 	// SmallestFault is that of the Model, and Sensitivity says it in a sentence.
 	SmallestFault float64 `json:"smallest_fault,omitempty"`
 	Sensitivity   string  `json:"sensitivity"`
@@ -79,10 +79,10 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 		}
 	}
 	if !m.Complete {
-		missing = append(missing, "The run stopped early.")
+		missing = append(missing, "The run stopped early. Finish it with `ape run --resume`.")
 	}
 	if len(m.Links)+len(m.Compute)+len(m.Collectives)+len(m.Trained) == 0 {
-		missing = append(missing, "The run measured nothing.")
+		missing = append(missing, "The run measured nothing. See `ape doctor` for what the hosts can do.")
 	}
 	var unreached, busy, idle, suspects []string
 	for _, h := range m.Hosts {
@@ -92,9 +92,9 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 			busy = append(busy, h.Name)
 		}
 	}
-	list("Failed or never reached: %s.", unreached)
+	list("Failed or never reached: %s. Measure again when they answer.", unreached)
 	list("Busy with another job, and so not judged: %s. Measure again when that has ended.", busy)
-	list("Not swept both as a sender and as a receiver: %s.", slices.DeleteFunc(slices.Clone(m.Coverage.UnsweptHosts), func(name string) bool {
+	list("Not swept both as a sender and as a receiver: %s. Measure them both ways, with more time if it ran out.", slices.DeleteFunc(slices.Clone(m.Coverage.UnsweptHosts), func(name string) bool {
 		h := m.Hosts[m.number[name]]
 		return h.Status != StatusOK || h.Busy != "" || !options.Wants(profile.SectionNetwork)
 	}))
@@ -103,14 +103,14 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 			idle = append(idle, g.Endpoint())
 		}
 	}
-	list("GPUs not measured: %s.", idle)
+	list("GPUs not measured: %s. Measure again when they are idle.", idle)
 	for _, f := range m.Findings {
 		if f.Unconfirmed {
 			suspects = append(suspects, f.Hosts...)
 		}
 	}
 	slices.Sort(suspects)
-	list("Suspected, but not confirmed: %s.", slices.Compact(suspects))
+	list("Suspected, but not confirmed: %s. Measure again.", slices.Compact(suspects))
 	return missing
 }
 

@@ -157,7 +157,7 @@ func TestSummaryOfDevices(t *testing.T) {
 
 	cpus := gpusOnly(numbered(2), 0)
 	addMatmuls(cpus, "gonum", "")
-	contains(t, summaryOf(t, cpus), "Both hosts answered, and no problem was found.", "(gonum)")
+	contains(t, summaryOf(t, cpus), "PASS: Both hosts answered, but their speed was not judged.", "(gonum)")
 	lacks(t, metricsOf(t, cpus, Options{}), `ape_run_info{library="gonum"`)
 }
 

@@ -74,7 +74,7 @@ func TestVerdictAndGroupsReachEveryFormat(t *testing.T) {
 		"ape_run_groups 4\n", `ape_run_measured_pairs{measure="sweep"} 96`, `ape_group_hosts{group="G4",level="1"} 8`,
 		`ape_group_uplink_bytes_per_second{filled="true",group="G1",level="1"} 4`)
 
-	const sentence = "Found 1 problem: n0003 sends slowly."
+	const sentence = "FAIL: Found 1 problem: n0003 sends slowly."
 	contains(t, summaryOf(t, slow), sentence)
 	contains(t, htmlOf(t, slow), "<h1>"+sentence+"</h1>", `class="troubled" title="n0003 sends slowly"`)
 	contains(t, metricsOf(t, slow, Options{}), `ape_run_verdict{verdict="problem"} 1`,
@@ -96,7 +96,7 @@ func TestVerdictIsNotHealthyOnThinEvidence(t *testing.T) {
 	m.Findings = []model.Finding{{Kind: model.SlowHost, Severity: model.Note, Part: model.PartHost, Unit: "bytes_per_second", Hosts: []string{"n0002"}, Direction: model.In}}
 	contains(t, fmt.Sprint(view.VerdictOf(run, m)), "neutral", "no problem was confirmed")
 	m.Findings, m.Missing = nil, []string{"Not swept: n0005."}
-	contains(t, fmt.Sprint(view.VerdictOf(run, m)), "partial", "Inconclusive", "Not swept: n0005.")
+	contains(t, fmt.Sprint(view.VerdictOf(run, m)), "partial", "INCONCLUSIVE: Not swept: n0005.")
 }
 
 func TestANewKindOfFindingReachesEveryFormat(t *testing.T) {

@@ -94,7 +94,7 @@ func TestSummary(t *testing.T) {
 		"empty":       {"stopped early", "measured nothing"},
 		"broken":      {"1 of 8 hosts failed: n06; also ", "the link from n01 to n08 failed", "7 of 8 answered", "no route to host", "n02: ranks were left unbound"},
 		"interrupted": {"stopped early", "2 of 6 swept (33%)"},
-		"imported":    {"Inconclusive", "Not swept both as a sender and as a receiver", "50.0 MB/s", "not measured", "times.csv"},
+		"imported":    {"INCONCLUSIVE: Not swept both as a sender and as a receiver", "50.0 MB/s", "not measured", "times.csv"},
 	} {
 		t.Run(name, func(t *testing.T) { contains(t, summaryOf(t, runs[name]), wanted...) })
 	}
@@ -233,4 +233,16 @@ func TestEmptySectionsSayWhy(t *testing.T) {
 	} {
 		contains(t, htmlOf(t, runs[name]), want)
 	}
+}
+
+func TestBusyHostsAreNeitherHealthyNorFailed(t *testing.T) {
+	run := cluster{hosts: numbered(4)}.run()
+	run.Header.Hosts = append(run.Header.Hosts, profile.Host{Name: "n05"})
+	run.Add(profile.Busy{Host: "n05", Reason: "other traffic on <ib0>"})
+	summary := summaryOf(t, run)
+	contains(t, summary, "INCONCLUSIVE: Busy", "Measure again", "5 of 5 answered, 1 busy", "Busy\n  n05: other traffic on <ib0>")
+	lacks(t, summary, "healthy", "failed")
+	contains(t, htmlOf(t, run), `class="busy" title="n05: busy"`, "<b>n05</b>: other traffic on &lt;ib0&gt;", `["Status","busy: other traffic`)
+	contains(t, metricsOf(t, run, Options{}), `ape_host_busy{host="n05"} 1`, `ape_host_busy{host="n04"} 0`,
+		`ape_host_up{host="n05"} 1`, `ape_host_failed{host="n05"} 0`, `ape_host_problems{host="n05"} 0`)
 }

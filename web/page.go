@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"embed"
 	"errors"
+	"fmt"
 	"html/template"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 
 	"ape/internal/diff"
 	"ape/internal/plain"
+	"ape/internal/words"
 )
 
 //go:embed assets
@@ -21,6 +24,8 @@ var assets embed.FS
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"printable": plain.Lines,
 	"brief":     func(text string) string { return text[:strings.IndexAny(text+";", ";:\n")] },
+	"percent":   func(share float64) string { return fmt.Sprintf("%.0f%%", math.Ceil(100*share-1e-9)) },
+	"counted":   words.Counted,
 	"ago":       humanize.Time,
 	"when":      func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 MST") },
 	"script": func(name string) (template.JS, error) {

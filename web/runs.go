@@ -24,6 +24,9 @@ type digest struct {
 	Hosts       int    `json:"hosts"`
 	FailedHosts int    `json:"failed_hosts"`
 	Problems    int    `json:"problems"`
+	// Verdict is empty if the run cannot be read.
+	Verdict       model.Outcome `json:"verdict,omitempty"`
+	SmallestFault float64       `json:"smallest_fault,omitempty"`
 
 	stamp   stamp
 	figures []model.Host
@@ -53,7 +56,7 @@ func (s *store) digest(at stamp) *digest {
 	}
 	m := side.Model
 	d.Started, d.Hosts, d.figures = cmp.Or(m.Started, d.Started), len(m.Hosts), m.Hosts
-	d.FailedHosts = len(m.HostsWith(model.StatusFailed))
+	d.Verdict, d.SmallestFault, d.FailedHosts = m.Outcome, m.SmallestFault, len(m.HostsWith(model.StatusFailed))
 	d.Problems = len(lists.Filter(m.Findings, func(f model.Finding) bool { return f.Severity == model.Problem }))
 	if d.Hosts > 0 && d.FailedHosts == d.Hosts {
 		d.Error = plain.Lines("no host could be measured; " + m.Hosts[0].Name + ": " + m.Hosts[0].Error)

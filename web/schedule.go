@@ -81,7 +81,7 @@ func (s *store) measure(ctx context.Context) (next time.Time) {
 		outcome.Error = plain.Lines(err.Error())
 		s.Log.Error("the run failed", "run", id, "error", outcome.Error, "next", next)
 	} else {
-		s.Log.Info("the run is done", "run", id, "took", took.Round(time.Millisecond),
+		s.Log.Info("the run is done", "run", id, "verdict", made.Verdict, "took", took.Round(time.Millisecond),
 			"hosts", made.Hosts, "failed_hosts", made.FailedHosts, "problems", made.Problems, "next", next)
 	}
 	s.change(func(v *snapshot) { v.attempt = outcome })

@@ -9,11 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -24,7 +25,7 @@ func checkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Judge a run, for acceptance tests and cron",
-		Long:  "Judge a run, for acceptance tests and cron.\n\nExit status: 0 passed; 2 wrong usage or bad input; 4 a problem, or missing coverage.",
+		Long:  "Judge a run, for acceptance tests and cron.\n\nExit status: 0 pass; 2 wrong usage or bad input; 4 fail or inconclusive.",
 		Example: "  ape check out --min-bandwidth 90Gb/s --max-latency 2us --tolerance 10%\n" +
 			"  ape check out --bad-hosts > drain.txt",
 		Args: cobra.ExactArgs(1),
@@ -51,31 +52,28 @@ func checkCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.Var(limit{&criteria.MinBytesPerSecond, units.ParseRate}, "min-bandwidth", "the least streamed `RATE` between hosts, such as 90Gb/s or 11GB/s")
 	flags.Var(limit{&criteria.MaxLatencySeconds, parseSeconds}, "max-latency", "the longest `TIME` for 8 bytes between hosts, such as 2us")
-	flags.Var(limit{&criteria.Tolerance, parseShare}, "tolerance", "the `SHARE` by which a part may be slower than similar ones, such as 10% (default: from the run's scatter)")
+	flags.Var(limit{&criteria.Tolerance, parseShare}, "tolerance", "the `SHARE` by which a part may be slower than similar ones, such as 10% (default: 10%, and a smaller loss fails if it is beyond doubt)")
 	flags.BoolVar(&badHosts, "bad-hosts", false, "print just the hosts to drain, one per line")
 	flags.BoolVar(&asJSON, "json", false, "print the verdict as JSON")
 	command.MarkFlagsMutuallyExclusive("bad-hosts", "json")
 	return command
 }
 
-func verdictLines(v model.Verdict) (lines []string) {
-	problems := 0
-	for _, f := range v.Findings {
-		lines = append(lines, fmt.Sprintf("%s: %s", f.Severity, f.Message))
-		if f.Severity == model.Problem {
-			problems++
-		}
-	}
+func verdictLines(v model.Verdict) []string {
+	problems := lists.Filter(v.Findings, func(f model.Finding) bool { return f.Severity == model.Problem })
+	lines := []string{map[model.Outcome]string{
+		model.Pass:         "PASS: no problem in what was measured",
+		model.Fail:         "FAIL: " + words.Counted(len(problems), "problem"),
+		model.Inconclusive: "INCONCLUSIVE: no problem was confirmed, but one is not ruled out",
+	}[v.Outcome]}
 	for _, gap := range v.Missing {
 		lines = append(lines, "missing: "+gap)
 	}
-	switch v.Outcome {
-	case model.Pass:
-		return append(lines, "PASS: no problem in what was measured")
-	case model.Fail:
-		return append(lines, "FAIL: "+english.Plural(problems, "problem", ""))
+	lines = append(lines, v.Sensitivity)
+	for _, f := range v.Findings {
+		lines = append(lines, fmt.Sprintf("%s: %s", f.Severity, f.Message))
 	}
-	return append(lines, "INCONCLUSIVE: no problem was confirmed, but not everything was measured")
+	return lines
 }
 
 func printLines(w io.Writer, lines []string) error {

@@ -128,7 +128,7 @@ func writeDot(p *printer, m *model.Model) error {
 	for i, h := range view.HostsOf(m) {
 		id[h.Name] = i
 		style := ""
-		if h.Class() != string(model.StatusOK) {
+		if h.Status != model.StatusOK || h.Trouble != "" {
 			style = ", style=filled, fillcolor=orange"
 		}
 		p.line("  h%d [label=%s%s];", i, dotText(h.Name, h.Trouble), style)

@@ -87,9 +87,9 @@ func readAsset[T ~string](name string) (T, error) {
 const maxListed = 200
 
 func shortened(o view.Overview) view.Overview {
-	all := len(o.Findings) + len(o.Notices) + len(o.Warnings)
-	o.Findings, o.Notices, o.Warnings = listed(o.Findings), listed(o.Notices), listed(o.Warnings)
-	o.LeftOut = all - len(o.Findings) - len(o.Notices) - len(o.Warnings)
+	all := len(o.Findings) + len(o.Busy) + len(o.Notices) + len(o.Warnings)
+	o.Findings, o.Busy, o.Notices, o.Warnings = listed(o.Findings), listed(o.Busy), listed(o.Notices), listed(o.Warnings)
+	o.LeftOut = all - len(o.Findings) - len(o.Busy) - len(o.Notices) - len(o.Warnings)
 	return o
 }
 

@@ -3,6 +3,7 @@ package html
 import (
 	"slices"
 
+	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/model"
 	"ape/report/internal/view"
@@ -39,6 +40,9 @@ func hostFactsOf(m *model.Model) []hostFacts {
 	for i, h := range m.Hosts {
 		facts := [][2]string{{"Status", map[model.Status]string{
 			model.StatusOK: "answered", model.StatusFailed: "failed", model.StatusUnmeasured: "not reached"}[h.Status]}}
+		if h.Busy != "" {
+			facts[0][1] = "busy: " + plain.Lines(h.Busy)
+		}
 		if groups[h.Name] != "" {
 			facts = append(facts, [2]string{"Group", groups[h.Name]})
 		}

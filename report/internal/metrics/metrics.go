@@ -31,6 +31,7 @@ var (
 
 	hostUp       = describe("host_up", "1 if the host answered, 0 if it failed or the run ended before reaching it.", "host")
 	hostFailed   = describe("host_failed", "1 if the host was tried and failed, else 0.", "host")
+	hostBusy     = describe("host_busy", "1 if another job was using the host, so that it was not judged, else 0.", "host")
 	hostProblems = describe("host_problems", "Findings of severity problem that name the host.", "host")
 	hostMeasures = [view.AllMeasures]*prometheus.Desc{
 		view.Latency:    describe("host_latency_seconds", "Transit time of a small message: the median over the host's links.", "host", "direction"),
@@ -106,6 +107,7 @@ func (c *collector) addRun(run *profile.Run, m *model.Model) {
 	for _, host := range m.Hosts {
 		c.gauge(hostUp, view.OneIf(host.Status == model.StatusOK), host.Name)
 		c.gauge(hostFailed, view.OneIf(host.Status == model.StatusFailed), host.Name)
+		c.gauge(hostBusy, view.OneIf(host.Busy != ""), host.Name)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 var (
 	runVerdict       = describe("run_verdict", "1 for the run's verdict, and 0 for the other two.", "verdict")
+	runSmallestFault = describe("run_smallest_fault_ratio", "The least share of its bandwidth that a judged host could have lost and been seen.")
 	runPairs         = describe("run_pairs", "Directed pairs of different hosts.")
 	runMeasuredPairs = describe("run_measured_pairs", "Directed pairs of different hosts, by what was measured on them.", "measure")
 	runGroups        = describe("run_groups", "Groups on the lowest level; 1 if none was resolved.")
@@ -31,6 +32,7 @@ func (c *collector) addVerdict(m *model.Model) {
 	c.gauge(runVerdict, view.OneIf(outcome == model.Pass), "ok")
 	c.gauge(runVerdict, view.OneIf(outcome == model.Inconclusive), "incomplete")
 	c.gauge(runVerdict, view.OneIf(outcome == model.Fail), "problem")
+	c.gaugeIfKnown(runSmallestFault, m.SmallestFault)
 }
 
 func (c *collector) addFindings(m *model.Model) {

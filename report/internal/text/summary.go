@@ -39,10 +39,11 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 		return s.out.Flush()
 	}
 	s.line("%s", o.Verdict.Sentence)
-	for _, caveat := range o.Verdict.Caveats {
-		s.line("%s", caveat)
+	for _, detail := range o.Verdict.Details {
+		s.line("%s", detail)
 	}
 	s.list("Findings", findings, findingsShown)
+	s.list("Busy", lists.Map(o.Busy, remarkLine), noticesShown)
 	s.line("")
 	for _, f := range o.Facts {
 		s.line("%-14s %s", f.Label, f.Value)

@@ -18,12 +18,16 @@ type Host struct {
 	Error  string       `json:"error,omitempty"`
 	// Trouble is a few words on the problem that names the host, if one does.
 	Trouble string `json:"trouble,omitempty"`
+	Busy    bool   `json:"busy,omitempty"`
 }
 
 // Class is the host's class in the style sheet.
 func (h Host) Class() string {
-	if h.Status == model.StatusOK && h.Trouble != "" {
+	switch {
+	case h.Status == model.StatusOK && h.Trouble != "":
 		return "troubled"
+	case h.Busy:
+		return "busy"
 	}
 	return string(h.Status)
 }
@@ -33,7 +37,7 @@ func (h Host) Title() string {
 	if h.Class() == "troubled" {
 		return h.Trouble
 	}
-	return h.Name + ": " + string(h.Status)
+	return h.Name + ": " + h.Class()
 }
 
 // HostsOf lists the hosts group by group, each with its most serious problem.
@@ -47,7 +51,9 @@ func HostsOf(m *model.Model) []Host {
 			trouble[host] = f.Summary
 		}
 	}
-	return lists.Map(hostsInGroupOrder(m), func(h model.Host) Host { return Host{h.Name, h.Status, plain.Lines(h.Error), trouble[h.Name]} })
+	return lists.Map(hostsInGroupOrder(m), func(h model.Host) Host {
+		return Host{h.Name, h.Status, plain.Lines(h.Error), trouble[h.Name], h.Busy != ""}
+	})
 }
 
 // LevelsOf lists every level of groups, lowest first. One group resolves nothing, so it gives none.

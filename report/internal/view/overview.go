@@ -20,6 +20,7 @@ type Overview struct {
 	Facts    []Fact
 	Scopes   []Scope
 	Findings []model.Finding
+	Busy     []Remark
 	Notices  []Remark
 	Warnings []Remark
 	// LeftOut counts the findings and remarks that the page has no room for.
@@ -76,8 +77,13 @@ func OverviewOf(run *profile.Run, m *model.Model, links []*LinkFigures) Overview
 			}
 		}
 	}
+	o.Busy = Fold(lists.Map(busyHosts(m), func(h model.Host) Said { return Said{h.Busy, h.Name} }))
 	o.Notices, o.Warnings = Fold(Notices(run, func(n profile.Notice) bool { return !n.Quiet })), Fold(warnings)
 	return o
+}
+
+func busyHosts(m *model.Model) []model.Host {
+	return lists.Filter(m.Hosts, func(h model.Host) bool { return h.Busy != "" })
 }
 
 // Notices lists the wanted ones: those of the whole run first, then the hosts' in list order, not that in which they answered.
@@ -137,6 +143,9 @@ func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
 	hosts := fmt.Sprintf("%s of %s answered", words.Number(len(m.HostsWith(model.StatusOK))), words.Number(len(m.Hosts)))
 	if IsImported(run) {
 		hosts = words.Number(len(m.Hosts)) + " in the data"
+	}
+	if busy := len(busyHosts(m)); busy > 0 {
+		hosts += ", " + words.Number(busy) + " busy"
 	}
 	facts := []Fact{{"Hosts", hosts}}
 	if m.Coverage.Pairs > 0 && run.Header.Options.Wants(profile.SectionNetwork) {

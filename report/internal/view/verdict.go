@@ -12,12 +12,12 @@ import (
 	"ape/profile"
 )
 
-// Verdict is a run in one sentence.
+// Verdict is a run in one sentence, which starts with PASS, FAIL or INCONCLUSIVE.
 type Verdict struct {
 	Tone     Tone
 	Sentence string
-	// Caveats say what the sentence does not cover.
-	Caveats []string
+	// Details say what was left open and what to do, how small a fault would have been seen, and what was not tried.
+	Details []string
 }
 
 // Tone is a verdict's class in the style sheet.
@@ -33,32 +33,24 @@ const (
 const (
 	namesShown    = 3
 	problemsShown = 2
-	// fewestToCompare is the least number of hosts among which a slow one stands out.
-	fewestToCompare = 3
 )
 
 // VerdictOf puts the model's verdict into words.
 func VerdictOf(run *profile.Run, m *model.Model) Verdict {
-	v := Verdict{Caveats: slices.Clone(m.Missing)}
-	if m.Coverage.Swept > 0 && len(m.Hosts) < fewestToCompare {
-		v.Caveats = append(v.Caveats, "Two hosts are too few to tell whether one of them is slow.")
-	}
+	verdict := m.Verdict()
+	v := Verdict{Details: append(slices.Clone(verdict.Missing), verdict.Sensitivity)}
 	if len(m.Links) > 0 && !IsImported(run) {
-		v.Caveats = append(v.Caveats, notExercised(m.IdlePorts))
+		v.Details = append(v.Details, notExercised(m.IdlePorts))
 	}
-	links := len(m.Links) + len(m.PageableLinks)
-	switch outcome := m.Verdict().Outcome; {
-	case outcome == model.Fail:
+	switch verdict.Outcome {
+	case model.Fail:
 		v.Tone, v.Sentence = toneBad, failSentence(m)+"."
-	case outcome == model.Inconclusive:
-		v.Tone, v.Sentence = tonePartial, "Inconclusive: no problem was confirmed, but not everything was measured."
-	case IsImported(run) && links == 0:
-		v.Tone, v.Sentence = toneNeutral, "Imported timings of collectives. They name no host, so none is judged."
-	case IsImported(run):
-		v.Tone, v.Sentence = toneNeutral, fmt.Sprintf("Imported timings of %s on %s show no problem.", words.Counted(links, "link"), words.Counted(len(m.Hosts), "host"))
-	default:
-		v.Tone, v.Sentence = passSentence(m)
+	case model.Inconclusive:
+		v.Tone, v.Sentence, v.Details = tonePartial, v.Details[0], v.Details[1:]
+	case model.Pass:
+		v.Tone, v.Sentence = passSentence(run, m)
 	}
+	v.Sentence = strings.ToUpper(string(verdict.Outcome)) + ": " + v.Sentence
 	return v
 }
 
@@ -75,23 +67,22 @@ func notExercised(idle map[string][]string) string {
 	return "Not exercised: NCCL, GPUDirect RDMA, and active ports that carried none of the traffic (" + words.SomeNames(ports, 2*namesShown) + ")."
 }
 
-// passSentence is the verdict on a whole run without a problem.
-func passSentence(m *model.Model) (Tone, string) {
-	who := "All " + words.Counted(len(m.Hosts), "host")
-	switch len(m.Hosts) {
-	case 1:
-		who = m.Hosts[0].Name
-	case 2:
-		who = "Both hosts"
-	}
+// passSentence calls hosts healthy only if their speed was judged and none is under suspicion.
+func passSentence(run *profile.Run, m *model.Model) (Tone, string) {
+	all, links := "All "+words.Counted(len(m.Hosts), "host"), len(m.Links)+len(m.PageableLinks)
 	switch {
-	case slices.ContainsFunc(m.Findings, IsSuspicion):
-		return toneNeutral, who + " answered, and no problem was confirmed."
-	case len(m.Hosts) < fewestToCompare || m.Coverage.Swept == 0:
-		return toneGood, who + " answered, and no problem was found."
-	default:
-		return toneGood, who + " are healthy: no problem was found."
+	case IsImported(run) && links == 0:
+		return toneNeutral, "Imported timings of collectives. They name no host, so none is judged."
+	case IsImported(run):
+		return toneNeutral, fmt.Sprintf("Imported timings of %s on %s show no problem.", words.Counted(links, "link"), words.Counted(len(m.Hosts), "host"))
+	case len(m.Hosts) == 1:
+		return toneNeutral, m.Hosts[0].Name + " answered, but its speed was not judged."
+	case len(m.Hosts) == 2:
+		return toneNeutral, "Both hosts answered, but their speed was not judged."
+	case m.SmallestFault == 0 || slices.ContainsFunc(m.Findings, IsSuspicion):
+		return toneNeutral, all + " answered, and no problem was confirmed."
 	}
+	return toneGood, all + " are healthy."
 }
 
 // IsAboutSpeed reports whether a finding compares a timed figure with an expected one.
