@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/lists"
 	"ape/model/internal/allreduce"
 	"ape/model/internal/fit"
 	"ape/model/internal/series"
@@ -119,7 +120,7 @@ func (m *Model) playAllreduce(hosts []string, bytes int64) (Prediction, error) {
 func (m *Model) networkOf(hosts []string) allreduce.Network {
 	levels := append([][]Group{m.Groups}, m.Levels...)
 	return allreduce.Network{
-		Places:  convert(hosts, func(host string) []int { return m.Estimates.Hosts[host].Groups }),
+		Places:  lists.Map(hosts, func(host string) []int { return m.Estimates.Hosts[host].Groups }),
 		OpenMPI: strings.HasPrefix(m.Library, "Open MPI"),
 		Seconds: func(from, to int, bytes int64) (float64, error) {
 			p, err := m.Predict(hosts[from], hosts[to], bytes)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/model/internal/allreduce"
 	"ape/profile"
@@ -57,7 +58,7 @@ type Validation struct {
 }
 
 func (m *Model) addAllreduce() {
-	m.Allreduce.Sizes = convert(allreduce.Fit(m.allreduceSamples()), func(s allreduce.Size) AllreduceSize {
+	m.Allreduce.Sizes = lists.Map(allreduce.Fit(m.allreduceSamples()), func(s allreduce.Size) AllreduceSize {
 		return AllreduceSize{s.Bytes, Algorithm(s.Algorithm), Shortfall(s.Shortfall), s.Spread}
 	})
 	m.validateAllreduce()

@@ -1,6 +1,9 @@
 package model
 
 import (
+	"slices"
+
+	"ape/internal/lists"
 	"ape/model/internal/series"
 	"ape/model/internal/topology"
 	"ape/profile"
@@ -25,7 +28,7 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	set := series.Group(run)
 	m := &Model{
 		Format: format, Started: run.Header.Started, Complete: run.End != nil && !run.End.Interrupted,
-		Transport: set.Transport, Library: set.Library, Hosts: convert(set.Hosts, hostOf), number: set.Number,
+		Transport: set.Transport, Library: set.Library, Hosts: lists.Map(set.Hosts, hostOf), number: set.Number,
 	}
 	m.addGPUs(run, set)
 	m.addLinks(set, run.Failures)
@@ -33,10 +36,10 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	m.compareGPUs()
 	links := m.hostLinks(set)
 	m.addCoverage(run.Header, set, links)
-	m.SharedKernel = anyKernelShared(run.Inventories)
+	m.SharedKernel = slices.ContainsFunc(set.Hosts, func(h series.Host) bool { return h.SharesKernel })
 	tree := topology.Find(set, m.SharedKernel)
 	m.addGroups(tree)
-	m.addEstimates(run, tree, links)
+	m.addEstimates(set, run.Failures, tree, links)
 	m.addCollectives(set)
 	m.addAllreduce()
 	m.addTrained(run)
@@ -52,25 +55,4 @@ func hostOf(h series.Host) Host {
 		return Host{Name: h.Name, Status: StatusOK}
 	}
 	return Host{Name: h.Name, Status: StatusUnmeasured}
-}
-
-func anyKernelShared(inventories []profile.Inventory) bool {
-	hostOn := map[string]string{}
-	for i := range inventories {
-		id, host := inventories[i].BootID, inventories[i].Host
-		if other, seen := hostOn[id]; seen && id != "" && other != host {
-			return true
-		}
-		hostOn[id] = host
-	}
-	return false
-}
-
-// convert turns an inner package's results into public types. It never gives nil, which model.json would show as null.
-func convert[From, To any](items []From, to func(From) To) []To {
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = to(item)
-	}
-	return converted
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"ape/internal/lists"
 	"ape/model/internal/fit"
 	"ape/model/internal/series"
 	"ape/profile"
@@ -36,12 +37,12 @@ type CollectivePoint struct {
 }
 
 func (m *Model) addCollectives(set *series.Set) {
-	m.Collectives = convert(set.Collectives, func(s series.Collective) Collective {
+	m.Collectives = lists.Map(set.Collectives, func(s series.Collective) Collective {
 		c := Collective{
 			Operation: s.First.Operation, Scope: s.First.Scope, Hosts: append([]string{}, s.First.Hosts...), Ranks: s.First.Ranks,
 			Transport: s.Transport, Library: s.Library,
 		}
-		c.Points = convert(fit.Points(s.Timings), func(p fit.Point) CollectivePoint {
+		c.Points = lists.Map(fit.Points(s.Timings), func(p fit.Point) CollectivePoint {
 			rate := float64(p.Bytes) / p.Seconds
 			return CollectivePoint{
 				Bytes: p.Bytes, Seconds: p.Seconds, Low: p.Low, High: p.High,

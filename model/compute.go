@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/model/internal/fit"
 	"ape/model/internal/series"
 	"ape/profile"
@@ -16,11 +17,11 @@ func (m *Model) addCompute(set *series.Set) {
 	curveOf := func(timings []*profile.Timing) MatmulCurve {
 		points, spans := fit.Matmul(timings)
 		return MatmulCurve{
-			convert(points, func(p fit.MatmulPoint) MatmulPoint { return MatmulPoint(p) }),
-			convert(spans, func(s fit.MatmulSpan) MatmulSpan { return MatmulSpan(s) }),
+			lists.Map(points, func(p fit.MatmulPoint) MatmulPoint { return MatmulPoint(p) }),
+			lists.Map(spans, func(s fit.MatmulSpan) MatmulSpan { return MatmulSpan(s) }),
 		}
 	}
-	m.Compute = convert(set.Matmuls, func(s series.Series) Compute {
+	m.Compute = lists.Map(set.Matmuls, func(s series.Series) Compute {
 		return Compute{set.Names[s.From], s.Library, curveOf(s.Of(profile.Matmul)), curveOf(s.Of(profile.MatmulCopied))}
 	})
 	slices.SortFunc(m.Compute, func(a, b Compute) int {

@@ -1,8 +1,10 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/model/internal/fit"
 	"ape/model/internal/series"
 	"ape/model/internal/topology"
@@ -26,7 +28,7 @@ type estimator struct {
 	between, within []hostLink
 }
 
-func (m *Model) addEstimates(run *profile.Run, tree topology.Tree, links []hostLink) {
+func (m *Model) addEstimates(set *series.Set, failures []profile.Failure, tree topology.Tree, links []hostLink) {
 	m.Estimates = Estimates{Hosts: map[string]HostTerms{}, Uplinks: [][]Limits{}, Likes: []Like{}, ByDistance: []int{}, ByGroups: [][]int{}}
 	e := estimator{Estimates: &m.Estimates, terms: make([]HostTerms, len(m.Hosts))}
 	e.place(tree, links)
@@ -35,8 +37,8 @@ func (m *Model) addEstimates(run *profile.Run, tree topology.Tree, links []hostL
 		e.addUplinks(level, len(groups))
 	}
 	e.addLikes(len(tree.Levels[0]))
-	e.addSelfLikes(m, run.Inventories)
-	for _, f := range run.Failures {
+	e.addSelfLikes(set.Hosts)
+	for _, f := range failures {
 		h, isHost := m.host(f.Host)
 		if _, toHost := m.host(f.Peer); isHost && toHost && !slices.Contains(e.terms[h].FailedTo, f.Peer) {
 			e.terms[h].FailedTo = append(e.terms[h].FailedTo, f.Peer)
@@ -169,13 +171,8 @@ func (e *estimator) addLikes(groups int) {
 }
 
 // addSelfLikes lets the hosts with one kind of CPU stand for each other.
-func (e *estimator) addSelfLikes(m *Model, inventories []profile.Inventory) {
-	cpus := make([]profile.CPU, len(e.terms))
-	for i := range inventories {
-		if h, ok := m.host(inventories[i].Host); ok {
-			cpus[h] = inventories[i].CPU
-		}
-	}
+func (e *estimator) addSelfLikes(hosts []series.Host) {
+	cpus := lists.Map(hosts, func(h series.Host) profile.CPU { return cmp.Or(h.Inventory, &profile.Inventory{}).CPU })
 	byCPU, likes := map[profile.CPU][]hostLink{}, map[profile.CPU]int{}
 	for _, l := range e.within {
 		byCPU[cpus[l.from]] = append(byCPU[cpus[l.from]], l)

@@ -47,7 +47,8 @@ func withTrueGroups(f *fabric.Fabric) *Model {
 	for host := range f.Hosts {
 		tree.Places = append(tree.Places, []int{f.Leaf(host)})
 	}
-	m.addEstimates(f.Run, tree, m.hostLinks(series.Group(f.Run)))
+	set := series.Group(f.Run)
+	m.addEstimates(set, nil, tree, m.hostLinks(set))
 	return m
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"ape/internal/endpoint"
 	"ape/internal/lists"
+	"ape/internal/words"
 	"ape/model/internal/diagnose"
 )
 
@@ -80,16 +81,10 @@ func (m *Model) knows(endpoint string) bool {
 }
 
 func (m *Model) hostsHint() string {
-	const shown = 8
 	if len(m.Hosts) == 0 {
 		return "the run has no hosts; make one with `ape run`"
 	}
-	names := lists.Map(m.Hosts[:min(shown, len(m.Hosts))], func(h Host) string { return h.Name })
-	hint := "use a name as the run has it: " + strings.Join(names, ", ")
-	if len(m.Hosts) > shown {
-		hint += fmt.Sprintf(" and %d more", len(m.Hosts)-shown)
-	}
-	return hint
+	return "use a name as the run has it: " + words.SomeOf(lists.Map(m.Hosts, func(h Host) string { return h.Name }))
 }
 
 func (l *Link) explainReach(bytes int64) error {

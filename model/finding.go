@@ -1,6 +1,7 @@
 package model
 
 import (
+	"ape/internal/lists"
 	"ape/model/internal/diagnose"
 	"ape/model/internal/series"
 	"ape/model/internal/topology"
@@ -113,15 +114,15 @@ func (m *Model) Undecided() []Suspect { return m.suspects }
 
 func (m *Model) addDiagnosis(run *profile.Run, set *series.Set, tree topology.Tree, criteria Criteria) {
 	result := diagnose.Run(diagnose.Input{
-		Series: set, Tree: tree, Inventories: run.Inventories, Failures: run.Failures, Collectives: run.Collectives,
+		Series: set, Tree: tree, Failures: run.Failures, Collectives: run.Collectives,
 		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, Criteria: diagnose.Criteria(criteria),
-		GPUs: convert(m.GPUs, func(g GPU) diagnose.GPU {
+		GPUs: lists.Map(m.GPUs, func(g GPU) diagnose.GPU {
 			_, copied := m.Link(g.Host, g.Endpoint())
 			return diagnose.GPU{GPU: g.GPU, Measured: g.Status == StatusOK, Copied: copied && g.Status == StatusOK}
 		}),
 	})
-	m.Findings = convert(result.Findings, findingOf)
-	m.suspects = convert(result.Undecided, func(s diagnose.Suspect) Suspect { return Suspect(s) })
+	m.Findings = lists.Map(result.Findings, findingOf)
+	m.suspects = lists.Map(result.Undecided, func(s diagnose.Suspect) Suspect { return Suspect(s) })
 	m.Missing = append(m.missingCoverage(run.Header.Options), result.Missing...)
 }
 

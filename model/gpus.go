@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/model/internal/series"
 	"ape/profile"
 )
@@ -30,7 +31,7 @@ func (m *Model) addGPUs(run *profile.Run, set *series.Set) {
 	for _, timed := range set.Endpoints {
 		mark(timed, StatusOK)
 	}
-	m.GPUs = convert(slices.SortedFunc(maps.Keys(gpus), m.compareEndpoints), func(e endpoint.Endpoint) GPU {
+	m.GPUs = lists.Map(slices.SortedFunc(maps.Keys(gpus), m.compareEndpoints), func(e endpoint.Endpoint) GPU {
 		g := gpus[e]
 		if i := slices.IndexFunc(run.Failures, func(f profile.Failure) bool { return series.FailsGPU(f, e) }); i >= 0 {
 			g.Status, g.Error = StatusFailed, run.Failures[i].Error

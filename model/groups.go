@@ -1,6 +1,9 @@
 package model
 
-import "ape/model/internal/topology"
+import (
+	"ape/internal/lists"
+	"ape/model/internal/topology"
+)
 
 // Group is a set of hosts behind one uplink: a switch or a rack.
 type Group struct {
@@ -32,9 +35,9 @@ func (m *Model) addGroups(tree topology.Tree) {
 		}
 		return &figure
 	}
-	levels := convert(tree.Levels, func(level []topology.Group) []Group {
-		return convert(level, func(g topology.Group) Group {
-			return Group{convert(g.Hosts, func(host int) string { return m.Hosts[host].Name }), known(g.Uplink), g.UplinkAtLeast, known(g.Oversubscription)}
+	levels := lists.Map(tree.Levels, func(level []topology.Group) []Group {
+		return lists.Map(level, func(g topology.Group) Group {
+			return Group{lists.Map(g.Hosts, func(host int) string { return m.Hosts[host].Name }), known(g.Uplink), g.UplinkAtLeast, known(g.Oversubscription)}
 		})
 	})
 	m.Groups, m.Levels, m.GroupedBy = levels[0], levels[1:], Evidence(tree.Evidence)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/model/internal/fit"
 	"ape/model/internal/series"
 	"ape/profile"
@@ -13,7 +14,7 @@ import (
 
 func (m *Model) addLinks(set *series.Set, failures []profile.Failure) {
 	fitted := func(s series.Series) Link { return linkOf(set, &s) }
-	m.Links, m.PageableLinks = convert(set.Links, fitted), convert(set.PageableLinks, fitted)
+	m.Links, m.PageableLinks = lists.Map(set.Links, fitted), lists.Map(set.PageableLinks, fitted)
 	for _, f := range failures {
 		if link, ok := m.Link(f.Host, f.Peer); ok {
 			link.warn(fmt.Sprintf("the link failed during the run (%s)", f.Cause))
@@ -33,10 +34,10 @@ func linkOf(set *series.Set, s *series.Series) Link {
 	link := Link{
 		From: set.Names[s.From], To: set.Names[s.To], Memory: s.RecordedMemory(),
 		StreamBytesPerSecond: fitted.StreamRate, LoadBytesPerSecond: fitted.LoadRate,
-		Stream: convert(fit.Points(s.Of(profile.Stream)), public),
+		Stream: lists.Map(fit.Points(s.Of(profile.Stream)), public),
 		Curve: Curve{
-			Segments: convert(fitted.Segments, func(s fit.Segment) Segment { return Segment(s) }),
-			Points:   convert(fitted.Points, public),
+			Segments: lists.Map(fitted.Segments, func(s fit.Segment) Segment { return Segment(s) }),
+			Points:   lists.Map(fitted.Points, public),
 			Tail:     (*Tail)(fitted.Tail),
 		},
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ape/internal/words"
 	"ape/model/internal/diagnose"
 	"ape/profile"
 )
@@ -61,7 +62,7 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	missing := []string{}
 	list := func(form string, names []string) {
 		if len(names) > 0 {
-			missing = append(missing, fmt.Sprintf(form, diagnose.SomeOf(names)))
+			missing = append(missing, fmt.Sprintf(form, words.SomeOf(names)))
 		}
 	}
 	if !m.Complete {

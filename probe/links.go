@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"ape/internal/lists"
 	"ape/probe/internal/mpijob"
 	"ape/probe/internal/plan"
 	"ape/probe/internal/rank"
@@ -38,11 +39,7 @@ func planConfig(s *session.Session) plan.Config {
 }
 
 func indexes(hosts []*session.Host) []int {
-	list := make([]int, len(hosts))
-	for i, h := range hosts {
-		list[i] = h.Index
-	}
-	return list
+	return lists.Map(hosts, func(h *session.Host) int { return h.Index })
 }
 
 // measure runs stage after stage, each planned from the records of those before it.

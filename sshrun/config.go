@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"ape/internal/lists"
 )
 
 const (
@@ -207,13 +209,7 @@ func (c *config) agentSocket(setting string) string {
 	return c.path(setting)
 }
 
-func (c *config) paths(patterns []string) []string {
-	paths := make([]string, len(patterns))
-	for i, pattern := range patterns {
-		paths[i] = c.path(pattern)
-	}
-	return paths
-}
+func (c *config) paths(patterns []string) []string { return lists.Map(patterns, c.path) }
 
 func (c *config) path(pattern string) string {
 	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"ape/internal/lists"
 )
 
 // Dir is the path of a folder.
@@ -27,11 +29,7 @@ func (d Dir) Text(name string) string {
 // Names lists the folder in alphabetical order.
 func (d Dir) Names() []string {
 	entries, _ := os.ReadDir(string(d))
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-	}
-	return names
+	return lists.Map(entries, os.DirEntry.Name)
 }
 
 // Numbered returns, in order, the numbers of the entries named like prefix0, prefix1.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/internal/sample"
 	"ape/profile"
 )
@@ -156,13 +157,9 @@ func (s *sweep) time(n int, record func(profile.Record)) error {
 }
 
 func (s *sweep) skip(sizes []int, why string) {
-	var names []string
-	for _, n := range sizes {
-		names = append(names, strconv.Itoa(n))
-	}
 	on := endpoint.Parse(s.template.From)
 	s.sink.Record(profile.Notice{
 		Section: profile.SectionCompute, Host: on.Host,
-		Message: fmt.Sprintf("matmul on %s skipped N = %s: %s", cmp.Or(on.Device, "the CPU"), strings.Join(names, ", "), why),
+		Message: fmt.Sprintf("matmul on %s skipped N = %s: %s", cmp.Or(on.Device, "the CPU"), strings.Join(lists.Map(sizes, strconv.Itoa), ", "), why),
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"ape/internal/hostlist"
+	"ape/internal/lists"
 	"ape/profile"
 )
 
@@ -81,11 +82,7 @@ func (r *Request) allows(stored []profile.Host) bool {
 }
 
 func hostNames(hosts []profile.Host) []string {
-	names := make([]string, len(hosts))
-	for i, h := range hosts {
-		names[i] = h.Name
-	}
-	return names
+	return lists.Map(hosts, func(h profile.Host) string { return h.Name })
 }
 
 func sameSet[T cmp.Ordered](a, b []T) bool {

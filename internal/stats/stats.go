@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/lists"
+
 	"gonum.org/v1/gonum/stat/distuv"
 )
 
@@ -38,10 +40,7 @@ func Scatter(ratios []float64) (median, sigma float64) {
 		return 1, 0
 	}
 	median = Median(ratios)
-	deviations := make([]float64, len(ratios))
-	for i, r := range ratios {
-		deviations[i] = math.Abs(math.Log(r / median))
-	}
+	deviations := lists.Map(ratios, func(r float64) float64 { return math.Abs(math.Log(r / median)) })
 	return median, SigmasPerMAD * Median(deviations)
 }
 

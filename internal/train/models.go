@@ -1,7 +1,11 @@
 // Package train describes the work in a training step: what is computed, and what is sent.
 package train
 
-import "slices"
+import (
+	"slices"
+
+	"ape/internal/lists"
+)
 
 // Model is a network, as far as its cost goes.
 type Model struct {
@@ -28,11 +32,7 @@ var Models = []Model{
 
 // Names lists the models.
 func Names() []string {
-	names := make([]string, len(Models))
-	for i, m := range Models {
-		names[i] = m.Name
-	}
-	return names
+	return lists.Map(Models, func(m Model) string { return m.Name })
 }
 
 // Dense is a network that is known only by its size: each sample uses each parameter once.

@@ -2,6 +2,8 @@
 package words
 
 import (
+	"strings"
+
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 )
@@ -20,4 +22,13 @@ func SomeNames(names []string, limit int) string {
 		names = append(names[:limit:limit], Counted(len(names)-limit, "other"))
 	}
 	return english.WordSeries(names, "and")
+}
+
+// SomeOf is a short list of hosts within a longer sentence: "n01, n02, n03 and 5 more".
+func SomeOf(names []string) string {
+	const shown = 4
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return strings.Join(names[:shown-1], ", ") + " and " + Number(len(names)-shown+1) + " more"
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ebitengine/purego"
 
+	"ape/internal/lists"
 	"ape/internal/timedloop"
 )
 
@@ -76,11 +77,7 @@ func (l *library) op(name string, args ...uintptr) Op {
 
 // Time runs ops in order, batch times per sample, as timedloop.Run does.
 func Time(ops []Op, batch int, samples []time.Duration) error {
-	calls := make([]timedloop.Call, len(ops))
-	for i, op := range ops {
-		calls[i] = op.call
-	}
-	err := timedloop.Run(calls, batch, samples)
+	err := timedloop.Run(lists.Map(ops, func(op Op) timedloop.Call { return op.call }), batch, samples)
 	if failed, ok := errors.AsType[*timedloop.CallError](err); ok {
 		op := ops[failed.Index]
 		return op.lib.failure(op.name, Code(failed.Code))

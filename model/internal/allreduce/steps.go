@@ -5,6 +5,8 @@ package allreduce
 import (
 	"math/bits"
 	"slices"
+
+	"ape/internal/lists"
 )
 
 // Algorithm is a way to carry out an allreduce. Package model describes them.
@@ -102,9 +104,5 @@ func fold(ranks int, byHalves bool) (steps []step, active []int) {
 }
 
 func reversed(transfers []transfer) []transfer {
-	back := make([]transfer, len(transfers))
-	for i, t := range transfers {
-		back[i] = transfer{t.to, t.from}
-	}
-	return back
+	return lists.Map(transfers, func(t transfer) transfer { return transfer{t.to, t.from} })
 }

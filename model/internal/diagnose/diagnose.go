@@ -17,8 +17,7 @@ import (
 type Input struct {
 	Series *series.Set
 	Tree   topology.Tree
-	// Inventories, Failures and Collectives are the run's records.
-	Inventories []profile.Inventory
+	// Failures and Collectives are the run's records.
 	Failures    []profile.Failure
 	Collectives []profile.Collective
 	GPUs        []GPU

@@ -13,9 +13,7 @@ type evidence struct {
 	// inventory is nil for a host that is not live or has none.
 	inventory []*profile.Inventory
 	// class is equal for similar hosts.
-	class []int
-	// carriers are the ports that carried each host's streams.
-	carriers           [][]string
+	class              []int
 	bandwidth, latency *comparison
 	// slow and late are the hosts whose bandwidth or latency accounts for all their links.
 	slow, late []slowSide
@@ -24,12 +22,11 @@ type evidence struct {
 
 func gatherEvidence(in Input) *evidence {
 	e := &evidence{Input: in, inventory: make([]*profile.Inventory, len(in.Series.Hosts))}
-	for i := range in.Inventories {
-		if h, ok := e.liveHost(in.Inventories[i].Host); ok {
-			e.inventory[h] = &in.Inventories[i]
+	for h, host := range in.Series.Hosts {
+		if in.Series.IsLive(h) {
+			e.inventory[h] = host.Inventory
 		}
 	}
-	e.findCarriers()
 	e.classify()
 	e.bandwidth, e.latency = e.compareBandwidth(), e.compareLatency()
 	e.slow = e.blameSlowHosts()

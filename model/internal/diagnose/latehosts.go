@@ -1,6 +1,10 @@
 package diagnose
 
-import "slices"
+import (
+	"slices"
+
+	"ape/internal/words"
+)
 
 // blameLateHosts finds the hosts whose latency is far out with every peer, and marks their sides as blamed.
 func (e *evidence) blameLateHosts() (late []slowSide) {
@@ -27,7 +31,7 @@ func lateHosts(e *evidence) (findings []Finding) {
 			f := e.about(Host, s.host).withFigures(s.best, s.expected, seconds)
 			f.Direction = Both
 			findings = append(findings, f.saying(s.certainty,
-				"{part} has a latency of {measured} at best, with "+counted(s.peers, "peer")+": {factor} times the {expected} of similar hosts",
+				"{part} has a latency of {measured} at best, with "+words.Counted(s.peers, "peer")+": {factor} times the {expected} of similar hosts",
 				"check its load, its CPUs' power saving, and its network card's interrupt settings"))
 		}
 	}

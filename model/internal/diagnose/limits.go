@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/words"
 	"ape/model/internal/series"
 )
 
@@ -45,10 +46,10 @@ func (e *evidence) unjudged(l limit) (missing []string) {
 		}
 	}
 	if len(disputed) > 0 {
-		missing = append(missing, fmt.Sprintf("The %s met its limit beside other pairs, but missed it in the one timing alone: %s.", l.figure, SomeOf(disputed)))
+		missing = append(missing, fmt.Sprintf("The %s met its limit beside other pairs, but missed it in the one timing alone: %s.", l.figure, words.SomeOf(disputed)))
 	}
 	if len(unmeasured) > 0 {
-		missing = append(missing, fmt.Sprintf("The %s was not measured both to and from %s, with a healthy peer.", l.figure, SomeOf(unmeasured)))
+		missing = append(missing, fmt.Sprintf("The %s was not measured both to and from %s, with a healthy peer.", l.figure, words.SomeOf(unmeasured)))
 	}
 	return missing
 }

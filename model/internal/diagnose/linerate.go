@@ -17,7 +17,7 @@ func (e *evidence) portUseOf(h int) (use portUse) {
 		return use
 	}
 	ports := portsOf(e.inventory[h])
-	carried := func(p port) bool { return slices.Contains(e.carriers[h], p.device) }
+	carried := func(p port) bool { return slices.Contains(e.Series.Hosts[h].UsedPorts, p.device) }
 	// IP over InfiniBand moves the counters of both the interface and the RDMA device.
 	overIP := e.Series.Transport == profile.TCP || slices.ContainsFunc(ports, func(p port) bool { return carried(p) && !p.rdma })
 	for _, p := range ports {

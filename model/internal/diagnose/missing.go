@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"ape/internal/words"
 	"ape/profile"
 )
 
@@ -28,7 +29,7 @@ func shortages(all censuses[int]) (found []shortage) {
 
 // shortageFinding is a problem if the usual number rests on several hosts, or if sure is set.
 func (e *evidence) shortageFinding(s shortage, thing string, sure bool, step string) Finding {
-	claim := fmt.Sprintf("{part} has %s, against {expected} on %s{detail}", counted(s.has, thing), counted(s.others, "similar host"))
+	claim := fmt.Sprintf("{part} has %s, against {expected} on %s{detail}", words.Counted(s.has, thing), words.Counted(s.others, "similar host"))
 	return e.about(Host, s.host).withFigures(float64(s.has), float64(s.usual), devices).saying(confirmedIf(s.others >= 2 || sure), claim, step)
 }
 
@@ -80,7 +81,7 @@ func missingPorts(e *evidence) (findings []Finding) {
 		for _, s := range slices.DeleteFunc(shortages(all), func(s shortage) bool { return named[s.host] }) {
 			f := e.shortageFinding(s, thing, rdma && len(down[s.host]) > 0, "check the port's cable and switch port, and that `lspci` shows its card")
 			if len(down[s.host]) > 0 {
-				f.detail = " (down: " + SomeOf(down[s.host]) + ")"
+				f.detail = " (down: " + words.SomeOf(down[s.host]) + ")"
 			}
 			f.isCause, named[s.host] = true, true
 			findings = append(findings, f)

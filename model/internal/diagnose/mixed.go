@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"ape/internal/words"
 	"ape/profile"
 )
 
@@ -15,7 +16,7 @@ func mixedMTUs(e *evidence) []Finding {
 	mtus := censuses[string]{}
 	for h, inventory := range e.described() {
 		for _, port := range inventory.Interfaces {
-			inUse := port.Physical || port.BitsPerSecond > 0 || slices.Contains(e.carriers[h], port.Name)
+			inUse := port.Physical || port.BitsPerSecond > 0 || slices.Contains(e.Series.Hosts[h].UsedPorts, port.Name)
 			if subnet, ok := subnetOf(port); ok && inUse && port.Up && port.MTU > 0 {
 				mtus.count(topic{name: "MTU on " + subnet.String()}, strconv.Itoa(port.MTU), h)
 			}
@@ -61,12 +62,12 @@ func (e *evidence) mixed(all censuses[string], step string) (findings []Finding)
 		var values []string
 		for _, value := range slices.Sorted(maps.Keys(c)) {
 			if value != usual {
-				odd, values = append(odd, c[value]...), append(values, value+" on "+SomeOf(e.about(Hosts, c[value]...).Hosts))
+				odd, values = append(odd, c[value]...), append(values, value+" on "+words.SomeOf(e.about(Hosts, c[value]...).Hosts))
 			}
 		}
 		if len(odd) > 0 {
 			f := e.about(Hosts, slices.Compact(slices.Sorted(slices.Values(odd)))...)
-			f.detail = fmt.Sprintf("%s is %s on %s, but %s", t.name, usual, counted(len(c[usual]), "host"), SomeOf(values))
+			f.detail = fmt.Sprintf("%s is %s on %s, but %s", t.name, usual, words.Counted(len(c[usual]), "host"), words.SomeOf(values))
 			findings = append(findings, f.saying(Noted, "The {detail}", step))
 		}
 	}

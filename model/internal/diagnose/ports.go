@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
+	"ape/internal/words"
 	"ape/profile"
 )
 
@@ -29,25 +29,6 @@ func portsOf(i *profile.Inventory) (ports []port) {
 	return ports
 }
 
-func (e *evidence) findCarriers() {
-	e.carriers = make([][]string, len(e.inventory))
-	add := func(h int, names string) {
-		for name := range strings.SplitSeq(names, ",") {
-			if name != "" && !slices.Contains(e.carriers[h], name) {
-				e.carriers[h] = append(e.carriers[h], name)
-			}
-		}
-	}
-	for link := range e.Series.Network() {
-		for _, t := range link.Of(profile.Stream) {
-			if t.Conditions != nil {
-				add(link.From, t.Conditions.FromPort)
-				add(link.To, t.Conditions.ToPort)
-			}
-		}
-	}
-}
-
 // slowPorts names the ports that came up at a lower rate than the same port of similar hosts.
 func slowPorts(e *evidence) (findings []Finding) {
 	rates, inUse := censuses[int64]{}, map[topic]bool{}
@@ -55,7 +36,7 @@ func slowPorts(e *evidence) (findings []Finding) {
 		for _, p := range portsOf(inventory) {
 			if t := (topic{e.class[h], p.name}); p.up && p.physical && p.bitsPerSecond > 0 {
 				rates.count(t, p.bitsPerSecond, h)
-				inUse[t] = inUse[t] || p.bitsPerSecond == fastestPort(inventory) || slices.Contains(e.carriers[h], p.device)
+				inUse[t] = inUse[t] || p.bitsPerSecond == fastestPort(inventory) || slices.Contains(e.Series.Hosts[h].UsedPorts, p.device)
 			}
 		}
 	}
@@ -71,7 +52,7 @@ func slowPorts(e *evidence) (findings []Finding) {
 				f := e.about(Host, h).withFigures(float64(rate), float64(usual), bitsPerSecond)
 				f.detail, f.isCause, named[cable] = t.name, true, true
 				findings = append(findings, f.saying(confirmedIf(inUse[t]),
-					"{part} has its port {detail} at {measured}, against {expected} on "+counted(len(c[usual]), "similar host"),
+					"{part} has its port {detail} at {measured}, against {expected} on "+words.Counted(len(c[usual]), "similar host"),
 					"reseat or replace the cable, and check the speed set on the switch port"))
 			}
 		}

@@ -117,12 +117,9 @@ func (e *evidence) speedsByTask(gpus map[int]*GPU) map[task]speeds {
 
 // comparableCPUs leaves out the hosts whose CPU is unknown, failed, or is shared with another host.
 func (e *evidence) comparableCPUs() map[int]bool {
-	onKernel, cpus := map[string]int{}, map[int]bool{}
-	for _, inventory := range e.described() {
-		onKernel[inventory.BootID]++
-	}
+	cpus := map[int]bool{}
 	for h, inventory := range e.described() {
-		cpus[h] = inventory.CPU.Model != "" && (inventory.BootID == "" || onKernel[inventory.BootID] == 1)
+		cpus[h] = inventory.CPU.Model != "" && !e.Series.Hosts[h].SharesKernel
 	}
 	for _, f := range e.Failures {
 		if f.Device == profile.DeviceCPU {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ape/internal/units"
+	"ape/internal/words"
 )
 
 // manyPeers is the number of peers whose agreement is as good as a retest.
@@ -139,7 +140,7 @@ func slowHosts(e *evidence) (findings []Finding) {
 		if out, in := units.Rate(own[sending].best), units.Rate(own[receiving].best); s.direction == Both && out != in {
 			does = fmt.Sprintf("sends at %s and receives at %s", out, in)
 		}
-		claim := fmt.Sprintf("{part} %s at best, with %s: {share} of the {expected} of similar hosts", does, counted(s.peers, "peer"))
+		claim := fmt.Sprintf("{part} %s at best, with %s: {share} of the {expected} of similar hosts", does, words.Counted(s.peers, "peer"))
 		switch {
 		case s.certainty == Confirmed:
 			f = f.saying(Confirmed, claim, "check its cable, its port's speed and error counters, and its network card's PCIe link")

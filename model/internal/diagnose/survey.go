@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/model/internal/series"
 	"ape/profile"
@@ -22,10 +23,7 @@ type loadedFlow struct {
 // starvedFlows returns one flow of each link that always got far less than similar flows under load, the worst first.
 func (e *evidence) starvedFlows() []loadedFlow {
 	flows := e.comparedFlows()
-	ratios := make([]float64, len(flows))
-	for i, f := range flows {
-		ratios[i] = f.rate / f.expected
-	}
+	ratios := lists.Map(flows, func(f loadedFlow) float64 { return f.rate / f.expected })
 	limit := 1 - max(surveyMargin.within(ratios), e.Criteria.Tolerance)
 	suspects := map[[2]int]loadedFlow{}
 	for _, f := range flows {

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
-
 	"ape/internal/endpoint"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/profile"
 )
 
@@ -48,7 +47,7 @@ func (f *Finding) shortName() string {
 	case f.Part == Device:
 		return endpoint.Of(f.Hosts[0], f.Device).String()
 	case f.Part != Link:
-		return SomeOf(f.Hosts)
+		return words.SomeOf(f.Hosts)
 	}
 	from, to := endpoint.Of(f.Hosts[0], f.Device), endpoint.Of(f.Hosts[len(f.Hosts)-1], f.PeerDevice)
 	if f.Direction == Both {
@@ -72,17 +71,6 @@ func (u Unit) format(value float64) string {
 	}
 	return fmt.Sprintf("%.0f", value)
 }
-
-// SomeOf lists the first few names, and counts the rest.
-func SomeOf(names []string) string {
-	const shown = 4
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown-1], ", "), len(names)-shown+1)
-}
-
-func counted(n int, noun string) string { return english.Plural(n, noun, "") }
 
 // SplitHint parts a failure's error from the hint that may end it, each as one line with no full stop.
 func SplitHint(text string) (reason, hint string) {

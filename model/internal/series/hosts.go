@@ -19,6 +19,8 @@ type Host struct {
 	// Inventory is its latest, or nil. UsedPorts are those that carried any of its timings.
 	Inventory *profile.Inventory
 	UsedPorts []string
+	// SharesKernel is set if another host runs on the same kernel, and so on the same cores.
+	SharesKernel bool
 }
 
 // IsLive reports whether an endpoint is a host that answered and did not fail.
@@ -37,6 +39,7 @@ func (s *Set) listHosts(run *profile.Run) {
 			s.Hosts[number].Inventory = &run.Inventories[i]
 		}
 	}
+	s.markSharedKernels()
 	for i := range run.GPUs {
 		s.markAnswered(run.GPUs[i].Host, "")
 	}
@@ -52,6 +55,18 @@ func (s *Set) listHosts(run *profile.Run) {
 			s.markAnswered(f.Peer, "")
 		} else if h := s.host(f.Host); h.Failure == nil {
 			h.Failure = &run.Failures[i]
+		}
+	}
+}
+
+func (s *Set) markSharedKernels() {
+	latest := map[string]*Host{}
+	for i := range s.Hosts {
+		if h := &s.Hosts[i]; h.Inventory != nil && h.Inventory.BootID != "" {
+			if other := latest[h.Inventory.BootID]; other != nil {
+				h.SharesKernel, other.SharesKernel = true, true
+			}
+			latest[h.Inventory.BootID] = h
 		}
 	}
 }

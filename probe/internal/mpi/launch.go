@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"ape/internal/lists"
 )
 
 // Layout is a job to launch.
@@ -47,10 +49,7 @@ func (in *Install) Args(layout Layout) []string {
 
 func (in *Install) options(layout Layout) []string {
 	if in.family == hydra {
-		var hosts []string
-		for _, host := range layout.Hosts {
-			hosts = append(hosts, host.Name+":"+strconv.Itoa(host.Ranks))
-		}
+		hosts := lists.Map(layout.Hosts, func(host Host) string { return host.Name + ":" + strconv.Itoa(host.Ranks) })
 		return []string{
 			"-launcher", "ssh", "-launcher-exec", layout.Relay,
 			"-localhost", layout.Hosts[0].Name, "-hosts", strings.Join(hosts, ","), "-wdir", "/",

@@ -2,7 +2,11 @@
 // It has no clock and contacts nobody.
 package plan
 
-import "time"
+import (
+	"time"
+
+	"ape/internal/lists"
+)
 
 // Kind is a way to measure one directed pair.
 type Kind int
@@ -53,17 +57,9 @@ func (p pair) reversed() pair { return pair{p.to, p.from} }
 func (p pair) step(kind Kind, budget time.Duration) Step { return Step{kind, p.from, p.to, budget} }
 
 func stepsOf(pairs []pair, kind Kind, budget time.Duration) []Step {
-	steps := make([]Step, len(pairs))
-	for i, p := range pairs {
-		steps[i] = p.step(kind, budget)
-	}
-	return steps
+	return lists.Map(pairs, func(p pair) Step { return p.step(kind, budget) })
 }
 
 func oneByOne(steps []Step) []Round {
-	rounds := make([]Round, len(steps))
-	for i, s := range steps {
-		rounds[i] = Round{s}
-	}
-	return rounds
+	return lists.Map(steps, func(s Step) Round { return Round{s} })
 }

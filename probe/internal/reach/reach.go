@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"ape/internal/lists"
 	"ape/probe/internal/parallel"
 	"ape/probe/internal/plan"
 	"ape/probe/internal/session"
@@ -95,10 +96,7 @@ func (n *Network) TryUntried(ctx context.Context, rounds []plan.Round) {
 			attempts = n.addAttempt(attempts, n.session.Hosts[s.From], n.session.Hosts[s.To])
 		}
 	}
-	pairs := make([]pair, len(attempts))
-	for i, a := range attempts {
-		pairs[i] = pairOf(a.from.Index, a.to.Index)
-	}
+	pairs := lists.Map(attempts, func(a attempt) pair { return pairOf(a.from.Index, a.to.Index) })
 	n.try(ctx, attempts)
 	n.try(ctx, n.detours(pairs))
 	for _, a := range attempts {

@@ -9,11 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"ape/internal/lists"
+	"ape/internal/words"
 	"ape/probe/internal/parallel"
 	"ape/probe/internal/wire"
 	"ape/profile"
@@ -162,13 +163,5 @@ func ByKernel(hosts []*Host) map[string][]*Host {
 
 // Names lists some hosts for a message.
 func Names(hosts []*Host) string {
-	const most = 4
-	var list []string
-	for _, h := range hosts[:min(len(hosts), most)] {
-		list = append(list, h.Name)
-	}
-	if len(hosts) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(list, ", "), len(hosts)-most)
-	}
-	return strings.Join(list, ", ")
+	return words.SomeOf(lists.Map(hosts, func(h *Host) string { return h.Name }))
 }

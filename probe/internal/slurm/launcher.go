@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"ape/internal/lists"
 	"ape/internal/transcript"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
@@ -49,10 +50,7 @@ func NewLauncher(args []string, timeout time.Duration) *Launcher {
 // StartAgents returns once each node's agent has dialled back or failed. One srun starts them all.
 // A second one carries the binary to the nodes that do not see it.
 func (l *Launcher) StartAgents(ctx context.Context, hosts []profile.Host) session.StartAgent {
-	var nodes []string
-	for _, h := range hosts {
-		nodes = append(nodes, h.Name)
-	}
+	nodes := lists.Map(hosts, func(h profile.Host) string { return h.Name })
 	self, err := os.Executable()
 	var binary []byte
 	if err == nil {
