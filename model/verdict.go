@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/lists"
+	"ape/internal/words"
 	"ape/model/internal/diagnose"
 	"ape/profile"
 )
@@ -75,7 +77,7 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	missing := []string{}
 	list := func(form string, names []string) {
 		if len(names) > 0 {
-			missing = append(missing, fmt.Sprintf(form, diagnose.SomeOf(names)))
+			missing = append(missing, fmt.Sprintf(form, words.SomeOf(names)))
 		}
 	}
 	if !m.Complete {
@@ -133,5 +135,5 @@ func (m *Model) hostsToDrain() []string {
 		others := slices.DeleteFunc(slices.Clone(peers[name]), func(peer string) bool { return drain[peer] })
 		drain[name] = drain[name] || len(slices.Compact(slices.Sorted(slices.Values(others)))) >= 2
 	}
-	return slices.DeleteFunc(convert(m.Hosts, func(h Host) string { return h.Name }), func(name string) bool { return !drain[name] })
+	return slices.DeleteFunc(lists.Map(m.Hosts, func(h Host) string { return h.Name }), func(name string) bool { return !drain[name] })
 }

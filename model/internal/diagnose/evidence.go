@@ -15,12 +15,9 @@ type evidence struct {
 	inventory []*profile.Inventory
 	// class is equal for similar hosts.
 	class []int
-	// carriers are the ports that carried each host's streams.
-	carriers [][]string
 	// judged counts the hosts that are live and not busy.
-	judged       int
-	sharesKernel []bool
-	failedLinks  map[[2]int]bool
+	judged      int
+	failedLinks map[[2]int]bool
 
 	bandwidth, latency          comparison
 	slowGroups                  map[int]matrix.Term
@@ -31,25 +28,17 @@ type evidence struct {
 
 func gatherEvidence(in Input) *evidence {
 	e := &evidence{Input: in, inventory: make([]*profile.Inventory, len(in.Series.Hosts)), failedLinks: map[[2]int]bool{}}
-	for i := range in.Inventories {
-		if h, ok := e.liveHost(in.Inventories[i].Host); ok {
-			e.inventory[h] = &in.Inventories[i]
+	for h, host := range in.Series.Hosts {
+		if in.Series.IsLive(h) {
+			e.inventory[h] = host.Inventory
 		}
-	}
-	onKernel := map[string]int{}
-	for _, inventory := range e.described() {
-		onKernel[inventory.BootID]++
-	}
-	for h, inventory := range e.inventory {
 		e.judged += oneIf(e.isJudged(h))
-		e.sharesKernel = append(e.sharesKernel, inventory != nil && inventory.BootID != "" && onKernel[inventory.BootID] > 1)
 	}
 	for _, f := range in.Failures {
 		if to, ok := in.Series.Number[f.Peer]; ok {
 			e.failedLinks[[2]int{in.Series.Number[f.Host], to}] = true
 		}
 	}
-	e.findCarriers()
 	e.classify()
 	e.bandwidth, e.latency = e.compareBandwidth(), e.compareLatency()
 	e.slowGroups = e.findSlowGroups()
@@ -62,6 +51,8 @@ func (e *evidence) liveHost(name string) (int, bool) {
 	h, ok := e.Series.Number[name]
 	return h, ok && e.Series.IsLive(h)
 }
+
+func (e *evidence) sharesKernel(h int) bool { return e.Series.Hosts[h].SharesKernel }
 
 // described yields the live hosts that have an inventory.
 func (e *evidence) described() iter.Seq2[int, *profile.Inventory] {

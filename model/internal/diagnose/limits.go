@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/words"
 	"ape/model/internal/matrix"
 	"ape/model/internal/series"
 )
@@ -73,10 +74,10 @@ func (e *evidence) unjudged(l limit) (missing []string) {
 		}
 	}
 	if len(doubtful) > 0 {
-		missing = append(missing, fmt.Sprintf("The %s missed its limit in timings that may have been disturbed: %s.", l.figure, SomeOf(doubtful)))
+		missing = append(missing, fmt.Sprintf("The %s missed its limit in timings that may have been disturbed: %s.", l.figure, words.SomeOf(doubtful)))
 	}
 	if len(unmeasured) > 0 {
-		missing = append(missing, fmt.Sprintf("The %s was not measured both to and from %s, with a healthy peer.", l.figure, SomeOf(unmeasured)))
+		missing = append(missing, fmt.Sprintf("The %s was not measured both to and from %s, with a healthy peer.", l.figure, words.SomeOf(unmeasured)))
 	}
 	return missing
 }

@@ -50,7 +50,7 @@ func (e *evidence) retests() (retests []Retest) {
 			add(ends, e.bandwidth, true)
 		}
 	}
-	addSides(e.latency, 1, func(h int, t matrix.Term) bool { return looksSlow(t) && !e.sharesKernel[h] && !e.bandwidth.blames(h) })
+	addSides(e.latency, 1, func(h int, t matrix.Term) bool { return looksSlow(t) && !e.sharesKernel(h) && !e.bandwidth.blames(h) })
 	for _, l := range e.oddLatencies[:min(len(e.oddLatencies), linksNamed*linksNamed)] {
 		if l.State != matrix.Slow {
 			add(l.Ends, e.latency, false)

@@ -119,7 +119,7 @@ func (e *evidence) speedsByTask(gpus map[int]*GPU) map[task]speeds {
 func (e *evidence) comparableCPUs() map[int]bool {
 	cpus := map[int]bool{}
 	for h, inventory := range e.described() {
-		cpus[h] = inventory.CPU.Model != "" && !e.sharesKernel[h] && e.isJudged(h)
+		cpus[h] = inventory.CPU.Model != "" && !e.sharesKernel(h) && e.isJudged(h)
 	}
 	for _, f := range e.Failures {
 		if f.Device == profile.DeviceCPU {

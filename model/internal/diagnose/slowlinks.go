@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ape/internal/words"
 	"ape/model/internal/matrix"
 )
 
@@ -27,7 +28,7 @@ func (e *evidence) oddLinks(c comparison) (links []oddLink) {
 		from, to := p.Ends[matrix.Sending], p.Ends[matrix.Receiving]
 		if c.unit == seconds {
 			// Between hosts that share cores, a latency is that of the scheduler.
-			if from > to || e.sharesKernel[from] || e.sharesKernel[to] || e.bandwidth.blames(from) || e.bandwidth.blames(to) {
+			if from > to || e.sharesKernel(from) || e.sharesKernel(to) || e.bandwidth.blames(from) || e.bandwidth.blames(to) {
 				continue
 			}
 			direction = Both
@@ -73,7 +74,7 @@ func (e *evidence) linkFindings(links []oddLink, unit Unit, claim string) (findi
 	for _, certainty := range []Certainty{Confirmed, Suspected, Noted} {
 		named, others := worstOf(byCertainty[certainty])
 		for _, l := range named {
-			ending, step := ", in "+counted(l.Term.Timings, "timing")+others, linkStep
+			ending, step := ", in "+words.Counted(l.Term.Timings, "timing")+others, linkStep
 			if certainty != Confirmed {
 				ending, step = ending+notConfirmed, "measure the pair again with `ape run`"
 			}

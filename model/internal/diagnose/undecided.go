@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"ape/internal/words"
 	"ape/model/internal/matrix"
 )
 
@@ -58,7 +59,7 @@ func (e *evidence) undecided() (missing []string) {
 	}
 	list := func(form string, names []string) {
 		if len(names) > 0 {
-			missing = append(missing, fmt.Sprintf(form, SomeOf(slices.Compact(names))))
+			missing = append(missing, fmt.Sprintf(form, words.SomeOf(slices.Compact(names))))
 		}
 	}
 	list("No bandwidth was measured both to and from %s with a healthy peer. Measure again, with more time or more hosts.", untimed)

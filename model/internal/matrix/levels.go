@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/model/internal/topology"
 )
@@ -187,12 +188,5 @@ func (f *Fit) fitUplinks() {
 // evenSample keeps so many of a part's pairs that more would change no decision.
 func evenSample(pairs []int) []int {
 	const enough = 96
-	if len(pairs) <= enough {
-		return pairs
-	}
-	picked := make([]int, enough)
-	for i := range picked {
-		picked[i] = pairs[i*len(pairs)/enough]
-	}
-	return picked
+	return lists.EvenSample(pairs, enough)
 }
