@@ -1,4 +1,5 @@
 # ape confirms a slow part by a retest before it calls it a problem, so these rules need no `for`.
+# None looks at the verdict `incomplete`, at coverage or at a host's age: busy hosts cause all three, and are no fault.
 groups:
   - name: ape
     rules:

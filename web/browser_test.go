@@ -1,8 +1,10 @@
 package web
 
 import (
+	"fmt"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -41,4 +43,32 @@ func TestPageInBrowser(t *testing.T) {
 
 	testbrowser.Evaluate[bool](ctx, t, `byId("prediction").textContent = ""; byId("predict").to.value = "<i>x"; byId("predict").requestSubmit(); true`)
 	contains(t, await(`byId("prediction").textContent`), `"<i>x"`)
+}
+
+func TestPageShowsBusyHostsAndAges(t *testing.T) {
+	data, c := t.TempDir(), &cluster{size: 6, slow: true}
+	save := func(id string, age time.Duration, only ...string) {
+		run := c.run(only)
+		run.Header.Started = time.Now().Add(-age)
+		must(t, profile.Save(filepath.Join(data, id), run))
+	}
+	c.busy = []string{"n0006"}
+	save("old", 5*time.Hour)
+	c.busy = []string{"n0002", "n0003", "n0006"}
+	save("new", 3*time.Hour)
+	c.busy = []string{"n0002", "n0006"}
+	save("run-20260101T000000.000Z-revisit", 2*time.Hour, "n0001", "n0002", "n0003", "n0004", "n0006")
+	s := start(t, Config{Data: data})
+	ctx := testbrowser.Start(t)
+	defer testbrowser.WatchConsole(ctx, t)()
+	must(t, chromedp.Do(ctx, chromedp.Navigate(s.url+"/#host=n0002")))
+	text := func(selector string) string {
+		return testbrowser.Evaluate[string](ctx, t, fmt.Sprintf(`document.querySelector(%q).innerText`, selector))
+	}
+	const busy = "busy: other traffic on <ib0>"
+	contains(t, text("h1"), "INCONCLUSIVE: Busy", "n0002")
+	contains(t, text("#host"), busy)
+	contains(t, text("#open"), "n0002 sends at")
+	contains(t, text("#ages"), "n0006\t"+busy+"\tnever\nn0002\t"+busy+"\t5 hours ago\nn0005\tidle\t3 hours ago\n", "n0003\tidle\t2 hours ago")
+	contains(t, text("#runs"), "5 (revisit)", "fail: 1 problem")
 }

@@ -50,6 +50,12 @@ func (s *store) ownMetrics(v *snapshot) *prometheus.Registry {
 		return registry
 	}
 	gauge("run_age_seconds", "Time since the end of the run that the series come from.", time.Since(v.latest.ended).Seconds())
+	measured := gauges("host_last_measured_timestamp_seconds", "Start of the newest run that measured the host, in Unix time.", "host")
+	for _, h := range v.latest.standing.Hosts {
+		if h.Run != "" {
+			measured.WithLabelValues(strings.ToValidUTF8(h.Name, "\uFFFD")).Set(float64(h.Measured.Unix()))
+		}
+	}
 	if changes := v.latest.changes; changes != nil {
 		gauge("run_regressions", "Changes for the worse since the run before.", float64(changes.Regressions()))
 		byHost := gauges("host_regressions", "Changes for the worse since the run before that name the host.", "host")

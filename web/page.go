@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"ape/internal/diff"
+	"ape/internal/lists"
 	"ape/internal/plain"
 	"ape/internal/words"
 )
@@ -45,6 +46,14 @@ type page struct {
 	Previous *digest
 	Changes  *diff.Difference
 	More     int
+	// Hosts, and the open problems that other runs found, are shown with the latest run.
+	Hosts []knownHost
+	Open  []knownProblem
+}
+
+// Revisited counts the hosts that were measured after the run that is shown.
+func (p page) Revisited() int {
+	return len(lists.Filter(p.Hosts, func(h knownHost) bool { return h.Measured.After(p.Shown.Started) }))
 }
 
 // servePage sends a report with the service's parts inserted at three places. A run's text is escaped, so it cannot be mistaken for one of them.
@@ -62,6 +71,7 @@ func (s *store) servePage(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	p.Shown, p.Previous = l.digest, l.previous
+	p.Hosts, p.Open = l.standing.ByAge(), lists.Filter(l.standing.Problems, func(k knownProblem) bool { return k.In != l.digest })
 	if l.changes != nil {
 		p.Changes = new(*l.changes)
 		p.More = max(0, len(l.changes.Changes)-changesShown)

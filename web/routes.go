@@ -20,6 +20,7 @@ func (s *store) routes() http.Handler {
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ape is up.") })
 	mux.Handle("GET /api/v1/status", api(s.status))
 	mux.Handle("GET /api/v1/runs", api(func(*http.Request) ([]*digest, error) { return s.current.Load().runs, nil }))
+	mux.Handle("GET /api/v1/hosts", api(s.hosts))
 	mux.Handle("GET /api/v1/history", api(s.history))
 	mux.Handle("GET /api/v1/model", api(ofRun(s, func(l *loaded, _ *http.Request) (*model.Model, error) { return l.model, nil })))
 	mux.Handle("GET /api/v1/changes", api(ofRun(s, changesOf)))
@@ -88,6 +89,14 @@ func (s *store) status(*http.Request) (status, error) {
 		answer.Latest = v.latest.digest
 	}
 	return answer, nil
+}
+
+func (s *store) hosts(*http.Request) ([]knownHost, error) {
+	l, err := s.find("latest")
+	if err != nil {
+		return nil, err
+	}
+	return l.standing.Hosts, nil
 }
 
 type changes struct {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"path"
+	"strings"
 	"time"
 
 	"ape/internal/diff"
@@ -27,12 +28,18 @@ type digest struct {
 	// Verdict is empty if the run cannot be read.
 	Verdict       model.Outcome `json:"verdict,omitempty"`
 	SmallestFault float64       `json:"smallest_fault,omitempty"`
+	// Revisit marks a run on the hosts that a full run left out, and a few peers.
+	Revisit bool `json:"revisit,omitempty"`
 
-	stamp   stamp
-	figures []model.Host
+	stamp    stamp
+	figures  []model.Host
+	problems []model.Finding
+	coverage
 }
 
 func (d *digest) good() bool { return d.Error == "" }
+
+func (d *digest) goodAndFull() bool { return d.good() && !d.Revisit }
 
 func (s *store) read(id string) (diff.Side, error) {
 	file, err := s.root.Open(path.Join(id, profile.FileName))
@@ -49,6 +56,7 @@ func (s *store) read(id string) (diff.Side, error) {
 
 func (s *store) digest(at stamp) *digest {
 	d := &digest{ID: at.id, Started: time.Unix(0, at.written), stamp: at}
+	d.Revisit = ownID.MatchString(d.ID) && strings.HasSuffix(d.ID, revisitSuffix)
 	side, err := s.read(at.id)
 	if err != nil {
 		d.Error = "it cannot be read: " + plain.Lines(err.Error())
@@ -57,7 +65,8 @@ func (s *store) digest(at stamp) *digest {
 	m := side.Model
 	d.Started, d.Hosts, d.figures = cmp.Or(m.Started, d.Started), len(m.Hosts), m.Hosts
 	d.Verdict, d.SmallestFault, d.FailedHosts = m.Outcome, m.SmallestFault, len(m.HostsWith(model.StatusFailed))
-	d.Problems = len(lists.Filter(m.Findings, func(f model.Finding) bool { return f.Severity == model.Problem }))
+	d.problems = lists.Filter(m.Findings, func(f model.Finding) bool { return f.Severity == model.Problem })
+	d.Problems, d.coverage = len(d.problems), coverageOf(side.Run, m)
 	if d.Hosts > 0 && d.FailedHosts == d.Hosts {
 		d.Error = plain.Lines("no host could be measured; " + m.Hosts[0].Name + ": " + m.Hosts[0].Error)
 	} else if !m.Complete {
@@ -72,13 +81,15 @@ type loaded struct {
 	model *model.Model
 	// ended is when its figures were last true.
 	ended time.Time
-	// changes is nil if there is no previous good run.
-	previous      *digest
-	changes       *diff.Difference
+	// changes is nil if there is no previous good full run.
+	previous *digest
+	changes  *diff.Difference
+	// standing and metrics are those of the latest run only.
+	standing      standing
 	page, metrics []byte
 }
 
-func (s *store) load(runs []*digest, d *digest) (*loaded, error) {
+func (s *store) load(runs []*digest, d *digest, now *standing) (*loaded, error) {
 	side, err := s.read(d.ID)
 	if err != nil {
 		return nil, err
@@ -93,7 +104,10 @@ func (s *store) load(runs []*digest, d *digest) (*loaded, error) {
 		}
 	}
 	var page, metrics bytes.Buffer
-	err = errors.Join(report.HTML(&page, side.Run, side.Model), report.Metrics(&metrics, side.Run, side.Model, s.Report))
+	err = report.HTML(&page, side.Run, side.Model)
+	if now != nil {
+		l.standing, err = *now, errors.Join(err, report.Metrics(&metrics, side.Run, now.over(side.Model), s.Report))
+	}
 	l.page, l.metrics = page.Bytes(), metrics.Bytes()
 	return l, err
 }

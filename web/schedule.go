@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"ape/internal/lists"
 	"ape/internal/plain"
 )
 
@@ -21,7 +23,7 @@ const (
 )
 
 // ownID matches the only folders that are ever removed.
-var ownID = regexp.MustCompile(`^run-\d{8}T\d{6}\.\d{3}Z$`)
+var ownID = regexp.MustCompile(`^run-\d{8}T\d{6}\.\d{3}Z(` + revisitSuffix + `)?$`)
 
 // attempt is the latest try at a run.
 type attempt struct {
@@ -32,15 +34,27 @@ type attempt struct {
 
 // runSchedule makes each run when it is due, and watches the folder in between.
 func (s *store) runSchedule(ctx context.Context) {
-	for next := time.Now(); ctx.Err() == nil; {
-		if s.Measure != nil && !time.Now().Before(next) {
-			next = s.measure(ctx)
-		} else {
+	var full, revisit time.Time
+	for ctx.Err() == nil {
+		began, v := time.Now(), s.current.Load()
+		switch {
+		case s.Measure != nil && !began.Before(full):
+			full = s.measure(ctx)
+			revisit = began.Add(s.period(s.Every/revisitsPerPeriod, time.Since(began)))
+		case s.Revisit != nil && !began.Before(revisit) && v.failure() == nil && v.latest != nil && len(v.latest.leftOut()) > 0:
+			s.revisit(ctx, v.latest)
+			took := time.Since(began)
+			full, revisit = began.Add(s.period(full.Sub(began), took)), began.Add(s.period(s.Every/revisitsPerPeriod, took))
+			s.change(func(v *snapshot) { v.next = full })
+		default:
 			s.scan(ctx, everything)
 		}
 		wait := rescanEvery
 		if s.Measure != nil {
-			wait = min(wait, time.Until(next))
+			wait = min(wait, time.Until(full))
+		}
+		if until := time.Until(revisit); until > 0 {
+			wait = min(wait, until)
 		}
 		select {
 		case <-ctx.Done():
@@ -49,17 +63,19 @@ func (s *store) runSchedule(ctx context.Context) {
 	}
 }
 
-// measure makes a run, and returns when the next one is due.
+// period is the time from the start of a run to that of the next: as wanted, unless runs would take more than their share.
+func (s *store) period(wanted, took time.Duration) time.Duration {
+	return max(wanted, time.Duration(float64(took)/cmp.Or(s.MaxShare, 1)))
+}
+
+// measure makes a full run, and returns when the next one is due.
 func (s *store) measure(ctx context.Context) (next time.Time) {
 	began := time.Now()
 	id := began.UTC().Format(idLayout)
 	s.change(func(v *snapshot) { v.running, v.next = id, time.Time{} })
 	err := s.Measure(ctx, filepath.Join(s.Data, id))
 	took := time.Since(began)
-	period := max(s.Every, took)
-	if s.MaxShare > 0 {
-		period = max(period, time.Duration(float64(took)/s.MaxShare))
-	}
+	period := s.period(s.Every, took)
 	if ctx.Err() != nil {
 		if err != nil { // an unfinished run would show as a failure after every restart
 			s.remove(id)
@@ -102,18 +118,12 @@ func (s *store) goodRun(id string) (*digest, error) {
 	return runs[i], nil
 }
 
-// prune removes the oldest of the service's own runs. The one that is served and the one that it is compared with stay.
+// prune removes the oldest of the service's own runs, but for those that what is served comes from.
 func (s *store) prune(ctx context.Context) {
-	v, own, good := s.current.Load(), 0, 0
-	for _, r := range v.runs {
-		if r.good() {
-			good++
-		}
-		if !ownID.MatchString(r.ID) {
-			continue
-		}
-		own++
-		if own > s.Keep && (!r.good() || good > 2) {
+	v := s.current.Load()
+	own := lists.Filter(v.runs, func(r *digest) bool { return ownID.MatchString(r.ID) })
+	for _, r := range own[min(s.Keep, len(own)):] {
+		if l := v.latest; l == nil || r != l.digest && r != l.previous && !l.standing.needs[r.ID] {
 			s.remove(r.ID)
 		}
 	}

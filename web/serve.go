@@ -34,6 +34,8 @@ type Config struct {
 	Data string
 	// Measure, if set, makes a run in a folder that is not there yet.
 	Measure func(ctx context.Context, dir string) error
+	// Revisit, if set, is Measure on some of the hosts. It is called between full runs while any host is left unmeasured.
+	Revisit func(ctx context.Context, dir string, hosts []string) error
 	// Every is the least time from the start of one run to that of the next.
 	Every time.Duration
 	// MaxShare, unless it is zero, is the share of all time that runs may take.

@@ -6,15 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"ape/internal/lists"
 	"ape/profile"
 )
 
@@ -36,7 +37,7 @@ type store struct {
 type snapshot struct {
 	// runs has the newest first.
 	runs []*digest
-	// latest is the newest good run, or nil.
+	// latest is the newest good run on all hosts, or nil.
 	latest *loaded
 	// running is the service's own run under way, if any.
 	running string
@@ -82,21 +83,24 @@ func (s *store) change(edit func(*snapshot)) {
 	s.current.Store(&v)
 }
 
-// How many good runs a scan reads before it stops. Two are the latest and the one that it is compared with.
+// depth is how far back a scan reads.
+type depth int
+
 const (
-	untilLatest = 2
-	everything  = math.MaxInt
+	everything depth = iota
+	// untilLatest is as far as it takes to serve the latest run: to the full run before it, and to one that judged each host.
+	untilLatest
 )
 
 // scan reads the runs that are new or have changed, and forgets those that are gone.
-func (s *store) scan(ctx context.Context, goodRuns int) {
+func (s *store) scan(ctx context.Context, back depth) {
 	s.scanning.Lock()
 	defer s.scanning.Unlock()
 	known := map[stamp]*digest{}
 	for _, r := range s.current.Load().runs {
 		known[r.stamp] = r
 	}
-	runs, good, writing := []*digest{}, 0, false
+	runs, writing := []*digest{}, false
 	for _, at := range s.stamps() {
 		if ctx.Err() != nil {
 			return
@@ -110,25 +114,31 @@ func (s *store) scan(ctx context.Context, goodRuns int) {
 			r = s.digest(at)
 		}
 		runs = append(runs, r)
-		if r.good() {
-			good++
-		}
-		if good == goodRuns {
+		if back == untilLatest && len(lists.Filter(runs, (*digest).goodAndFull)) >= 2 && !standingOf(runs).needs[""] {
 			break
 		}
 	}
 	slices.SortStableFunc(runs, func(a, b *digest) int { return b.Started.Compare(a.Started) })
-	latest := s.current.Load().latest
-	if i := slices.IndexFunc(runs, (*digest).good); i < 0 {
-		latest = nil
-	} else if latest == nil || latest.digest != runs[i] || latest.previous != goodBefore(runs, runs[i]) {
-		if fresh, err := s.load(runs, runs[i]); err == nil {
-			latest = fresh
-		} else {
-			s.Log.Error("cannot load a run", "run", runs[i].ID, "error", err)
-		}
-	}
+	latest := s.latestOf(runs)
 	s.change(func(v *snapshot) { v.runs, v.latest, v.writing = runs, latest, writing })
+}
+
+// latestOf loads the newest good full run, unless what is served of it would stay the same.
+func (s *store) latestOf(runs []*digest) *loaded {
+	v, i := s.current.Load(), slices.IndexFunc(runs, (*digest).goodAndFull)
+	if i < 0 {
+		return nil
+	}
+	now := standingOf(runs)
+	if l := v.latest; l != nil && l.digest == runs[i] && l.previous == goodBefore(runs, runs[i]) && reflect.DeepEqual(l.standing, now) {
+		return l
+	}
+	fresh, err := s.load(runs, runs[i], &now)
+	if err != nil {
+		s.Log.Error("cannot load a run", "run", runs[i].ID, "error", err)
+		return v.latest
+	}
+	return fresh
 }
 
 // isBeingWritten tells a run under way from one that was killed, by the lock that its writer holds.
@@ -166,7 +176,7 @@ func (s *store) stamps() (stamps []stamp) {
 
 func goodBefore(runs []*digest, r *digest) *digest {
 	older := runs[slices.Index(runs, r)+1:]
-	if i := slices.IndexFunc(older, (*digest).good); i >= 0 {
+	if i := slices.IndexFunc(older, (*digest).goodAndFull); i >= 0 && !r.Revisit {
 		return older[i]
 	}
 	return nil
@@ -187,7 +197,7 @@ func (s *store) find(id string) (*loaded, error) {
 	s.browsing.Lock()
 	defer s.browsing.Unlock()
 	if s.browsed == nil || s.browsed.digest != v.runs[i] {
-		fresh, err := s.load(v.runs, v.runs[i])
+		fresh, err := s.load(v.runs, v.runs[i], nil)
 		if err != nil {
 			return nil, err
 		}

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"time"
 
 	toolkit "github.com/prometheus/exporter-toolkit/web"
 	"github.com/spf13/cobra"
 
+	"ape/internal/lists"
 	"ape/internal/run"
 	"ape/profile"
 	"ape/web"
@@ -29,7 +31,8 @@ func serveCommand() *cobra.Command {
 		Short: "Profile the hosts on a schedule, and serve the report, the metrics and an API",
 		Long: "Profile the hosts at the start and then on a schedule, and serve the report, /metrics and /api/v1/.\n" +
 			"With no hosts, serve the runs that are in the folder. Unless --probes or --time-limit say otherwise,\n" +
-			"a run times the network and the copies of idle GPUs, for 2 minutes at most.",
+			"a run times the network and the copies of idle GPUs, for 2 minutes at most. Busy hosts are left alone,\n" +
+			"and tried again between the full runs.",
 		Example: "  ape serve -f hosts.txt --data /var/lib/ape --every 1h --max-share 2%",
 		RunE: func(command *cobra.Command, args []string) error {
 			if config.Every < time.Second {
@@ -48,7 +51,8 @@ func serveCommand() *cobra.Command {
 					return err
 				}
 				request.Report = config.Report
-				config.Measure = scheduledRun(request, config.Log, func() ([]profile.Host, error) { return launch.hosts.load(command, args) })
+				config.Revisit = scheduledRun(request, config.Log, func() ([]profile.Host, error) { return launch.hosts.load(command, args) })
+				config.Measure = func(ctx context.Context, dir string) error { return config.Revisit(ctx, dir, nil) }
 			}
 			listener, err := net.Listen("tcp", listen)
 			if err != nil {
@@ -65,7 +69,7 @@ func serveCommand() *cobra.Command {
 	addPairMetricsLimit(command, &config.Report)
 	flags := command.Flags()
 	flags.StringVar(&config.Data, "data", "", "keep the runs in `DIR`")
-	flags.DurationVar(&config.Every, "every", time.Hour, "the time from the start of one run to that of the next")
+	flags.DurationVar(&config.Every, "every", time.Hour, "the time from the start of one full run to that of the next")
 	flags.Var(limit{&config.MaxShare, parseShare}, "max-share", "space the runs out so that they take at most this `SHARE` of the time, such as 2%")
 	flags.Var(count{&config.Keep, 1}, "keep", "how many of its own runs to keep")
 	flags.StringVar(&listen, "listen", "127.0.0.1:17340", "the `ADDRESS` to answer on")
@@ -74,17 +78,23 @@ func serveCommand() *cobra.Command {
 	return command
 }
 
-func scheduledRun(request run.Request, log *slog.Logger, hosts func() ([]profile.Host, error)) func(context.Context, string) error {
+// scheduledRun gives a function that measures the named hosts of the list, or with nil all of them.
+func scheduledRun(request run.Request, log *slog.Logger, hosts func() ([]profile.Host, error)) func(context.Context, string, []string) error {
 	if request.Options.TimeLimit == 0 {
 		request.Options.TimeLimit = lightTimeLimit.Seconds()
 	}
 	request.SSH.Warn = func(message string) { log.Warn(message) }
-	return func(ctx context.Context, dir string) (err error) {
-		request := request
-		if request.Hosts, err = hosts(); err == nil {
-			request.Dir = dir
-			_, err = run.Measure(ctx, request)
+	return func(ctx context.Context, dir string, only []string) error {
+		listed, err := hosts()
+		if err != nil {
+			return err
 		}
+		request := request
+		request.Dir, request.Hosts = dir, lists.Filter(listed, func(h profile.Host) bool { return only == nil || slices.Contains(only, h.Name) })
+		if len(request.Hosts) == 0 { // no hosts would mean this machine
+			return errors.New("the hosts to measure have left the list")
+		}
+		_, err = run.Measure(ctx, request)
 		return err
 	}
 }

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -28,7 +29,7 @@ var (
 )
 
 func (c *collector) addVerdict(m *model.Model) {
-	outcome := m.Verdict().Outcome
+	outcome := cmp.Or(m.Outcome, m.Verdict().Outcome) // the service adds other runs' problems to the findings
 	c.gauge(runVerdict, view.OneIf(outcome == model.Pass), "ok")
 	c.gauge(runVerdict, view.OneIf(outcome == model.Inconclusive), "incomplete")
 	c.gauge(runVerdict, view.OneIf(outcome == model.Fail), "problem")
