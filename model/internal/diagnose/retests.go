@@ -29,14 +29,15 @@ func (e *evidence) retests() (retests []Retest) {
 					continue
 				}
 				for i, ends := range e.pairsToTest(c, h, way) {
-					add(ends, c, i == 0 && looksSlow(term))
+					// The hosts of a slow group can only be told apart from outside, on a path that hides nothing.
+					if !e.inSlowGroup(h) || e.distance(ends[0], ends[1]) > 0 && !c.Caps(ends, way) {
+						add(ends, c, i == 0 && looksSlow(term))
+					}
 				}
 			}
 		}
 	}
-	addSides(e.bandwidth, 2, func(h int, t matrix.Term) bool {
-		return e.canCompare() && t.State != matrix.Healthy && !e.inSlowGroup(h)
-	})
+	addSides(e.bandwidth, 2, func(_ int, t matrix.Term) bool { return e.canCompare() && t.State != matrix.Healthy })
 	for _, l := range e.oddBandwidths {
 		if l.State != matrix.Slow && !booked[l.Ends] && !e.isSuspected(l.Pair) {
 			add(l.Ends, e.bandwidth, true)
