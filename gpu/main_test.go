@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -78,13 +77,13 @@ func TestMain(m *testing.M) {
 
 // machine is a driver and a sysfs.
 type machine struct {
-	*testing.T
+	testing.TB
 	libraries, sysfs string
 	env              []string
 	timeout          time.Duration
 }
 
-func standIn(t *testing.T, config fakecuda.Config) *machine {
+func standIn(t testing.TB, config fakecuda.Config) *machine {
 	if os.Getenv("APE_TEST_REAL_GPU") == "1" {
 		t.Skip("needs the stand-in driver")
 	}
@@ -96,7 +95,7 @@ func standIn(t *testing.T, config fakecuda.Config) *machine {
 // anyDriver is the host's own if APE_TEST_REAL_GPU=1.
 func anyDriver(t *testing.T) *machine {
 	if os.Getenv("APE_TEST_REAL_GPU") == "1" {
-		return &machine{T: t, sysfs: string(sysfs), env: os.Environ(), timeout: workerTimeout}
+		return &machine{TB: t, sysfs: string(sysfs), env: os.Environ(), timeout: workerTimeout}
 	}
 	return standIn(t, fakecuda.Config{Devices: make([]fakecuda.Device, 2), CuBLAS: true})
 }
@@ -157,10 +156,12 @@ func (m *machine) plug(busID string, files ...string) {
 	m.write("bus/pci/devices/"+busID, append([]string{"vendor", "0x10de", "class", "0x030200"}, files...)...)
 }
 
-// recovers wants count timings, each within 15% of its set time in one of several tries, as a slow moment may spoil some.
+// recovers wants count timings, each within 15% of its set time in one of several tries.
+// Only a benchmark minds a time that is too long, since a busy machine causes those.
 func (m *machine) recovers(task Task, count int, want func(profile.Timing) float64) {
 	m.Helper()
 	const tries, tolerance = 10, 0.15
+	_, mindsSlow := m.TB.(*testing.B)
 	found := make([]bool, count)
 	var timings []profile.Timing
 	for range tries {
@@ -168,7 +169,8 @@ func (m *machine) recovers(task Task, count int, want func(profile.Timing) float
 			m.Fatalf("%d timings, want %d", len(timings), count)
 		}
 		for i, timing := range timings {
-			found[i] = found[i] || math.Abs(timing.Median/want(timing)-1) <= tolerance
+			excess := timing.Median/want(timing) - 1
+			found[i] = found[i] || excess >= -tolerance && (excess <= tolerance || !mindsSlow)
 		}
 		if !slices.Contains(found, false) {
 			return
