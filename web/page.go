@@ -56,7 +56,7 @@ func (p page) Revisited() int {
 	return len(lists.Filter(p.Hosts, func(h knownHost) bool { return h.Measured.After(p.Shown.Started) }))
 }
 
-// servePage sends a report with the service's parts inserted at three places. A run's text is escaped, so it cannot be mistaken for one of them.
+// servePage sends a report with the service's parts inserted at four places. A run's text is escaped, so it cannot be mistaken for one of them.
 func (s *store) servePage(w http.ResponseWriter, r *http.Request) {
 	p := page{Runs: s.current.Load().runs}
 	p.status, _ = s.status(r)
@@ -79,7 +79,7 @@ func (s *store) servePage(w http.ResponseWriter, r *http.Request) {
 	}
 	rest := l.page
 	for _, part := range []struct{ name, before string }{
-		{"banner", `<section id="overview">`}, {"sections", `<section id="network">`}, {"scripts", "</body>\n</html>"},
+		{"banner", `<section id="overview">`}, {"open", `<a id="findings">`}, {"sections", `<section id="network">`}, {"scripts", "</body>\n</html>"},
 	} {
 		at := max(0, bytes.Index(rest, []byte(part.before)))
 		_, _ = w.Write(rest[:at])
