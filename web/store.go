@@ -174,6 +174,7 @@ func (s *store) stamps() (stamps []stamp) {
 	return slices.DeleteFunc(stamps, func(at stamp) bool { return at.id == running })
 }
 
+// goodBefore is the run to compare one with. A revisit has too few hosts for that.
 func goodBefore(runs []*digest, r *digest) *digest {
 	older := runs[slices.Index(runs, r)+1:]
 	if i := slices.IndexFunc(older, (*digest).goodAndFull); i >= 0 && !r.Revisit {

@@ -189,8 +189,8 @@ func writeSimGrid(p *printer, m *model.Model) error {
 func flopsOf(m *model.Model) map[string]float64 {
 	speeds := map[string]float64{}
 	for _, c := range m.Compute {
-		if n := len(c.Matmul.Points); n > 0 {
-			speeds[c.Endpoint] = 2 * math.Pow(float64(c.Matmul.Points[n-1].N), 3) / c.Matmul.Points[n-1].Seconds
+		if p := view.Largest(c.Matmul.Points); p.N > 0 {
+			speeds[c.Endpoint] = 2 * math.Pow(float64(p.N), 3) / p.Seconds
 		}
 	}
 	return speeds

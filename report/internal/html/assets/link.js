@@ -40,8 +40,9 @@ class LinkPanel {
     if (this.estimate.length > 0) return "This link was not swept. Its curve and the figures marked ≈ are estimated from the links between similar hosts.";
     if (this.link) return this.link.warning ?? "";
     if (this.figures.some(({ estimated }) => !estimated)) return "To stay small, this report leaves out this link's samples. ape export --format csv has them.";
-    const failed = [from, to].map((i) => this.network.hosts[i]).find((host) => host.status === "failed");
-    return failed ? `Not measured, because ${failed.name} failed: ${failed.error ?? ""}` : "This run did not measure this link.";
+    const host = [from, to].map((i) => this.network.hosts[i]).find(({ status, busy }) => status === "failed" || busy);
+    if (!host) return "This run did not measure this link.";
+    return `Not measured, because ${host.name} ${host.busy ? "was busy." : `failed: ${host.error ?? ""}`}`;
   }
 
   figure({ value, bytes, estimated }, { name, isRate }) {
