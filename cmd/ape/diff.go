@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"ape/internal/diff"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -55,5 +55,5 @@ func differenceLines(d diff.Difference) (lines []string) {
 	for _, change := range d.Changes {
 		lines = append(lines, fmt.Sprintf("%s: %s", change.Kind, change.Message))
 	}
-	return append(lines, fmt.Sprintf("%s, with %s compared.", english.Plural(d.Regressions(), "regression", ""), english.Plural(d.Compared, "figure", "")))
+	return append(lines, fmt.Sprintf("%s, with %s compared.", words.Counted(d.Regressions(), "regression"), words.Counted(d.Compared, "figure")))
 }

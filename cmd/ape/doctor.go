@@ -17,7 +17,7 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	var launch launchFlags
+	var source hostFlags
 	var request run.Request
 	var asJSON bool
 	command := &cobra.Command{
@@ -26,7 +26,7 @@ func doctorCommand() *cobra.Command {
 		Long: "Try SSH, MPI, the CPU and each GPU on the hosts, and say what to fix. A host without MPI or a GPU is not broken.\n\n" +
 			"Exit status: 0 all works; 1 no host answered, or MPI starts nowhere; 3 some part is broken.",
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := launch.fill(command, args, &request); err != nil {
+			if err := source.fill(command, args, &request); err != nil {
 				return err
 			}
 			ctx, stop := interruptible(command.Context())
@@ -47,7 +47,7 @@ func doctorCommand() *cobra.Command {
 			return errors.Join(printDiagnosis(command.OutOrStdout(), diagnosis, err == nil), err)
 		},
 	}
-	launch.add(command, &request)
+	source.addWithLaunch(command, &request)
 	addTransport(command, &request)
 	command.Flags().BoolVar(&asJSON, "json", false, "print the diagnosis as JSON")
 	return command

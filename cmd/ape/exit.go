@@ -47,3 +47,13 @@ func explain(stderr io.Writer, err error) int {
 func say(stderr io.Writer, message string) {
 	_, _ = fmt.Fprintln(stderr, "ape:", plain.Lines(message))
 }
+
+// printLines is for a command's results, which may hold such text too.
+func printLines(w io.Writer, lines []string) error {
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(w, plain.Line(line)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -14,13 +14,9 @@ func exportCommand() *cobra.Command {
 		Short:   "Print a run in another format",
 		Example: "  ape export out --format csv > times.csv",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			stored, err := profile.Load(args[0])
-			if err != nil {
-				return err
-			}
+		RunE: withRun(func(command *cobra.Command, stored *profile.Run) error {
 			return report.Export(command.OutOrStdout(), stored, format, func(warning string) { say(command.ErrOrStderr(), warning) })
-		},
+		}),
 	}
 	addChoice(command, &format, "format", "transit times, the original APE's network, topology.conf, a graph, or a platform", "csv", "ape", "slurm", "dot", "simgrid")
 	return command

@@ -82,11 +82,9 @@ func addPairMetricsLimit(command *cobra.Command, options *report.Options) {
 // shortestTimeout leaves room for a login and for MPI's own start.
 const shortestTimeout = time.Second
 
-// launchFlags say which hosts a command works on, and how it gets to them.
-type launchFlags struct{ hosts hostFlags }
-
-func (f *launchFlags) add(command *cobra.Command, request *run.Request) {
-	f.hosts.add(command)
+// addWithLaunch also adds the flags that say how a command gets to the hosts.
+func (f *hostFlags) addWithLaunch(command *cobra.Command, request *run.Request) {
+	f.add(command)
 	flags := command.Flags()
 	flags.StringVar(&request.Options.MPIRun, "mpirun", "", "the MPI launcher's `PATH` on the hosts; its own library is used")
 	request.Launcher = run.LauncherAuto
@@ -100,7 +98,7 @@ func (f *launchFlags) add(command *cobra.Command, request *run.Request) {
 	flags.BoolVar(&request.Options.BusyGPUs, "busy-gpus", false, "also use GPUs that another job is using")
 }
 
-func (f *launchFlags) fill(command *cobra.Command, args []string, request *run.Request) (err error) {
+func (f *hostFlags) fill(command *cobra.Command, args []string, request *run.Request) (err error) {
 	if request.Timeout < shortestTimeout {
 		return usageError{fmt.Errorf("--timeout is %v: give at least %v", request.Timeout, shortestTimeout)}
 	}
@@ -110,8 +108,8 @@ func (f *launchFlags) fill(command *cobra.Command, args []string, request *run.R
 	if request.Options.MPIRun != "" && !command.Flags().Changed("transport") {
 		request.Options.Transport = string(profile.MPI) // or a typo in the path would measure TCP
 	}
-	request.HostsUnnamed, request.Exclude = len(args)+len(f.hosts.hosts) == 0 && f.hosts.file == "", f.hosts.exclude
-	request.Hosts, err = f.hosts.load(command, args)
+	request.HostsUnnamed, request.Exclude = len(args)+len(f.hosts) == 0 && f.file == "", f.exclude
+	request.Hosts, err = f.load(command, args)
 	return err
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/model"
 	"ape/profile"
@@ -27,14 +26,10 @@ func placeCommand() *cobra.Command {
 		Example: "  ape place out -n 16 > hosts && mpirun --hostfile hosts ./job\n" +
 			"  ape place out -n 16 --format srun > hosts && SLURM_HOSTFILE=hosts srun --distribution=arbitrary ./job",
 		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: withRun(func(command *cobra.Command, stored *profile.Run) error {
 			bytes, err := units.ParseSize(size)
 			if err != nil {
 				return usageError{err}
-			}
-			stored, err := profile.Load(args[0])
-			if err != nil {
-				return err
 			}
 			m := model.Build(stored)
 			placement, err := m.Place(n, bytes)
@@ -51,7 +46,7 @@ func placeCommand() *cobra.Command {
 			}
 			say(command.ErrOrStderr(), describeGain(placement, bytes))
 			return writeHostfile(command.OutOrStdout(), placement.Hosts, stored.Header.Hosts, format)
-		},
+		}),
 	}
 	command.Flags().VarP(count{&n, 1}, "count", "n", "how many hosts (default: all that are healthy)")
 	command.Flags().StringVar(&size, "size", size, "the `SIZE` of the allreduce to make quick")
@@ -88,17 +83,16 @@ func writeHostfile(w io.Writer, hosts []string, listed []profile.Host, format st
 	for _, h := range listed {
 		slots[h.Name] = h.Slots
 	}
-	var file strings.Builder
+	var lines []string
 	for _, host := range hosts {
-		switch name, n := plain.Line(host), max(slots[host], 1); format {
+		switch n := max(slots[host], 1); format {
 		case "hydra":
-			fmt.Fprintf(&file, "%s:%d\n", name, n)
+			lines = append(lines, fmt.Sprintf("%s:%d", host, n))
 		case "srun":
-			file.WriteString(strings.Repeat(name+"\n", n))
+			lines = append(lines, slices.Repeat([]string{host}, n)...)
 		default:
-			fmt.Fprintf(&file, "%s slots=%d\n", name, n)
+			lines = append(lines, fmt.Sprintf("%s slots=%d", host, n))
 		}
 	}
-	_, err := io.WriteString(w, file.String())
-	return err
+	return printLines(w, lines)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ape/internal/lists"
 	"ape/internal/train"
 	"ape/internal/units"
 	"ape/model"
@@ -36,7 +37,7 @@ func (f *predictFlags) predictAllreduce(command *cobra.Command, m *model.Model) 
 }
 
 // allreduceHosts is the hosts of --hosts or of the host file, or else all that answered, in the order of the run's list.
-func (f *predictFlags) allreduceHosts(command *cobra.Command, m *model.Model) (hosts []string, err error) {
+func (f *predictFlags) allreduceHosts(command *cobra.Command, m *model.Model) ([]string, error) {
 	listed, err := f.hosts.named(command, nil)
 	if err != nil {
 		return nil, err
@@ -48,17 +49,10 @@ func (f *predictFlags) allreduceHosts(command *cobra.Command, m *model.Model) (h
 		return nil, nil // an imported allreduce names no hosts
 	}
 	if listed == nil {
-		for _, h := range m.Hosts {
-			if h.Status == model.StatusOK {
-				listed = append(listed, profile.Host{Name: h.Name})
-			}
-		}
+		listed = lists.Map(m.HostsWith(model.StatusOK), func(name string) profile.Host { return profile.Host{Name: name} })
 	}
 	listed, err = f.hosts.without(command, listed)
-	for _, h := range listed {
-		hosts = append(hosts, h.Name)
-	}
-	return hosts, err
+	return lists.Map(listed, func(h profile.Host) string { return h.Name }), err
 }
 
 // expectedTraining is a model.Scaling with its rates, in samples per second.

@@ -21,20 +21,27 @@ func reportCommand() *cobra.Command {
 		Use:   "report DIR",
 		Short: "Rebuild a run's model, metrics and report, and print its summary",
 		Args:  cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			stored, err := profile.Load(args[0])
-			if err != nil {
-				return err
-			}
-			dir := args[0]
+		RunE: withRun(func(command *cobra.Command, stored *profile.Run) error {
+			dir := command.Flags().Arg(0)
 			if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 				dir = filepath.Dir(dir)
 			}
 			return deriveAndPrint(command, dir, stored, output)
-		},
+		}),
 	}
 	output.add(command)
 	return command
+}
+
+// withRun loads the run that a command's argument names.
+func withRun(do func(*cobra.Command, *profile.Run) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		stored, err := profile.Load(args[0])
+		if err != nil {
+			return err
+		}
+		return do(command, stored)
+	}
 }
 
 func deriveAndPrint(command *cobra.Command, dir string, stored *profile.Run, output outputFlags) error {

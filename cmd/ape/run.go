@@ -11,7 +11,7 @@ import (
 )
 
 func runCommand() *cobra.Command {
-	var launch launchFlags
+	var source hostFlags
 	var output outputFlags
 	var request run.Request
 	var dry bool
@@ -23,7 +23,7 @@ func runCommand() *cobra.Command {
 			"Exit status: 0 done; 1 failed or interrupted; 2 bad usage or input; 3 some hosts or links failed.",
 		Example: "  ape run -f hosts.txt -o out\n  ape run 'n[01-04]' --sizes 8,4KiB,1MiB",
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := launch.fill(command, args, &request); err != nil {
+			if err := source.fill(command, args, &request); err != nil {
 				return err
 			}
 			if err := checkProbes(request.Options); err != nil {
@@ -38,7 +38,7 @@ func runCommand() *cobra.Command {
 			return measure(command, request, output)
 		},
 	}
-	launch.add(command, &request)
+	source.addWithLaunch(command, &request)
 	addTransport(command, &request)
 	output.add(command)
 	flags := command.Flags()

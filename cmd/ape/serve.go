@@ -22,7 +22,7 @@ import (
 const lightTimeLimit = 2 * time.Minute
 
 func serveCommand() *cobra.Command {
-	var launch launchFlags
+	var source hostFlags
 	var request run.Request
 	var listen string
 	config := web.Config{Keep: 200}
@@ -42,16 +42,16 @@ func serveCommand() *cobra.Command {
 				return usageError{fmt.Errorf("--web.config.file: %w", err)}
 			}
 			config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
-			if len(args)+len(launch.hosts.hosts) > 0 || command.Flags().Changed("file") {
-				if launch.hosts.file == "-" {
+			if len(args)+len(source.hosts) > 0 || command.Flags().Changed("file") {
+				if source.file == "-" {
 					return usageError{errors.New("the hosts are read anew for each run, so -f needs a file")}
 				}
 				request.Options.Light = len(request.Options.Probes) == 0
-				if err := errors.Join(launch.fill(command, args, &request), checkProbes(request.Options)); err != nil {
+				if err := errors.Join(source.fill(command, args, &request), checkProbes(request.Options)); err != nil {
 					return err
 				}
 				request.Report = config.Report
-				config.Revisit = scheduledRun(request, config.Log, func() ([]profile.Host, error) { return launch.hosts.load(command, args) })
+				config.Revisit = scheduledRun(request, config.Log, func() ([]profile.Host, error) { return source.load(command, args) })
 				config.Measure = func(ctx context.Context, dir string) error { return config.Revisit(ctx, dir, nil) }
 			}
 			listener, err := net.Listen("tcp", listen)
@@ -63,14 +63,14 @@ func serveCommand() *cobra.Command {
 			return web.Serve(ctx, listener, config)
 		},
 	}
-	launch.add(command, &request)
+	source.addWithLaunch(command, &request)
 	addTransport(command, &request)
 	addProbes(command, &request)
 	addPairMetricsLimit(command, &config.Report)
 	flags := command.Flags()
 	flags.StringVar(&config.Data, "data", "", "keep the runs in `DIR`")
 	flags.DurationVar(&config.Every, "every", time.Hour, "the time from the start of one full run to that of the next")
-	flags.Var(limit{&config.MaxShare, parseShare}, "max-share", "space the runs out so that they take at most this `SHARE` of the time, such as 2%")
+	flags.Var(limit(&config.MaxShare, parseShare), "max-share", "space the runs out so that they take at most this `SHARE` of the time, such as 2%")
 	flags.Var(count{&config.Keep, 1}, "keep", "how many of its own runs to keep")
 	flags.StringVar(&listen, "listen", "127.0.0.1:17340", "the `ADDRESS` to answer on")
 	flags.StringVar(&config.WebConfigFile, "web.config.file", "", "exporter-toolkit's `FILE` for TLS and basic auth")

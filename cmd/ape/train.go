@@ -46,7 +46,7 @@ func (f *workloadFlags) fill(command *cobra.Command) error {
 }
 
 func trainCommand() *cobra.Command {
-	var launch launchFlags
+	var source hostFlags
 	var output outputFlags
 	var request run.Request
 	var script string
@@ -59,11 +59,11 @@ func trainCommand() *cobra.Command {
 			"Exit status: 0 done; 1 stopped early; 2 bad usage or input; 3 done, but a host was lost.",
 		Example: "  ape train -f hosts.txt --model resnet50 --step-time 110ms\n  ape train n01:4 n02:4 --fp16-allreduce --min-np 4",
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := errors.Join(f.fill(command), launch.fill(command, args, &request)); err != nil {
+			if err := errors.Join(f.fill(command), source.fill(command, args, &request)); err != nil {
 				return err
 			}
 			if script != "" {
-				if err := discoverWith(command, args, script, &launch.hosts, &request); err != nil {
+				if err := discoverWith(command, args, script, &source, &request); err != nil {
 					return err
 				}
 				f.MinRanks = max(f.MinRanks, 1)
@@ -79,7 +79,7 @@ func trainCommand() *cobra.Command {
 			return measure(command, request, output)
 		},
 	}
-	launch.add(command, &request)
+	source.addWithLaunch(command, &request)
 	output.add(command)
 	f.add(command)
 	flags := command.Flags()

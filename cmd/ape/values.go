@@ -150,3 +150,33 @@ func parseParameters(parameters *int64, text string) error {
 	}
 	return nil
 }
+
+// limit is a flag with a figure above zero.
+func limit(value *float64, parse func(string) (float64, error)) parsedFlag[float64] {
+	return parsed(value, "limit", func(value *float64, text string) (err error) {
+		if *value, err = parse(text); err == nil && *value <= 0 {
+			return errors.New("give more than zero, or leave the flag out")
+		}
+		return err
+	})
+}
+
+func parseSeconds(text string) (float64, error) {
+	duration, err := time.ParseDuration(strings.Join(strings.Fields(text), ""))
+	if err != nil {
+		return 0, errors.New("write a time with its unit, such as 1.5us, 800ns or 0.2ms")
+	}
+	return duration.Seconds(), nil
+}
+
+func parseShare(text string) (float64, error) {
+	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	share, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if isPercent {
+		share /= 100
+	}
+	if err == nil && share < 1 {
+		return share, nil
+	}
+	return 0, errors.New("write a share below 100%, as 10% or 0.1")
+}

@@ -74,15 +74,12 @@ func (r *Request) allows(stored []profile.Host) bool {
 		kept, _, _ := hostlist.Exclude(stored, r.Exclude)
 		return len(kept) == len(stored)
 	}
-	now, then := hostNames(r.Hosts), hostNames(stored)
+	name := func(h profile.Host) string { return h.Name }
+	now, then := lists.Map(r.Hosts, name), lists.Map(stored, name)
 	if r.HostsUnnamed {
 		then = append(then, now...)
 	}
 	return sameSet(now, then)
-}
-
-func hostNames(hosts []profile.Host) []string {
-	return lists.Map(hosts, func(h profile.Host) string { return h.Name })
 }
 
 func sameSet[T cmp.Ordered](a, b []T) bool {
