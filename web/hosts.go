@@ -43,12 +43,24 @@ func coverageOf(run *profile.Run, m *model.Model) coverage {
 		}
 		c.parts = append(c.parts, g.Endpoint())
 	}
+	for _, name := range suspectsOf(m) {
+		c.undecided[name] = true
+	}
 	if len(m.Missing) > 0 {
 		for _, retest := range m.Undecided() {
 			c.undecided[retest.From], c.undecided[retest.To] = true, true
 		}
 	}
 	return c
+}
+
+func suspectsOf(m *model.Model) (names []string) {
+	for _, f := range m.Findings {
+		if f.Unconfirmed {
+			names = append(names, f.Hosts...)
+		}
+	}
+	return names
 }
 
 func isIdle(h model.Host) bool { return h.Status == model.StatusOK && h.Busy == "" }

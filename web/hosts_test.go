@@ -144,6 +144,7 @@ func TestAProblemOutlastsABusySpell(t *testing.T) {
 	const problem = `ape_host_findings{direction="out",host="n0002",kind="slow-host",severity="problem"} 1`
 	for name, spell := range map[string]cluster{
 		"busy":             {busy: []string{"n0002"}},
+		"another is busy":  {busy: []string{"n0005"}},
 		"disturbed":        {disturbed: []string{"n0002"}},
 		"too few are idle": {busy: []string{"n0003", "n0004", "n0005"}},
 		"all are busy":     {busy: []string{"n0001", "n0002", "n0003", "n0004", "n0005"}},
@@ -159,7 +160,7 @@ func TestAProblemOutlastsABusySpell(t *testing.T) {
 				for _, service := range []*store{s, restarted} {
 					metrics := fetch(service, "/metrics")
 					contains(t, metrics, problem, "\nape_run_success 1", "\nape_run_regressions 0")
-					if spell.busy != nil {
+					if len(spell.busy) > 1 || name == "busy" {
 						contains(t, metrics, measuredAt("n0002", began))
 					}
 				}

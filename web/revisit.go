@@ -43,7 +43,7 @@ func (l *loaded) peersOf(others []string) (peers []string) {
 			unfit[name] = unfit[name] || p.Part != model.PartUplink
 		}
 	}
-	for _, name := range others {
+	for _, name := range slices.Concat(others, suspectsOf(l.model)) {
 		unfit[name] = true
 	}
 	for i, g := range l.model.Groups {
