@@ -23,8 +23,8 @@ type hostHistory struct {
 	failedTo []int
 	// stalledWith are its peers, in either direction, in the steps that broke a job.
 	stalledWith []int
-	// diedWith is its peer when one of its ranks died, or nil.
-	diedWith *int
+	// diedSendingTo is its one peer when its rank first died, if it was the sender.
+	diedSendingTo *int
 }
 
 // noteOutcome keeps the history that blame rests on. A link that changes bytes is used no more.
@@ -63,18 +63,20 @@ func stepsWith(steps []plan.Step, hosts ...*session.Host) []plan.Step {
 	return slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return !slices.Contains(wanted, s.From) && !slices.Contains(wanted, s.To) })
 }
 
-// blameLoss fails the link that a rank died on, since a library may abort over its peer's fault.
-// It fails the host if the rank had no one peer, or if that has happened with another peer before.
+// blameLoss fails a host whose rank has died again. A library may abort a sender whose messages do not arrive,
+// so a sender that dies twice on one link costs only that link.
 func (p *linkProbe) blameLoss(loss *mpijob.LossError, steps []plan.Step) {
 	h, history := loss.Host, &p.history[loss.Host.Index]
-	if len(steps) == 1 && steps[0].From != steps[0].To {
-		if peer := peerOf(h.Index, steps[0]); history.diedWith == nil || *history.diedWith == peer {
-			history.diedWith = &peer
-			p.blameStep(steps[0], "on "+h.Name+" "+loss.Why)
-			return
-		}
+	sending := len(steps) == 1 && steps[0].To != h.Index
+	switch {
+	case !loss.Again && sending:
+		history.diedSendingTo = &steps[0].To
+	case !loss.Again:
+	case sending && history.diedSendingTo != nil && *history.diedSendingTo == steps[0].To:
+		p.blameStep(steps[0], "on "+h.Name+" "+loss.Why)
+	default:
+		p.session.FailHost(h, profile.CauseStalled, loss.Why)
 	}
-	p.session.FailHost(h, profile.CauseStalled, loss.Why)
 }
 
 func peerOf(host int, s plan.Step) int {

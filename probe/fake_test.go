@@ -59,6 +59,7 @@ const (
 	// hangsInInit holds up every rank of the job.
 	hangsInInit
 	crashesInInit
+	crashesOnce
 )
 
 type fakeAgent struct {
@@ -70,10 +71,8 @@ type fakeAgent struct {
 	mpiVersion                string
 	mpiStart                  startFault
 
-	pipe    net.Conn
-	replies chan wire.Reply
-	// ended is closed when the agent's stream has ended.
-	ended          chan struct{}
+	pipe           net.Conn
+	replies        chan wire.Reply
 	silent, frozen bool
 	// job and launch are the IDs of the orders that are open, or zero.
 	job, launch uint64
@@ -108,38 +107,42 @@ func (fakeStream) Stderr() string { return "" }
 
 // launch is a Launcher.
 func (c *fakeCluster) launch(_ context.Context, host profile.Host, _ ...string) (Stream, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	a := c.host(host.Name)
 	if a.refusesLogin {
 		return nil, errors.New("permission denied")
 	}
 	var controller net.Conn
 	controller, a.pipe = net.Pipe()
-	a.replies, a.ended = make(chan wire.Reply, 1024), make(chan struct{})
-	conn := wire.NewServer(a.pipe, a.pipe)
-	go a.read(conn)
-	go a.write(conn)
+	a.replies, a.launch = make(chan wire.Reply, 1024), 0
+	conn, ended := wire.NewServer(a.pipe, a.pipe), make(chan struct{})
+	go a.read(conn, a.pipe, ended)
+	go writeReplies(conn, a.replies, ended)
 	return fakeStream{controller}, nil
 }
 
-func (a *fakeAgent) read(conn *wire.Server) {
-	defer close(a.ended)
+func (a *fakeAgent) read(conn *wire.Server, pipe net.Conn, ended chan<- struct{}) {
+	defer close(ended)
 	for {
 		order, err := conn.Receive()
 		if err != nil {
 			return
 		}
 		a.cluster.mu.Lock()
-		a.handle(order)
+		if a.pipe == pipe { // or a new agent has taken this one's place
+			a.handle(order)
+		}
 		a.cluster.mu.Unlock()
 	}
 }
 
-func (a *fakeAgent) write(conn *wire.Server) {
+func writeReplies(conn *wire.Server, replies <-chan wire.Reply, ended <-chan struct{}) {
 	for {
 		select {
-		case reply := <-a.replies:
+		case reply := <-replies:
 			_ = conn.Send(reply)
-		case <-a.ended:
+		case <-ended:
 			return
 		}
 	}
@@ -223,8 +226,11 @@ func (c *fakeCluster) startRanks(hosts []wire.LaunchHost) {
 	}
 	for _, h := range hosts {
 		a := c.host(h.Scratch)
-		if a.mpiStart == crashesInInit {
+		if a.mpiStart == crashesInInit || a.mpiStart == crashesOnce {
 			a.report(wire.Event{Gone: "the fabric is down"})
+		}
+		if a.mpiStart == crashesOnce {
+			a.mpiStart = starts
 		}
 		for slot := 0; slot < h.Ranks && !blocked; slot++ {
 			a.report(wire.Event{Slot: slot, Ready: &wire.Ready{Rank: a.index*fakeRanksPerHost + slot, WorldSize: size, Library: a.mpiVersion}})

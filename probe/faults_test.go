@@ -184,8 +184,8 @@ func TestAHostThatFailsAtWorkFailsAlone(t *testing.T) {
 	}
 	for name, fault := range faults {
 		for moment, at := range moments {
-			inSweep, inCollectives := moment == "leading" || moment == "following", strings.HasPrefix(moment, "in a")
-			if fault.does == rankDies && inSweep {
+			inCollectives := strings.HasPrefix(moment, "in a")
+			if fault.does == rankDies && moment == "leading" {
 				continue // that costs a link at first, as the tests below show
 			}
 			// n1 runs mpirun.
@@ -240,6 +240,60 @@ func TestABadLinkCostsNeitherHost(t *testing.T) {
 		r.wantSwept(profile.MPI, "n1>n3", "n3>n1")
 		r.wantNotice("leave out n3")
 	})
+}
+
+func TestARankThatDiesOnTheReceiverNeverCostsTheSender(t *testing.T) {
+	for _, transport := range []profile.Transport{profile.MPI, profile.TCP} {
+		for name, sender := range map[string]behaviour{"waits": hangs, "gets an error": givesError} {
+			inMemory(t, fmt.Sprint(transport, "/the sender ", name), 4, func(_ *testing.T, r *fakeRun) {
+				r.config.Options.Transport = string(transport)
+				r.cluster.onTask = func(task fakeTask) behaviour {
+					switch {
+					case sweepOf("n1", "n2")(task):
+						return sender
+					case taskOn[rank.Follow]("n2")(task) && task.peer == "n1":
+						return rankDies
+					}
+					return works
+				}
+				r.finish()
+				r.wantBlamed("killed or crashed", "n2 stalled")
+				r.wantSwept(transport, "n2")
+			})
+		}
+	}
+}
+
+func TestARankThatDiesOnceCostsNothing(t *testing.T) {
+	for name, at := range map[string]func(fakeTask) bool{
+		"leading": taskOn[rank.Sweep]("n2"), "following": taskOn[rank.Follow]("n2"),
+		"under load": taskOn[rank.Flood]("n2"), "in a collective": taskOn[rank.Collective]("n2"), "at the start": nil,
+	} {
+		inMemory(t, name, 4, func(_ *testing.T, r *fakeRun) {
+			if at == nil {
+				r.cluster.host("n2").mpiStart = crashesOnce
+			} else {
+				r.when(first(at), rankDies)
+			}
+			r.finish()
+			r.wantBlamed("")
+			r.wantSwept(profile.MPI)
+			r.wantAllreduceOn("n1", "n2", "n3", "n4")
+			r.wantNotice("because on n2")
+		})
+	}
+}
+
+// first matches only the first of the tasks that match.
+func first(matches func(fakeTask) bool) func(fakeTask) bool {
+	seen := false
+	return func(task fakeTask) bool {
+		if seen {
+			return false
+		}
+		seen = matches(task)
+		return seen
+	}
 }
 
 func TestUnderLoadTheFlowWhoseEndsBothHangIsBlamed(t *testing.T) {

@@ -132,6 +132,8 @@ const (
 	minLoadBytes, maxLoadBytes    = 8 << 10, 4 << 20
 	shortestWindow, longestWindow = 30 * time.Millisecond, time.Second
 	shortestSettle, shortestLead  = 8 * time.Millisecond, 3 * time.Millisecond
+	// maxLeadGrowth keeps one long stall, such as a pause of the controller, from delaying every later round.
+	maxLeadGrowth = 8
 	// windowMessages lets a slow flow turn over all that it has in flight four times.
 	windowMessages = 4 * rank.InFlight
 	// pollsPerMessage is enough, since the other messages in flight keep the link busy meanwhile.
@@ -157,7 +159,7 @@ func (p loadPace) next(rates []float64, roundTrip, late time.Duration) loadPace 
 	p.settle = max(p.window/3, shortestSettle)
 	p.pause = perMessage(fast) / pollsPerMessage
 	if late > 0 {
-		p.lead += 2 * late
+		p.lead += min(2*late, maxLeadGrowth*p.lead)
 	}
 	return p
 }

@@ -27,3 +27,9 @@ func TestPaceFillsALongPathAndWaitsForLateHosts(t *testing.T) {
 		t.Errorf("%+v", pace)
 	}
 }
+
+func TestOneLongStallDoesNotDelayEveryRound(t *testing.T) {
+	if pace := firstPace.next([]float64{100e6}, 0, 4*time.Second); pace.lead > shortestWindow {
+		t.Errorf("%+v", pace)
+	}
+}

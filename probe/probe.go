@@ -3,7 +3,6 @@
 package probe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,8 +10,6 @@ import (
 
 	"ape/probe/internal/mpijob"
 	"ape/probe/internal/session"
-	"ape/probe/internal/slurm"
-	"ape/probe/internal/wire"
 	"ape/profile"
 )
 
@@ -38,6 +35,9 @@ type Config struct {
 	Record func(profile.Record) error
 	// Progress, if set, is told how far the run has come, one call at a time.
 	Progress func(Progress)
+
+	// now is time.Now, except in tests that make the clock jump.
+	now func() time.Time
 }
 
 // Launcher starts this binary on a host with the given arguments. ctx bounds only the start.
@@ -80,51 +80,6 @@ func Run(ctx context.Context, config Config) error {
 			}
 		}
 		return measureDevices(ctx, s)
-	})
-}
-
-// withSession starts the agents, does the work if any of them answers, and ends them.
-func withSession(ctx context.Context, config Config, work func(context.Context, *session.Session) error) (err error) {
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	timeout := cmp.Or(config.Timeout, DefaultTimeout)
-	s := session.New(config.Options, timeout, config.launcher(timeout), config.log(abort))
-	defer s.Close()
-	s.Connect(ctx, config.Hosts)
-	if len(s.Live()) > 0 && ctx.Err() == nil {
-		err = work(ctx, s)
-	}
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err == nil && len(s.Live()) == 0:
-		return ErrNoHosts
-	}
-	return err
-}
-
-func (c Config) launcher(timeout time.Duration) session.Launcher {
-	switch {
-	case c.Slurm != nil:
-		return slurm.NewLauncher(c.Slurm.Args, timeout)
-	case c.Launch != nil:
-		return session.StartAgent(func(ctx context.Context, h profile.Host) (session.Stream, error) {
-			return c.Launch(ctx, h, wire.RoleKeeper)
-		})
-	}
-	return session.StartAgent(session.Local)
-}
-
-func (c Config) log(abort context.CancelCauseFunc) *session.Log {
-	var run profile.Run
-	if c.Earlier != nil {
-		run = *c.Earlier.Snapshot()
-	}
-	run.Header = profile.Header{Hosts: c.Hosts, Options: c.Options}
-	return session.NewLog(run, c.Record, abort, func(stage string, done, total int, after time.Duration) {
-		if c.Progress != nil {
-			c.Progress(Progress{Stage: stage, Done: done, Total: total, After: after})
-		}
 	})
 }
 

@@ -34,7 +34,7 @@ type trainer struct {
 var errHostsChanged = errors.New("the hosts have changed")
 
 func runTraining(ctx context.Context, s *session.Session, discover func(context.Context) ([]profile.Host, error)) error {
-	t := &trainer{session: s, settings: *s.Options.Training, discover: discover, gpus: map[*session.Host][]profile.GPU{}}
+	t := &trainer{session: s, settings: *s.Options.Training, discover: discover, gpus: map[*session.Host][]profile.GPU{}, done: len(s.Log.Recorded().Iterations)}
 	for {
 		jobs, err := mpijob.NewRunner(ctx, s)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,8 @@ const (
 type LossError struct {
 	Host *session.Host
 	Why  string
+	// Again is set if that has happened on the host before.
+	Again bool
 }
 
 func (e *LossError) Error() string { return e.Host.Name + ": " + e.Why }
@@ -47,16 +50,25 @@ func (r *Runner) Explain(ctx context.Context) error {
 	if !r.session.Ping(ctx, j.Hosts) {
 		return nil
 	}
+	cause := context.Cause(j.healthy)
+	failed, inTask := errors.AsType[*TaskError](cause)
+	var silent []*Task
+	if inTask && j.loss() == nil {
+		silent = r.silentRanks(ctx, failed.tasks)
+	}
+	// A rank's peer may report its own error before the rank's end is known, so look again.
 	if loss := j.loss(); loss != nil {
 		r.Close(ctx)
-		return &LossError{loss.Host, j.withLauncherOutput(loss.Why)}
+		return r.noteLoss(loss.Host, j.withLauncherOutput(loss.Why))
 	}
-	cause := context.Cause(j.healthy)
-	if failed, ok := errors.AsType[*TaskError](cause); ok {
-		if r.pingRanks(ctx, failed.tasks) {
-			return failed
-		}
+	for _, t := range silent {
+		r.session.FailHost(t.Host, profile.CauseStalled, "its rank is stopped or frozen")
+	}
+	if len(silent) > 0 {
 		return nil
+	}
+	if inTask {
+		return failed
 	}
 	r.unexplained++
 	if r.unexplained < maxUnexplained {
@@ -66,30 +78,42 @@ func (r *Runner) Explain(ctx context.Context) error {
 	return fmt.Errorf("the job broke %d times in a row: %s", maxUnexplained, j.withLauncherOutput(cause.Error()))
 }
 
-// ExplainJoint is Explain for work that many ranks do together, where a rank that died can only be blamed on its host.
+// noteLoss tells the user of a host's first loss, which is blamed on nothing: a user's kill or a lack of memory need not recur.
+func (r *Runner) noteLoss(h *session.Host, why string) *LossError {
+	loss := &LossError{h, why, r.lostOn[h]}
+	if !loss.Again {
+		r.lostOn[h] = true
+		r.session.Log.Notice(profile.SectionNetwork, "The ranks were started again, because on %s %s", h.Name, why)
+	}
+	return loss
+}
+
+// ExplainJoint is Explain for work that many ranks do together, where a rank that dies again can only be blamed on its host.
 func (r *Runner) ExplainJoint(ctx context.Context) error {
 	err := r.Explain(ctx)
-	if loss, ok := errors.AsType[*LossError](err); ok {
-		r.session.FailHost(loss.Host, profile.CauseStalled, loss.Why)
-		return nil
+	loss, ok := errors.AsType[*LossError](err)
+	if !ok {
+		return err
 	}
-	return err
+	if loss.Again {
+		r.session.FailHost(loss.Host, profile.CauseStalled, loss.Why)
+	}
+	return nil
 }
 
 // NoteSuccess ends a row of unexplained breaks.
 func (r *Runner) NoteSuccess() { r.unexplained = 0 }
 
-// pingRanks fails the hosts whose ranks show no sign of life, and reports whether all answered.
-func (r *Runner) pingRanks(ctx context.Context, tasks []*Task) bool {
+// silentRanks returns the tasks whose ranks show no sign of life.
+func (r *Runner) silentRanks(ctx context.Context, tasks []*Task) []*Task {
 	patience, cancel := context.WithTimeout(ctx, r.session.Timeout/3)
 	defer cancel()
-	return errors.Join(parallel.Map(tasks, func(t *Task) error {
-		_, err := t.Host.Agent.Call(patience, wire.Order{Task: &wire.Task{Slot: t.Slot}}, nil)
-		if err != nil && ctx.Err() == nil {
-			r.session.FailHost(t.Host, profile.CauseStalled, "its rank is stopped or frozen")
+	return slices.DeleteFunc(parallel.Map(tasks, func(t *Task) *Task {
+		if _, err := t.Host.Agent.Call(patience, wire.Order{Task: &wire.Task{Slot: t.Slot}}, nil); err != nil && ctx.Err() == nil {
+			return t
 		}
-		return err
-	})...) == nil
+		return nil
+	}), func(t *Task) bool { return t == nil })
 }
 
 // loss is the first rank or daemon to have ended, unless that was because the launcher was killed.

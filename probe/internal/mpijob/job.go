@@ -160,7 +160,7 @@ func (j *Job) lose(h *session.Host, why string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.firstLoss == nil {
-		j.firstLoss = &LossError{h, why}
+		j.firstLoss = &LossError{Host: h, Why: why}
 		j.fail(j.firstLoss)
 	}
 }

@@ -33,6 +33,8 @@ type Runner struct {
 	unexplained int
 	// startedAgain is set once a failed start has been put down to chance.
 	startedAgain bool
+	// lostOn holds the hosts on which a rank or a daemon has ended at work.
+	lostOn map[*session.Host]bool
 }
 
 // RanksOn is the number of ranks on each host, which are then bound to no core. If it is nil, each has RanksPerHost.
@@ -44,7 +46,7 @@ func NewRunner(ctx context.Context, s *session.Session) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{session: s, Transport: transport, Network: reach.Find(ctx, s)}, nil
+	return &Runner{session: s, Transport: transport, Network: reach.Find(ctx, s), lostOn: map[*session.Host]bool{}}, nil
 }
 
 // Close ends the job that is up, if any.
@@ -108,7 +110,7 @@ func (r *Runner) Start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 	return fmt.Errorf("%s: %s\nhint: %s", what, failures[0].why, hint)
 }
 
-// explainStart closes a job that did not start. tryAgain is set if a host was lost, the run is over, or the fault has passed.
+// explainStart closes a job that did not start. tryAgain is set if a host was lost, the run is over, or the fault may be chance.
 func (r *Runner) explainStart(ctx context.Context, j *Job, ranksOn RanksOn, cause error) (failure startFailure, tryAgain bool) {
 	allAnswered := r.session.Ping(ctx, j.Hosts)
 	failure.why = cause.Error()
@@ -116,7 +118,8 @@ func (r *Runner) explainStart(ctx context.Context, j *Job, ranksOn RanksOn, caus
 		failure.suspects = empty
 	}
 	uncertain := false
-	if loss := j.loss(); loss != nil {
+	loss := j.loss()
+	if loss != nil {
 		failure = startFailure{[]*session.Host{loss.Host}, loss.Why}
 		// If a rank elsewhere died before it could join, the loss may only be the launcher ending the others.
 		incomplete := j.hostsWhere(func(m *member) bool { return m.joined < len(m.ranks) })
@@ -124,16 +127,16 @@ func (r *Runner) explainStart(ctx context.Context, j *Job, ranksOn RanksOn, caus
 	}
 	j.close(ctx)
 	failure.why = j.withLauncherOutput(failure.why)
+	if allAnswered && loss != nil && !r.startedAgain {
+		r.startedAgain = true
+		r.session.Log.Notice(profile.SectionNetwork, "The ranks were started a second time, because on %s %s", loss.Host.Name, failure.why)
+		return failure, true
+	}
 	if !allAnswered || j.transport != profile.MPI || len(j.Hosts) == 1 || len(failure.suspects) > 0 && !uncertain {
 		return failure, !allAnswered
 	}
-	switch found := r.startInParts(ctx, j.Hosts, ranksOn); {
-	case len(found.suspects) > 0 && len(found.suspects) < len(j.Hosts):
+	if found := r.startInParts(ctx, j.Hosts, ranksOn); len(found.suspects) > 0 && len(found.suspects) < len(j.Hosts) {
 		return found, false
-	case len(found.suspects) == 0 && uncertain && !r.startedAgain:
-		r.startedAgain = true
-		r.session.Log.Notice(profile.SectionNetwork, "MPI was started a second time, because it failed on all hosts together but on none alone: %s", failure.why)
-		return failure, true
 	}
 	return failure, false
 }

@@ -48,11 +48,12 @@ func (l *Log) Record(record profile.Record) {
 	if l.closed {
 		return
 	}
-	l.run.Add(record)
 	if err := l.store(record); err != nil {
 		l.closed = true
 		l.abort(err)
+		return
 	}
+	l.run.Add(record)
 }
 
 // Recorded is the run so far. Records that come later do not change it.
