@@ -69,8 +69,12 @@ func (p *process) running() bool {
 	}
 }
 
-// ctrlC signals the whole group, as a terminal does.
-func (p *process) ctrlC() { p.site.check(syscall.Kill(-p.cmd.Process.Pid, syscall.SIGINT)) }
+// signal signals the whole group, as a terminal does.
+func (p *process) signal(signal syscall.Signal) {
+	p.site.check(syscall.Kill(-p.cmd.Process.Pid, signal))
+}
+
+func (p *process) ctrlC() { p.signal(syscall.SIGINT) }
 
 // kill is kill -9 of the command alone.
 func (p *process) kill() { p.site.check(p.cmd.Process.Kill()) }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"ape/internal/testing/need"
 	"ape/internal/testing/testcluster"
 	"ape/model"
+	"ape/profile"
 )
 
 // shortTimeout is what a test waits for each fault that it causes. A healthy host is never silent for so long, even on a busy machine.
@@ -20,16 +22,18 @@ const shortTimeout = "6s"
 // signalRanks waits until a host has ranks, and signals them.
 func (s *site) signalRanks(host string, signal syscall.Signal) {
 	s.tb.Helper()
-	if !eventually(func() (found bool) {
-		for _, p := range s.Processes(host) {
-			if name, _, _ := strings.Cut(p.Command, " "); filepath.Base(name) == "ape-rank" {
-				found = syscall.Kill(p.PID, signal) == nil || found
-			}
-		}
-		return found
-	}) {
+	if !eventually(func() bool { return s.trySignalRanks(host, signal) }) {
 		s.tb.Fatalf("%s runs no rank: %v", host, s.Processes(host))
 	}
+}
+
+func (s *site) trySignalRanks(host string, signal syscall.Signal) (found bool) {
+	for _, p := range s.Processes(host) {
+		if name, _, _ := strings.Cut(p.Command, " "); filepath.Base(name) == "ape-rank" {
+			found = syscall.Kill(p.PID, signal) == nil || found
+		}
+	}
+	return found
 }
 
 // wantOnlyFailed checks that just these hosts are blamed, and that all links among the others have a cost.
@@ -67,7 +71,14 @@ func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 	t.Parallel()
 	silence := func(s *site, host string) { s.Cut(host) }
 	stop := func(s *site, host string) { s.signalRanks(host, syscall.SIGSTOP) }
-	kill := func(s *site, host string) { s.signalRanks(host, syscall.SIGKILL) }
+	// One death is put down to chance.
+	kill := func(s *site, host string) {
+		eventually(func() bool {
+			s.trySignalRanks(host, syscall.SIGKILL)
+			stored, _ := os.ReadFile(s.path("out", profile.FileName))
+			return strings.Contains(string(stored), `"kind":"failure"`) || strings.Contains(string(stored), `"kind":"end"`)
+		})
+	}
 	for name, c := range map[string]struct {
 		transport
 		host, stage string

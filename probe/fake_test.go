@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"ape/probe/internal/inventory"
 	"ape/probe/internal/rank"
 	"ape/probe/internal/wire"
 	"ape/probe/internal/worker"
@@ -70,6 +71,11 @@ type fakeAgent struct {
 	refusesLogin, neverGreets bool
 	mpiVersion                string
 	mpiStart                  startFault
+	// otherRate is another job's bytes per second on its port. With otherEnds, that job lasts for one task.
+	otherRate float64
+	otherEnds bool
+	// worked is set once it has been asked to start any process.
+	worked bool
 
 	pipe           net.Conn
 	replies        chan wire.Reply
@@ -159,7 +165,10 @@ func (a *fakeAgent) report(event wire.Event) { a.send(wire.Reply{ID: a.job, Even
 // handle answers a heartbeat with a heartbeat.
 func (a *fakeAgent) handle(order wire.Order) {
 	last := wire.Last(order.ID, nil)
+	a.worked = a.worked || order.Open != nil || order.Work != nil || order.Reach != nil
 	switch {
+	case order.CountTraffic > 0:
+		last.Result = wire.Pack(a.portUse(0, order.CountTraffic).Traffic)
 	case order.Hello != nil:
 		if a.neverGreets {
 			return
@@ -280,11 +289,23 @@ func (a *fakeAgent) doTask(args wire.Payload, last *wire.Reply) bool {
 	return does == works || does == givesError || does == changesBytes
 }
 
+// fakeRate is the bytes per second of every link.
+const fakeRate = 1e9
+
+func (a *fakeAgent) portUse(own int64, took time.Duration) rank.PortUse {
+	moved := inventory.PortTraffic{Bytes: own + int64(a.otherRate*took.Seconds())}
+	if a.otherEnds {
+		a.otherRate = 0
+	}
+	return rank.PortUse{Own: own, Traffic: inventory.Traffic{Ports: map[string]inventory.PortTraffic{"eth0": moved}, Took: took}}
+}
+
 // measure gives the results of a network on which all links are equal.
 func (a *fakeAgent) measure(args wire.Payload, last *wire.Reply) {
-	const latency, rate = 1e-5, 1e9
+	const latency, rate = 1e-5, fakeRate
 	took := func(seconds float64) profile.Stats { return profile.Stats{Count: 1, Median: seconds} }
 	if sweep, ok := wire.Unpack[rank.Sweep](args); ok {
+		last.Result = wire.Pack(rank.Swept{PortUse: a.portUse(rate, time.Second)})
 		for _, bytes := range sweep.Sizes {
 			if !sweep.NoTransit {
 				last.Records = append(last.Records, profile.Timing{Pattern: profile.Transit, Bytes: bytes, Stats: took(latency + float64(bytes)/rate)})
@@ -298,7 +319,7 @@ func (a *fakeAgent) measure(args wire.Payload, last *wire.Reply) {
 		a.floodBytes = join.Bytes
 	}
 	if flood, ok := wire.Unpack[rank.Flood](args); ok {
-		last.Result = wire.Pack(rank.Flooded{Messages: rate * (flood.WindowEnd - flood.WindowStart).Seconds() / float64(a.floodBytes)})
+		last.Result = wire.Pack(rank.Flooded{PortUse: a.portUse(rate, time.Second), Messages: rate * (flood.WindowEnd - flood.WindowStart).Seconds() / float64(a.floodBytes)})
 	}
 	if collective, ok := wire.Unpack[rank.Collective](args); ok && collective.Budget > 0 {
 		last.Result = wire.Pack(took(latency + float64(collective.Bytes)/rate))

@@ -17,6 +17,9 @@ import (
 // unitsPerStep is about the number of timings in a sweep, so that progress shows within one.
 const unitsPerStep = 38
 
+// lookEvery keeps the glances for busy hosts to a twentieth of a run.
+const lookEvery = 20 * glanceTime
+
 // linkProbe times the links as plans say. It keeps a job up, and starts another when that breaks or lacks a host.
 type linkProbe struct {
 	session *session.Session
@@ -24,10 +27,15 @@ type linkProbe struct {
 	pace    loadPace
 	// history has an entry for each host of the session.
 	history []hostHistory
+	// fastest is the highest rate between two hosts so far, in bytes per second.
+	fastest float64
+	// lookedAt is the end of the latest look for busy hosts. inVain is set if that followed other traffic, and found none.
+	lookedAt time.Time
+	inVain   bool
 }
 
 func newLinkProbe(s *session.Session, jobs *mpijob.Runner) *linkProbe {
-	return &linkProbe{session: s, jobs: jobs, pace: firstPace, history: make([]hostHistory, len(s.Hosts))}
+	return &linkProbe{session: s, jobs: jobs, pace: firstPace, history: make([]hostHistory, len(s.Hosts)), lookedAt: time.Now()}
 }
 
 func planConfig(s *session.Session) plan.Config {
@@ -56,8 +64,21 @@ func (p *linkProbe) measure(ctx context.Context) error {
 		if err := p.run(ctx, stage); err != nil || ctx.Err() != nil {
 			return err
 		}
+		if time.Since(p.lookedAt) > lookEvery {
+			p.lookForBusyHosts(ctx)
+		}
 	}
+	p.lookForBusyHosts(ctx)
 	return nil
+}
+
+// lookForBusyHosts ends the job if it finds any, so that the next one leaves them out.
+func (p *linkProbe) lookForBusyHosts(ctx context.Context) (found bool) {
+	if found = leaveOutBusyHosts(ctx, p.session, p.fastest); found {
+		p.jobs.Close(ctx)
+	}
+	p.lookedAt = time.Now()
+	return found
 }
 
 func (p *linkProbe) noteLeftOut(stage plan.Stage, rounds int) {
@@ -112,7 +133,7 @@ func (p *linkProbe) hosts(s plan.Step) (from, to *session.Host) {
 
 func (p *linkProbe) possible(s plan.Step) bool {
 	from, to := p.hosts(s)
-	return !from.Failed() && !to.Failed() && p.jobs.Network.Cut(from, to) == "" && !slices.Contains(p.history[s.From].failedTo, s.To)
+	return from.Live() && to.Live() && p.jobs.Network.Cut(from, to) == "" && !slices.Contains(p.history[s.From].failedTo, s.To)
 }
 
 func (p *linkProbe) inJob(s plan.Step) bool {
@@ -172,6 +193,7 @@ func (p *linkProbe) runRound(ctx context.Context, r plan.Round, advance func(uni
 	var underWay []plan.Step
 	for _, s := range now {
 		p.noteOutcome(s)
+		p.fastest = max(p.fastest, s.rate)
 		if !s.finished {
 			left = append(left, s.Step)
 		}
@@ -183,6 +205,9 @@ func (p *linkProbe) runRound(ctx context.Context, r plan.Round, advance func(uni
 		return left, p.blame(p.jobs.Explain(ctx), underWay)
 	}
 	p.jobs.NoteSuccess()
+	if slices.ContainsFunc(now, func(s *stepRun) bool { return s.metTraffic }) && (!p.inVain || time.Since(p.lookedAt) > lookEvery) {
+		p.inVain = !p.lookForBusyHosts(ctx)
+	}
 	return left, nil
 }
 
@@ -195,6 +220,17 @@ type stepRun struct {
 	wrongBytes string
 	// rest is set between the quick and the slow part of a sweep.
 	rest *rank.Rest
+	// rate is the bytes per second that it streamed to another host, and metTraffic is set if that shared a port with other traffic.
+	rate       float64
+	metTraffic bool
+}
+
+// checkPorts looks for other traffic in what the two ends of a step saw.
+func (p *linkProbe) checkPorts(s *stepRun, sender, receiver rank.PortUse) {
+	from, to := p.hosts(s.Step)
+	fastest := max(p.fastest, s.rate)
+	s.metTraffic = from != to && (otherTraffic(p.session, from, sender.Traffic, sender.Own, fastest) != "" ||
+		otherTraffic(p.session, to, receiver.Traffic, receiver.Own, fastest) != "")
 }
 
 // conditions describes the ranks of a step.

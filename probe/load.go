@@ -28,23 +28,32 @@ func (p *linkProbe) load(steps []*stepRun) {
 			}
 			return
 		}
+		flooded := func(host int) rank.Flooded { return wire.ResultOf[rank.Flooded](tasks[host].Reply) }
 		rates := make([]float64, len(steps))
 		for i, s := range steps {
-			rates[i] = wire.ResultOf[rank.Flooded](tasks[s.To].Reply).Messages * float64(pace.bytes) / pace.window.Seconds()
+			rates[i] = flooded(s.To).Messages * float64(pace.bytes) / pace.window.Seconds()
 		}
 		p.pace = pace.next(rates, typicalRoundTrip(p.session.Log.Recorded()), late)
 		if try < maxLoadTries && (late > 0 || !pace.serves(p.pace)) {
 			continue
 		}
+		p.fastest = max(p.fastest, slices.Max(rates))
 		for i, s := range steps {
 			s.finished, s.wrongBytes = true, tasks[s.To].Reply.WrongBytes
-			if from, to := p.hosts(s.Step); rates[i] > 0 && s.wrongBytes == "" && late <= 0 {
-				p.session.Log.Record(profile.Timing{
-					Pattern: profile.UnderLoad, From: from.Name, To: to.Name, Bytes: pace.bytes,
-					Stats: profile.Stats{Count: 1, Median: float64(pace.bytes) / rates[i]},
-					Time:  time.Now(), Round: number, Conditions: p.conditions(s.Step),
-				})
+			if rates[i] <= 0 || s.wrongBytes != "" || late > 0 {
+				continue
 			}
+			from, to := p.hosts(s.Step)
+			timing := profile.Timing{
+				Pattern: profile.UnderLoad, From: from.Name, To: to.Name, Bytes: pace.bytes,
+				Stats: profile.Stats{Count: 1, Median: float64(pace.bytes) / rates[i]},
+				Time:  time.Now(), Round: number, Conditions: p.conditions(s.Step),
+			}
+			p.checkPorts(s, flooded(s.From).PortUse, flooded(s.To).PortUse)
+			if s.metTraffic {
+				timing.Disturbed = profile.OtherTraffic
+			}
+			p.session.Log.Record(timing)
 		}
 		return
 	}

@@ -67,10 +67,14 @@ type Progress struct {
 // ErrNoHosts is the end of a run in which every host failed. The records say why.
 var ErrNoHosts = errors.New("no host could be measured")
 
-// Run measures the hosts. A host or link that fails is a record and no error.
+// Run measures the hosts. A host or link that fails is a record and no error, and so is a host that is busy.
 // If ctx ends, Run returns its cause. However it returns, its processes have been told to end.
 func Run(ctx context.Context, config Config) error {
 	return withSession(ctx, config, func(ctx context.Context, s *session.Session) error {
+		leaveOutBusyHosts(ctx, s, 0)
+		if len(s.Live()) == 0 || ctx.Err() != nil {
+			return nil
+		}
 		if s.Options.Training != nil {
 			return runTraining(ctx, s, config.Discover)
 		}

@@ -76,17 +76,24 @@ func (p *linkProbe) sweep(s *stepRun, round sweepRound, takingTurns bool) {
 		round.advance(-shown)
 	}
 
-	led, conditions := wire.ResultOf[rank.Swept](leader.Reply), p.conditions(s.Step)
+	led, followed, conditions := wire.ResultOf[rank.Swept](leader.Reply), wire.ResultOf[rank.Swept](follower.Reply), p.conditions(s.Step)
 	if heavy && !order.QuickPart { // a port's counters do not show light traffic clearly
-		conditions.FromPort, conditions.ToPort = led.Port, wire.ResultOf[rank.Swept](follower.Reply).Port
+		conditions.FromPort, conditions.ToPort = led.Traffic.Carrier(led.Own), followed.Traffic.Carrier(followed.Own)
 	}
+	if n := len(timings); heavy && n > 0 && timings[n-1].Pattern == profile.Stream {
+		s.rate = float64(timings[n-1].Bytes) / timings[n-1].Median
+	}
+	p.checkPorts(s, led.PortUse, followed.PortUse)
 	for _, timing := range timings {
 		timing.From, timing.To, timing.Round, timing.Beside, timing.Conditions = from.Name, to.Name, round.number, beside, conditions
+		if s.metTraffic {
+			timing.Disturbed = profile.OtherTraffic
+		}
 		log.Record(timing)
 	}
 	s.underWay = !leader.Succeeded() || !follower.Succeeded()
 	s.rest, s.finished, s.wrongBytes = led.Rest, leader.Succeeded() && led.Rest == nil, leader.Reply.WrongBytes
-	if s.finished && s.Kind == plan.Sweep && heavy && p.jobs.Transport == profile.MPI && led.Port == "" && from.Kernel() == to.Kernel() {
+	if s.finished && s.Kind == plan.Sweep && heavy && p.jobs.Transport == profile.MPI && conditions.FromPort == "" && from.Kernel() == to.Kernel() {
 		log.NoticeOnce("memory", profile.Notice{Section: profile.SectionNetwork, Message: fmt.Sprintf(
 			"%s and %s are on one machine and no port carried their traffic, so the link between them measures memory, not the network.", from.Name, to.Name)})
 	}

@@ -140,6 +140,7 @@ func (t *trainer) rediscover(ctx context.Context) (changed bool) {
 	// Until the listed hosts are taken out of it, unlisted holds all that are known.
 	if fresh := slices.DeleteFunc(slices.Clone(listed), func(h profile.Host) bool { return unlisted[h.Name] }); len(fresh) > 0 {
 		s.Connect(ctx, fresh)
+		leaveOutBusyHosts(ctx, s, 0)
 	}
 	for _, h := range listed {
 		delete(unlisted, h.Name)

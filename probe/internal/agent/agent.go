@@ -107,6 +107,8 @@ func (a *agent) handle(order wire.Order) {
 		go a.welcome(order.ID)
 	case order.Reach != nil:
 		go func() { a.reply(wire.Reply{ID: order.ID, Done: true, Reached: a.reach(order.Reach)}) }()
+	case order.CountTraffic > 0:
+		go a.countTraffic(order.ID, order.CountTraffic)
 	case order.Open != nil:
 		a.openJob(order.ID, *order.Open)
 	case order.Launch != nil:
@@ -132,6 +134,14 @@ func (a *agent) sendHeartbeats() {
 	for range time.Tick(a.hello.Timeout / wire.HeartbeatsPerTimeout) {
 		a.reply(wire.Reply{})
 	}
+}
+
+// countTraffic always answers, since reading the counters of a wedged card can block for ever.
+func (a *agent) countTraffic(id uint64, span time.Duration) {
+	defer time.AfterFunc(span+a.hello.Timeout, func() { a.reply(wire.Last(id, os.ErrDeadlineExceeded)) }).Stop()
+	since := inventory.CountTraffic("/")
+	time.Sleep(span)
+	a.reply(wire.Reply{ID: id, Done: true, Result: wire.Pack(since())})
 }
 
 func (a *agent) welcome(id uint64) {

@@ -3,28 +3,40 @@ package inventory
 import (
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"testing"
 )
 
-func TestReadTraffic(t *testing.T) {
-	const row = "%s: %d 0 0 0 0 0 0 0 %d 0 0 0 0 0 0 0"
+func TestCountTraffic(t *testing.T) {
+	const row = "\n%s: %d 2 0 0 0 0 0 0 %d %d 0 0 0 0 0 0"
 	const counters = "sys/class/infiniband/mlx5_0/ports/1/counters/"
-	root := files{
-		"proc/net/dev":                 fmt.Sprintf("heading\nheading\n"+row+"\n"+row, "lo", 9, 9, "eth0", 100, 20),
+	root := string(files{
+		"proc/net/dev":                 "heading\nheading" + fmt.Sprintf(row+row+row, "lo", 9, 9, 1, "eth0", 100, 20, 1, "reset", 900, 900, 9),
 		counters + "port_xmit_data":    "1000",
 		counters + "port_rcv_data":     "10",
 		counters + "port_xmit_packets": "7",
-	}.write(t)
-	wantEqual(t, ReadTraffic(string(root)), Traffic{"eth0": 120, "mlx5_0": 4040})
+	}.write(t))
+	since := CountTraffic(root)
+	for path, text := range map[string]string{
+		"proc/net/dev":                 "heading\nheading" + fmt.Sprintf(row+row+row+row, "lo", 99, 99, 2, "eth0", 400, 70, 3, "reset", 1, 1, 1, "new", 5, 5, 1),
+		counters + "port_xmit_data":    "3000",
+		counters + "port_xmit_packets": "9",
+	} {
+		if err := os.WriteFile(filepath.Join(root, path), []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wantEqual(t, since().Ports, map[string]PortTraffic{"eth0": {350, 2}, "mlx5_0": {8000, 2}})
 }
 
 func TestCarrier(t *testing.T) {
-	before := Traffic{"eth0": 9000, "mlx5_0": 100}
-	wantEqual(t, Traffic{"eth0": 9050, "mlx5_0": 1150}.Carrier(before, 1000), "mlx5_0")
-	wantEqual(t, Traffic{"eth0": 9500, "mlx5_0": 600}.Carrier(before, 1000), "eth0,mlx5_0")
-	// Too little traffic, a counter that was reset, and a port that is new are no evidence.
-	wantEqual(t, Traffic{"eth0": 9050, "mlx5_0": 100}.Carrier(before, 1000), "")
-	wantEqual(t, Traffic{"eth0": 5, "eth1": 5000}.Carrier(before, 1000), "")
+	moved := func(eth0, mlx5 int64) Traffic {
+		return Traffic{Ports: map[string]PortTraffic{"eth0": {Bytes: eth0}, "mlx5_0": {Bytes: mlx5}}}
+	}
+	wantEqual(t, moved(50, 1050).Carrier(1000), "mlx5_0")
+	wantEqual(t, moved(500, 500).Carrier(1000), "eth0,mlx5_0")
+	wantEqual(t, moved(50, 0).Carrier(1000), "")
 }
 
 func TestOnlyWhatStandsOnHardwareHasASpeed(t *testing.T) {

@@ -34,6 +34,13 @@ type block struct {
 
 func (b block) volume() int64 { return b.windowBytes() * b.Batch * b.Samples }
 
+// receipt is the follower's answer to a block.
+type receipt struct {
+	// FirstWrong is the offset of a byte that arrived changed, or negative.
+	FirstWrong int64
+	Lost       time.Duration
+}
+
 type wrongBytesError struct{ bytes, offset int64 }
 
 func (e *wrongBytesError) Error() string {
@@ -51,10 +58,13 @@ type leader struct {
 	send      func(wire.Reply) error
 	lastReply time.Time
 	moved     int64
+	// timed is the time of the blocks since the last timing was kept, and lost the time in which either end had no core.
+	timed, lost time.Duration
 }
 
 func (l *leader) keep(timing profile.Timing) {
-	timing.Time = time.Now()
+	timing.Time, timing.Disturbed = time.Now(), disturbance(timing.Pattern, l.lost, l.timed)
+	l.timed, l.lost = 0, 0
 	l.reply.Records = append(l.reply.Records, timing)
 }
 
@@ -72,6 +82,7 @@ func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
 	}
 	b.Expect = int64(expect)
 	samples := make([]time.Duration, b.Samples)
+	waits := readCoreWaits(expect)
 	if err := l.announce(b); err != nil {
 		return nil, err
 	}
@@ -82,33 +93,44 @@ func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
 		return nil, err
 	}
 	l.moved += b.volume()
-	firstWrong := l.memory.control[:8]
-	if err := l.path.receive(firstWrong); err != nil {
+	l.lost += readCoreWaits(expect).lostSince(waits)
+	for _, took := range samples {
+		l.timed += took
+	}
+	answer, err := receiveValue[receipt](l.path, l.memory)
+	if err != nil {
 		return nil, err
 	}
-	if offset := int64(binary.LittleEndian.Uint64(firstWrong)); offset >= 0 {
-		return nil, &wrongBytesError{b.Bytes, offset}
+	if answer.FirstWrong >= 0 {
+		return nil, &wrongBytesError{b.Bytes, answer.FirstWrong}
 	}
+	l.lost += answer.Lost
 	return samples, nil
 }
 
-func (l *leader) announce(b block) error {
-	n, err := binary.Encode(l.memory.control, binary.LittleEndian, b)
+func (l *leader) announce(b block) error { return sendValue(l.path, l.memory, b) }
+
+func sendValue[T block | receipt](p path, m *memory, value T) error {
+	n, err := binary.Encode(m.control, binary.LittleEndian, value)
 	if err != nil {
 		return err
 	}
-	return l.path.send(l.memory.control[:n])
+	return p.send(m.control[:n])
+}
+
+func receiveValue[T block | receipt](p path, m *memory) (value T, err error) {
+	message := m.control[:binary.Size(value)]
+	if err = p.receive(message); err == nil {
+		_, err = binary.Decode(message, binary.LittleEndian, &value)
+	}
+	return value, err
 }
 
 // followBlocks does as the leader says until the task ends, and returns the bytes that it received.
 func followBlocks(p path, m *memory) (moved int64, err error) {
 	for {
-		var b block
-		order := m.control[:binary.Size(b)]
-		if err := p.receive(order); err != nil {
-			return moved, err
-		}
-		if _, err := binary.Decode(order, binary.LittleEndian, &b); err != nil || b.Samples == 0 {
+		b, err := receiveValue[block](p, m)
+		if err != nil || b.Samples == 0 {
 			return moved, err
 		}
 		if err := followBlock(p, m, b); err != nil {
@@ -126,13 +148,13 @@ func followBlock(p path, m *memory, b block) error {
 	if err != nil {
 		return err
 	}
+	waits := readCoreWaits(time.Duration(b.Expect))
 	if err := p.send(m.control[:0]); err != nil {
 		return err
 	}
 	if err := p.exchange(false, buffer, b, b.Batch*b.Samples, make([]time.Duration, 1)); err != nil {
 		return err
 	}
-	firstWrong := m.control[:8]
-	binary.LittleEndian.PutUint64(firstWrong, uint64(int64(payload.FirstWrong(buffer))))
-	return p.send(firstWrong)
+	lost := readCoreWaits(time.Duration(b.Expect)).lostSince(waits)
+	return sendValue(p, m, receipt{int64(payload.FirstWrong(buffer)), lost})
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ape/internal/payload"
+	"ape/probe/internal/inventory"
 	"ape/probe/internal/wire"
 )
 
@@ -37,6 +38,9 @@ type flood struct {
 	slots [][]byte
 	until time.Duration
 	pause time.Duration
+	// sent counts the messages that have left, and traffic what the ports have moved since the flows were joined.
+	sent    int
+	traffic func() inventory.Traffic
 }
 
 // joinFlows connects to the peers of a round and tells the controller the time.
@@ -68,6 +72,7 @@ func (r *rank) joinFlows(join Join, reply *wire.Reply) (err error) {
 	}
 	// MPI connects at the first message, and fresh memory is slow, so a flood of no length goes first.
 	_, err = r.transport.flood(f)
+	f.traffic = inventory.CountTraffic("/") // now, since it may take milliseconds
 	reply.Result = wire.Pack(Clock{Arrived: arrived, Left: clock()})
 	return err
 }
@@ -83,7 +88,8 @@ func (r *rank) runFlood(order Flood, reply *wire.Reply) error {
 		return err
 	}
 	inWindow := arrivedBy(arrivals, order.Start, order.WindowEnd) - arrivedBy(arrivals, order.Start, order.WindowStart)
-	reply.Result = wire.Pack(Flooded{Messages: inWindow, Late: late})
+	use := PortUse{f.traffic(), int64(f.sent+len(arrivals)) * int64(len(f.message))}
+	reply.Result = wire.Pack(Flooded{PortUse: use, Messages: inWindow, Late: late})
 	for _, slot := range f.slots[:min(len(arrivals), len(f.slots))] {
 		slot[0] = f.message[0]
 		if offset := payload.FirstWrong(slot); offset >= 0 {

@@ -161,7 +161,7 @@ func (r *rank) lead(sweep Sweep, reply *wire.Reply) error {
 		return err
 	}
 	defer path.close()
-	before := inventory.ReadTraffic("/")
+	traffic := inventory.CountTraffic("/")
 	l := &leader{path: path, memory: r.memory, reply: reply, send: r.agent.Send, lastReply: time.Now()}
 	rest, err := runSweep(newTimer(l.run, sweep.Budget), sweep, l.keep)
 	if wrong, ok := errors.AsType[*wrongBytesError](err); ok {
@@ -170,7 +170,7 @@ func (r *rank) lead(sweep Sweep, reply *wire.Reply) error {
 	if err != nil {
 		return err
 	}
-	reply.Result = wire.Pack(Swept{Port: inventory.ReadTraffic("/").Carrier(before, l.moved), Rest: rest})
+	reply.Result = wire.Pack(Swept{PortUse: PortUse{traffic(), l.moved}, Rest: rest})
 	return l.announce(block{})
 }
 
@@ -180,8 +180,8 @@ func (r *rank) follow(task Follow, reply *wire.Reply) error {
 		return err
 	}
 	defer path.close()
-	before := inventory.ReadTraffic("/")
+	traffic := inventory.CountTraffic("/")
 	moved, err := followBlocks(path, r.memory)
-	reply.Result = wire.Pack(Swept{Port: inventory.ReadTraffic("/").Carrier(before, moved)})
+	reply.Result = wire.Pack(Swept{PortUse: PortUse{traffic(), moved}})
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ape/internal/train"
+	"ape/probe/internal/inventory"
 	"ape/profile"
 )
 
@@ -69,9 +70,14 @@ type Follow struct{ Leader Peer }
 
 // Swept is the result of a Sweep or a Follow.
 type Swept struct {
-	// Port is the interface or RDMA device whose counters show the traffic.
-	Port string
+	PortUse
 	Rest *Rest `json:",omitempty"`
+}
+
+// PortUse is what a host's ports moved during a task, and the bytes of the task's own messages.
+type PortUse struct {
+	Traffic inventory.Traffic
+	Own     int64
 }
 
 // Rest is what the quick part of a sweep found.
@@ -109,6 +115,7 @@ type Clock struct{ Arrived, Left time.Duration }
 
 // Flooded is the outcome of a Flood.
 type Flooded struct {
+	PortUse
 	// Messages came in during the window, parts of messages included.
 	Messages float64
 	// Late is how long after the start the order came.

@@ -89,6 +89,8 @@ func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
 		message := f.message
 		if clock() >= f.until {
 			message, sentEmpty[i] = message[:0], true
+		} else {
+			f.sent++
 		}
 		return t.world.Start(mpi.Issend, message, f.out.(mpiPath).peer, t.request(i))
 	}

@@ -139,6 +139,7 @@ func floodOut(f *flood) error {
 		if err := f.out.send(f.message); err != nil {
 			return err
 		}
+		f.sent++
 		if unacknowledged < InFlight-1 {
 			unacknowledged++
 		} else if err := f.out.receive(nil); err != nil {

@@ -39,8 +39,8 @@ func candidates(inventory profile.Inventory) []address {
 }
 
 // allowed are the candidates on the interfaces or subnets that the user has chosen, if any.
-func (n *Network) allowed(h *session.Host) []address {
-	chosen := n.session.Options.Interfaces
+func allowed(s *session.Session, h *session.Host) []address {
+	chosen := s.Options.Interfaces
 	return slices.DeleteFunc(candidates(h.Inventory), func(a address) bool {
 		return len(chosen) > 0 && !slices.ContainsFunc(chosen, func(choice string) bool {
 			subnet, err := netip.ParsePrefix(choice)
@@ -49,9 +49,17 @@ func (n *Network) allowed(h *session.Host) []address {
 	})
 }
 
+// Interfaces lists those of a host that ape may use, best first. One with several addresses comes several times.
+func Interfaces(s *session.Session, h *session.Host) (ports []profile.Interface) {
+	for _, a := range allowed(s, h) {
+		ports = append(ports, a.port)
+	}
+	return ports
+}
+
 func (n *Network) dropHostsWithoutInterface() {
 	for _, h := range n.session.Live() {
-		if len(n.allowed(h)) == 0 {
+		if len(allowed(n.session, h)) == 0 {
 			n.session.FailHost(h, profile.CauseUnreachable, fmt.Sprintf("it has no address on %s, only on %s\nhint: --interface takes several names, or a subnet",
 				strings.Join(n.session.Options.Interfaces, " or "), strings.Join(portNames(candidates(h.Inventory)), ", ")))
 		}

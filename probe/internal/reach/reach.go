@@ -112,7 +112,7 @@ func (n *Network) discovery(hosts []*session.Host, first, last int) []attempt {
 	var attempts []attempt
 	for i, to := range hosts {
 		for k := first; k < min(last, len(hosts)-1) && len(n.reached[to.Index]) == 0; k++ {
-			attempts = append(attempts, attempt{hosts[(i+k+1)%len(hosts)], to, n.allowed(to)})
+			attempts = append(attempts, attempt{hosts[(i+k+1)%len(hosts)], to, allowed(n.session, to)})
 		}
 	}
 	return attempts
@@ -178,7 +178,7 @@ func (n *Network) Route(from, to *session.Host) string {
 
 // addresses are those of a host that peers reached, best first.
 func (n *Network) addresses(h *session.Host) []address {
-	return slices.DeleteFunc(n.allowed(h), func(a address) bool { return !n.reached[h.Index][a.ip.String()] })
+	return slices.DeleteFunc(allowed(n.session, h), func(a address) bool { return !n.reached[h.Index][a.ip.String()] })
 }
 
 // HasDeadEnds reports whether some host has an interface that leads to no other, or that the user has ruled out.

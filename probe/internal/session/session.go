@@ -92,9 +92,9 @@ func (s *Session) UsesNetwork() bool {
 	return s.Options.Wants(profile.SectionNetwork) || s.Options.Wants(profile.SectionCollectives) || s.Options.Training != nil
 }
 
-// Live lists the hosts that have an agent and have not failed.
+// Live lists the hosts that are in the run.
 func (s *Session) Live() []*Host {
-	return slices.DeleteFunc(slices.Clone(s.Hosts), func(h *Host) bool { return h.Agent == nil || h.Failed() })
+	return slices.DeleteFunc(slices.Clone(s.Hosts), func(h *Host) bool { return !h.Live() })
 }
 
 // FailHost drops a host from the run. Only its first failure is recorded.
@@ -103,6 +103,12 @@ func (s *Session) FailHost(h *Host, cause profile.Cause, why string) {
 		h.failed.Store(true)
 		s.Log.Fail(profile.Failure{Host: h.Name, Cause: cause, Error: why})
 	})
+}
+
+// LeaveOut drops a host that another job is using from the run.
+func (s *Session) LeaveOut(h *Host, reason string) {
+	h.busy.Store(true)
+	s.Log.Record(profile.Busy{Host: h.Name, Reason: reason})
 }
 
 // NoteLoss fails a host if its agent has ended by itself.
@@ -142,11 +148,17 @@ type Host struct {
 	Agent *Agent
 
 	// failing makes a second failure wait until the first is recorded.
-	failing sync.Once
-	failed  atomic.Bool
+	failing      sync.Once
+	failed, busy atomic.Bool
 }
 
-// Failed reports whether the host has been dropped from the run.
+// Live reports whether the host is in the run: it has an agent, has not failed and is not busy.
+func (h *Host) Live() bool { return h.Agent != nil && !h.Failed() && !h.Busy() }
+
+// Busy reports whether another job was found to be using the host.
+func (h *Host) Busy() bool { return h.busy.Load() }
+
+// Failed reports whether a failure has been blamed on the host.
 func (h *Host) Failed() bool { return h.failed.Load() }
 
 // Kernel is the same for hosts that share cores and memory, such as containers on one machine.

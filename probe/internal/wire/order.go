@@ -11,9 +11,11 @@ type Order struct {
 	ID    uint64 `json:",omitempty"`
 	Hello *Hello `json:",omitempty"`
 	// Reach asks an agent to try its peers over TCP. It is answered with one Reached per target.
-	Reach  []Target `json:",omitempty"`
-	Open   *Job     `json:",omitempty"`
-	Launch *Launch  `json:",omitempty"`
+	Reach []Target `json:",omitempty"`
+	// CountTraffic asks for the inventory.Traffic of this long, as the Result.
+	CountTraffic time.Duration `json:",omitempty"`
+	Open         *Job          `json:",omitempty"`
+	Launch       *Launch       `json:",omitempty"`
 	// Shell is a command that the MPI launcher wanted to run on this host through ssh.
 	Shell string `json:",omitempty"`
 	Close *Close `json:",omitempty"`
