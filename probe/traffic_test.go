@@ -36,16 +36,16 @@ func TestOtherTrafficIsWhatMattersOnADataPort(t *testing.T) {
 		want        string
 	}{
 		"ssh chatter":              {host: virtual, inASecond: ports{"eth0": tcp(50e3)}},
-		"a port of unknown speed":  {host: virtual, inASecond: ports{"eth0": {Bytes: 12e6}}, want: "other traffic of 12 MB/s on eth0"},
+		"a port of unknown speed":  {host: virtual, inASecond: ports{"eth0": {Bytes: 12e6}}, want: "other traffic of 12.0 MB/s on eth0"},
 		"little":                   {host: virtual, inASecond: ports{"eth0": {Bytes: 2e6}}},
-		"much for a slow link":     {host: virtual, inASecond: ports{"eth0": {Bytes: 2.016e6}}, fastest: 12e6, want: "other traffic of 2 MB/s on eth0"},
+		"much for a slow link":     {host: virtual, inASecond: ports{"eth0": {Bytes: 2.016e6}}, fastest: 12e6, want: "other traffic of 2.00 MB/s on eth0"},
 		"a full management port":   {host: ethernet, inASecond: ports{"eno1": tcp(118e6), "docker0": tcp(1e9)}},
 		"ape's own, with headers":  {host: ethernet, inASecond: ports{"eth0": tcp(2.9e9)}, own: 2.9e9, fastest: 2.9e9},
 		"ape's own, sent twice":    {host: ethernet, inASecond: ports{"eth0": tcp(1.2e9)}, own: 1e9, resent: 138_000, fastest: 1e9},
 		"a tenth beside ape's own": {host: ethernet, inASecond: ports{"eth0": tcp(2.9e9)}, own: 2.6e9, fastest: 2.9e9, want: "other traffic of 198 MB/s on eth0"},
 		"storage beside RDMA":      {host: infiniBand, inASecond: ports{"eno1": tcp(1.1e9), "mlx5_0": {Bytes: 1e9}}},
 		"ape's own on two rails":   {host: infiniBand, inASecond: ports{"mlx5_0": {Bytes: 45e9}, "mlx5_1": {Bytes: 45e9}}, own: 90e9},
-		"a job on one rail":        {host: infiniBand, inASecond: ports{"mlx5_1": {Bytes: 20e9}}, want: "other traffic of 20 GB/s on mlx5_1"},
+		"a job on one rail":        {host: infiniBand, inASecond: ports{"mlx5_1": {Bytes: 20e9}}, want: "other traffic of 20.0 GB/s on mlx5_1"},
 	} {
 		h := &session.Host{Welcome: wire.Welcome{Inventory: c.host}}
 		traffic := inventory.Traffic{Ports: c.inASecond, Resent: c.resent, Took: time.Second}
@@ -68,7 +68,7 @@ func (r *fakeRun) wantBusy(want ...string) {
 
 func TestABusyHostGetsNoWork(t *testing.T) {
 	for name, options := range map[string]func(*profile.Options){
-		"all probes": func(o *profile.Options) { o.Probes = nil },
+		"probes": func(o *profile.Options) { o.Probes, o.Light = nil, true },
 		"training": func(o *profile.Options) {
 			o.Training = &profile.Training{BatchSize: 1, ModelParallel: 1, Iterations: 1, BatchesPerIteration: 1, MinRanks: 1}
 		},
@@ -93,7 +93,12 @@ func TestABusyHostGetsNoWork(t *testing.T) {
 }
 
 func TestAJobThatStartsDuringARunIsFound(t *testing.T) {
-	for name, at := range map[string]func(fakeTask) bool{"under load": taskOn[rank.Flood]("n2"), "in a sweep": sweepOf("n2", "n3")} {
+	// The first round only finds the pace, and is not recorded.
+	atItsPace := func(task fakeTask) bool {
+		join, ok := wire.Unpack[rank.Join](task.args)
+		return ok && task.host == "n2" && join.Bytes != firstPace.bytes
+	}
+	for name, at := range map[string]func(fakeTask) bool{"under load": atItsPace, "in a sweep": sweepOf("n2", "n3")} {
 		for lasts, busy := range map[bool][]string{true: {"n2"}, false: nil} {
 			inMemory(t, name, 4, func(t *testing.T, r *fakeRun) {
 				n2, begins := r.cluster.host("n2"), first(at)

@@ -55,7 +55,7 @@ func Run(in Input) (r Result) {
 	for rank, row := range kinds {
 		for _, f := range row.detect(e) {
 			f.Kind, f.rank = row.kind, rank
-			r.Findings = append(r.Findings, f)
+			r.Findings = append(r.Findings, e.allowingForBusyHosts(f))
 		}
 	}
 	r.Findings = withCausesJoined(r.Findings)
