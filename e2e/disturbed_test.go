@@ -81,14 +81,13 @@ func TestBusyHostsAreLeftAloneUntilTheyAreIdle(t *testing.T) {
 
 func TestARunGoesOnAfterCtrlZ(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, testcluster.Spec{Racks: []int{2}, LinkMbit: 100})
-	p := s.start("ape", openMPI4.run(t, "-f", "hosts.txt", "-o", "out", "--timeout", shortTimeout)...)
-	s.awaitRecord(`"kind":"timing"`)
+	s, p, _ := startLongRun(t, openMPI4, "--timeout", shortTimeout)
 	p.signal(syscall.SIGSTOP)
 	isApe := func(p testcluster.Process) bool { return strings.Contains(p.Command, "/ape ") }
 	if !eventually(func() bool { return !slices.ContainsFunc(append(s.Processes("n01"), s.Processes("n02")...), isApe) }) {
 		t.Error("the agents wait for ever")
 	}
+	s.SetRate("n02", 0, testcluster.Out)
 	p.signal(syscall.SIGCONT)
 	p.wait().exits(exitDone).warns("ape was paused")
 	out := s.load("out")

@@ -10,12 +10,12 @@ import (
 )
 
 // startLongRun returns a run that has stored its first timings, and is at work on a link so slow that it cannot end soon.
-func startLongRun(t *testing.T, tr transport) (*site, *process, []profile.Timing) {
+func startLongRun(t *testing.T, tr transport, flags ...string) (*site, *process, []profile.Timing) {
 	t.Helper()
 	args := tr.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,1MiB")
 	s := newSite(t, hosts(2))
 	s.SetRate("n02", 2, testcluster.Out)
-	p := s.start("ape", args...)
+	p := s.start("ape", append(args, flags...)...)
 	var stored []profile.Timing
 	eventually(func() bool {
 		if run, err := profile.Load(s.path("out")); err == nil {

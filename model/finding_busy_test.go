@@ -25,7 +25,8 @@ func TestAHostThatIsSlowWithinItsRackIsNamedBesideBusyHosts(t *testing.T) {
 	config := fabric.Shaped(1, 47.8e6, 4, 4)
 	config.SlowHosts = []fabric.SlowHost{{Host: 1, Out: 0.7}}
 	f, _ := examined(config)
-	f.Run.Add(profile.Busy{Host: f.Hosts[0], Reason: "other traffic"})
+	f.Run.Header.Hosts = append(f.Run.Header.Hosts, profile.Host{Name: "other"})
+	f.Run.Add(profile.Busy{Host: "other", Reason: "other traffic"})
 	if v := Build(f.Run).Verdict(); len(v.BadHosts) != 1 || v.BadHosts[0] != f.Hosts[1] {
 		t.Errorf("%+v", v)
 	}

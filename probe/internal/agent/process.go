@@ -98,6 +98,8 @@ func reapAll() {
 func startCommand(command *exec.Cmd) <-chan wire.Reply {
 	printed, exited := new(transcript.Head), make(chan wire.Reply, 1)
 	command.Stdout, command.Stderr, command.WaitDelay = printed, printed, outputGrace
+	// An MPI launcher that aborts may signal its whole group, which must not hold the agent.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	err := command.Start()
 	go func() {
 		if err == nil {
