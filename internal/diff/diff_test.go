@@ -250,3 +250,15 @@ func TestAStreamThatReadTooFastIsNoRegressionLater(t *testing.T) {
 		}
 	}
 }
+
+func TestADisturbedFigureIsALowerBound(t *testing.T) {
+	noisy := edited(swept(0, unchanged), func(r *profile.Run) {
+		for i := range r.Timings {
+			r.Timings[i].Disturbed = profile.LostCore
+		}
+	})
+	slow := swept(1, func(c *fabric.Config) { c.SlowHosts = []fabric.SlowHost{{Host: 2, Out: 0.5}} })
+	if d := Compare(noisy, slow); brief(d) != "slower [n0003] out" || d.Compared < 12*11 {
+		t.Errorf("got %+v", d)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"ape/internal/stats"
 	"ape/internal/units"
 	"ape/model"
+	"ape/profile"
 )
 
 const (
@@ -40,9 +41,13 @@ var (
 	}, func(speed float64) string { return units.Seconds(1 / speed) }, 1.3, 2}
 )
 
+func bothStreamed(a, b *model.Link) bool {
+	return a.StreamBytesPerSecond > 0 && b.StreamBytesPerSecond > 0
+}
+
 // bandwidths are the streamed ones or, failing those, those of one message of the same size.
 func bandwidths(a, b *model.Link) (float64, float64) {
-	if a.StreamBytesPerSecond > 0 && b.StreamBytesPerSecond > 0 {
+	if bothStreamed(a, b) {
 		return a.StreamBytesPerSecond, b.StreamBytesPerSecond
 	}
 	before, after := commonPoint(a, b, func(bytes int64) bool { return bytes >= largeBytes })
@@ -72,11 +77,18 @@ type linkChange struct {
 func (s *linkChange) speed() float64 { return s.after / s.before }
 
 // linkChanges lists the links between two hosts, or with within those on one host, that have the figure in both runs.
+// A disturbed figure is only a lower bound on the speed, so a link that changed towards one is left out.
 func (c *comparison) linkChanges(f figure, within bool) (all []*linkChange) {
+	wasDisturbed, isDisturbed := disturbedIn(c.before.Run), disturbedIn(c.after.Run)
 	for i := range c.after.Model.Links {
 		l := &c.after.Model.Links[i]
 		if old, ok := c.before.Model.Link(l.From, l.To); ok && (l.From == l.To) == within && isHost(l.From) && isHost(l.To) {
-			if before, after := f.of(old, l); before > 0 {
+			source := timed{l.From, l.To, profile.Transit}
+			if f.name == bandwidth.name && bothStreamed(old, l) {
+				source.pattern = profile.Stream
+			}
+			before, after := f.of(old, l)
+			if before > 0 && (!wasDisturbed[source] || after <= f.minThreshold*before) && (!isDisturbed[source] || before <= f.minThreshold*after) {
 				all = append(all, &linkChange{from: l.From, to: l.To, before: before, after: after})
 			}
 		}

@@ -12,12 +12,12 @@ import (
 // tooFast is the ratio to the next best timing of its two hosts from which a stream is taken for a misreading.
 const tooFast = 1.25
 
-// trusted leaves out the timings that say nothing of a part's speed: those of busy hosts, disturbed ones and misread ones.
+// trusted leaves out the timings that say nothing of a part's speed: those of busy hosts, and misread ones.
 func (s Side) trusted() Side {
 	hosts, isMisread := statuses(s.Model), misreadIn(s.Run)
 	isBusy := func(name string) bool { return hosts[endpoint.Parse(name).Host] == statusBusy }
 	isUntrusted := func(t profile.Timing) bool {
-		return t.Disturbed != "" || isBusy(t.From) || isBusy(t.To) || isMisread(t)
+		return isBusy(t.From) || isBusy(t.To) || isMisread(t)
 	}
 	if len(s.Run.Busy) == 0 && !slices.ContainsFunc(s.Run.Timings, isUntrusted) {
 		return s
@@ -28,6 +28,28 @@ func (s Side) trusted() Side {
 		run.Collectives = lists.Filter(run.Collectives, func(c profile.Collective) bool { return c.Cause != "" })
 	}
 	return Side{&run, model.Build(&run)}
+}
+
+// timed is a link's timings of one pattern.
+type timed struct {
+	from, to string
+	pattern  profile.Pattern
+}
+
+// disturbedIn tells the figures that something else may have slowed. A stream's figure is from its sound repeats, if it has any.
+func disturbedIn(run *profile.Run) map[timed]bool {
+	disturbed := map[timed]bool{}
+	for _, t := range run.Timings {
+		if t.Disturbed != "" {
+			disturbed[timed{t.From, t.To, t.Pattern}] = true
+		}
+	}
+	for _, t := range run.Timings {
+		if t.Disturbed == "" && t.Pattern == profile.Stream {
+			delete(disturbed, timed{t.From, t.To, t.Pattern})
+		}
+	}
+	return disturbed
 }
 
 // misreadIn tells a stream that no other timing to or from either of its hosts comes near.
