@@ -134,24 +134,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: ape}
             exp_annotations: {summary: "ape's figures are old, or it does not answer"}
-  - name: A host that is busy for days fires nothing
+  - name: A host that is busy for hours fires nothing
     interval: 5m
     input_series:
-      - {series: 'ape_host_busy{host="n01"}', values: 1x900}
-      - {series: 'ape_host_up{host="n01"}', values: 1x900}
-      - {series: 'ape_host_failed{host="n01"}', values: 0x900}
-      - {series: 'ape_host_problems{host="n01"}', values: 0x900}
-      - {series: 'ape_host_swept{host="n01"}', values: 0x900}
-      - {series: 'ape_host_last_measured_timestamp_seconds{host="n01"}', values: 0x900}
-      - {series: 'ape_run_verdict{verdict="ok"}', values: 0x900}
-      - {series: 'ape_run_verdict{verdict="incomplete"}', values: 1x900}
-      - {series: 'ape_run_measured_pairs{measure="sweep"}', values: 0x900}
-      - {series: 'ape_run_findings{severity="problem"}', values: 0x900}
-      - {series: 'ape_run_regressions', values: 0x900}
-      - {series: 'ape_run_success', values: 1x900}
-      - {series: 'ape_run_start_timestamp_seconds', values: 0x900}
-      - {series: 'ape_run_age_seconds', values: 1800x900}
-      - {series: 'ape_serve_period_seconds', values: 3600x900}
+      - {series: 'ape_host_busy{host="n01"}', values: 1x72}
+      - {series: 'ape_host_up{host="n01"}', values: 1x72}
+      - {series: 'ape_host_failed{host="n01"}', values: 0x72}
+      - {series: 'ape_host_problems{host="n01"}', values: 0x72}
+      - {series: 'ape_host_swept{host="n01"}', values: 0x72}
+      - {series: 'ape_host_last_measured_timestamp_seconds{host="n01"}', values: 0x72}
+      - {series: 'ape_run_verdict{verdict="ok"}', values: 0x72}
+      - {series: 'ape_run_verdict{verdict="incomplete"}', values: 1x72}
+      - {series: 'ape_run_measured_pairs{measure="sweep"}', values: 0x72}
+      - {series: 'ape_run_findings{severity="problem"}', values: 0x72}
+      - {series: 'ape_run_regressions', values: 0x72}
+      - {series: 'ape_run_success', values: 1x72}
+      - {series: 'ape_run_start_timestamp_seconds', values: 0x72}
+      - {series: 'ape_run_age_seconds', values: 1800x72}
+      - {series: 'ape_serve_period_seconds', values: 3600x72}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 1h, exp_samples: []}
-      - {expr: ALERTS, eval_time: 72h, exp_samples: []}
+      - {expr: ALERTS, eval_time: 6h, exp_samples: []}

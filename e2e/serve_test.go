@@ -131,6 +131,22 @@ func TestTheServiceMeasuresAndFillsTheDashboard(t *testing.T) {
 	service.terminate().exits(exitDone)
 }
 
+func TestTheServiceComesBackToBusyHosts(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, racks(0, 200, 5))
+	stop := s.otherJob("n02", "n04", 200)
+	defer s.start("ape", "serve", "-f", "hosts.txt", "--data", "data", "--every", "8s", "--transport", "tcp", "--sizes", "8", "--probes", "network").terminate()
+	const metrics, age = serviceURL + "/metrics", `ape_host_last_measured_timestamp_seconds{host="n04"}`
+	s.await(`ape_host_last_measured_timestamp_seconds{host="n01"}`, metrics)
+	during := s.curl(metrics)
+	wantPhrases(t, "the metrics", during, `ape_host_busy{host="n04"} 1`, `ape_host_problems{host="n04"} 0`, `ape_host_failed{host="n04"} 0`, lastRunSucceeded)
+	if strings.Contains(during, age) {
+		t.Error("a host that was never measured has an age")
+	}
+	stop()
+	s.await(age, metrics)
+}
+
 func TestAlertRules(t *testing.T) {
 	t.Parallel()
 	if out, err := exec.Command(need.Tool(t, "promtool", "apt-get install prometheus"), "test", "rules", "../configs/alerts_test.yml").CombinedOutput(); err != nil {
