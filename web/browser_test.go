@@ -52,8 +52,7 @@ func TestPageShowsBusyHostsAndAges(t *testing.T) {
 		run.Header.Started = time.Now().Add(-age)
 		must(t, profile.Save(filepath.Join(data, id), run))
 	}
-	c.busy = []string{"n0006"}
-	save("old", 5*time.Hour)
+	save("old", 5*time.Hour, "n0001", "n0002", "n0003", "n0004", "n0005")
 	c.busy = []string{"n0002", "n0003", "n0006"}
 	save("new", 3*time.Hour)
 	c.busy = []string{"n0002", "n0006"}
