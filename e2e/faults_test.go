@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,18 +21,16 @@ const shortTimeout = "6s"
 // signalRanks waits until a host has ranks, and signals them.
 func (s *site) signalRanks(host string, signal syscall.Signal) {
 	s.tb.Helper()
-	if !eventually(func() bool { return s.trySignalRanks(host, signal) }) {
+	if !eventually(func() (found bool) {
+		for _, p := range s.Processes(host) {
+			if name, _, _ := strings.Cut(p.Command, " "); filepath.Base(name) == "ape-rank" {
+				found = syscall.Kill(p.PID, signal) == nil || found
+			}
+		}
+		return found
+	}) {
 		s.tb.Fatalf("%s runs no rank: %v", host, s.Processes(host))
 	}
-}
-
-func (s *site) trySignalRanks(host string, signal syscall.Signal) (found bool) {
-	for _, p := range s.Processes(host) {
-		if name, _, _ := strings.Cut(p.Command, " "); filepath.Base(name) == "ape-rank" {
-			found = syscall.Kill(p.PID, signal) == nil || found
-		}
-	}
-	return found
 }
 
 // wantOnlyFailed checks that just these hosts are blamed, and that all links among the others have a cost.
@@ -71,13 +68,14 @@ func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 	t.Parallel()
 	silence := func(s *site, host string) { s.Cut(host) }
 	stop := func(s *site, host string) { s.signalRanks(host, syscall.SIGSTOP) }
-	// One death is put down to chance.
+	// One death is put down to chance, so the ranks die again once they are back at work.
 	kill := func(s *site, host string) {
+		s.signalRanks(host, syscall.SIGKILL)
 		eventually(func() bool {
-			s.trySignalRanks(host, syscall.SIGKILL)
-			stored, _ := os.ReadFile(s.path("out", profile.FileName))
-			return strings.Contains(string(stored), `"kind":"failure"`) || strings.Contains(string(stored), `"kind":"end"`)
+			_, since, _ := strings.Cut(s.read(s.path("out", profile.FileName)), "started again")
+			return strings.Contains(since, `"kind":"timing"`)
 		})
+		s.signalRanks(host, syscall.SIGKILL)
 	}
 	for name, c := range map[string]struct {
 		transport
