@@ -12,6 +12,7 @@ import (
 	"ape/internal/testing/need"
 	"ape/internal/testing/testcluster"
 	"ape/model"
+	"ape/profile"
 )
 
 // shortTimeout is what a test waits for each fault that it causes. A healthy host is never silent for so long, even on a busy machine.
@@ -67,7 +68,15 @@ func TestTheOthersFinishWhenAHostIsLost(t *testing.T) {
 	t.Parallel()
 	silence := func(s *site, host string) { s.Cut(host) }
 	stop := func(s *site, host string) { s.signalRanks(host, syscall.SIGSTOP) }
-	kill := func(s *site, host string) { s.signalRanks(host, syscall.SIGKILL) }
+	// One death is put down to chance, so the ranks die again once they are back at work.
+	kill := func(s *site, host string) {
+		s.signalRanks(host, syscall.SIGKILL)
+		eventually(func() bool {
+			_, since, _ := strings.Cut(s.read(s.path("out", profile.FileName)), "started again")
+			return strings.Contains(since, `"kind":"timing"`)
+		})
+		s.signalRanks(host, syscall.SIGKILL)
+	}
 	for name, c := range map[string]struct {
 		transport
 		host, stage string

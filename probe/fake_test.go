@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"ape/probe/internal/inventory"
 	"ape/probe/internal/rank"
 	"ape/probe/internal/wire"
 	"ape/probe/internal/worker"
@@ -59,6 +60,7 @@ const (
 	// hangsInInit holds up every rank of the job.
 	hangsInInit
 	crashesInInit
+	crashesOnce
 )
 
 type fakeAgent struct {
@@ -69,11 +71,14 @@ type fakeAgent struct {
 	refusesLogin, neverGreets bool
 	mpiVersion                string
 	mpiStart                  startFault
+	// otherRate is another job's bytes per second on its port. With otherEnds, that job lasts for one task.
+	otherRate float64
+	otherEnds bool
+	// worked is set once it has been asked to start any process.
+	worked bool
 
-	pipe    net.Conn
-	replies chan wire.Reply
-	// ended is closed when the agent's stream has ended.
-	ended          chan struct{}
+	pipe           net.Conn
+	replies        chan wire.Reply
 	silent, frozen bool
 	// job and launch are the IDs of the orders that are open, or zero.
 	job, launch uint64
@@ -108,38 +113,42 @@ func (fakeStream) Stderr() string { return "" }
 
 // launch is a Launcher.
 func (c *fakeCluster) launch(_ context.Context, host profile.Host, _ ...string) (Stream, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	a := c.host(host.Name)
 	if a.refusesLogin {
 		return nil, errors.New("permission denied")
 	}
 	var controller net.Conn
 	controller, a.pipe = net.Pipe()
-	a.replies, a.ended = make(chan wire.Reply, 1024), make(chan struct{})
-	conn := wire.NewServer(a.pipe, a.pipe)
-	go a.read(conn)
-	go a.write(conn)
+	a.replies, a.launch = make(chan wire.Reply, 1024), 0
+	conn, ended := wire.NewServer(a.pipe, a.pipe), make(chan struct{})
+	go a.read(conn, a.pipe, ended)
+	go writeReplies(conn, a.replies, ended)
 	return fakeStream{controller}, nil
 }
 
-func (a *fakeAgent) read(conn *wire.Server) {
-	defer close(a.ended)
+func (a *fakeAgent) read(conn *wire.Server, pipe net.Conn, ended chan<- struct{}) {
+	defer close(ended)
 	for {
 		order, err := conn.Receive()
 		if err != nil {
 			return
 		}
 		a.cluster.mu.Lock()
-		a.handle(order)
+		if a.pipe == pipe { // or a new agent has taken this one's place
+			a.handle(order)
+		}
 		a.cluster.mu.Unlock()
 	}
 }
 
-func (a *fakeAgent) write(conn *wire.Server) {
+func writeReplies(conn *wire.Server, replies <-chan wire.Reply, ended <-chan struct{}) {
 	for {
 		select {
-		case reply := <-a.replies:
+		case reply := <-replies:
 			_ = conn.Send(reply)
-		case <-a.ended:
+		case <-ended:
 			return
 		}
 	}
@@ -156,7 +165,10 @@ func (a *fakeAgent) report(event wire.Event) { a.send(wire.Reply{ID: a.job, Even
 // handle answers a heartbeat with a heartbeat.
 func (a *fakeAgent) handle(order wire.Order) {
 	last := wire.Last(order.ID, nil)
+	a.worked = a.worked || order.Open != nil || order.Work != nil || order.Reach != nil
 	switch {
+	case order.CountTraffic > 0:
+		last.Result = wire.Pack(a.portUse(0, order.CountTraffic).Traffic)
 	case order.Hello != nil:
 		if a.neverGreets {
 			return
@@ -223,8 +235,11 @@ func (c *fakeCluster) startRanks(hosts []wire.LaunchHost) {
 	}
 	for _, h := range hosts {
 		a := c.host(h.Scratch)
-		if a.mpiStart == crashesInInit {
+		if a.mpiStart == crashesInInit || a.mpiStart == crashesOnce {
 			a.report(wire.Event{Gone: "the fabric is down"})
+		}
+		if a.mpiStart == crashesOnce {
+			a.mpiStart = starts
 		}
 		for slot := 0; slot < h.Ranks && !blocked; slot++ {
 			a.report(wire.Event{Slot: slot, Ready: &wire.Ready{Rank: a.index*fakeRanksPerHost + slot, WorldSize: size, Library: a.mpiVersion}})
@@ -274,11 +289,23 @@ func (a *fakeAgent) doTask(args wire.Payload, last *wire.Reply) bool {
 	return does == works || does == givesError || does == changesBytes
 }
 
+// fakeRate is the bytes per second of every link.
+const fakeRate = 1e9
+
+func (a *fakeAgent) portUse(own int64, took time.Duration) rank.PortUse {
+	moved := inventory.PortTraffic{Bytes: own + int64(a.otherRate*took.Seconds())}
+	if a.otherEnds {
+		a.otherRate = 0
+	}
+	return rank.PortUse{Own: own, Traffic: inventory.Traffic{Ports: map[string]inventory.PortTraffic{"eth0": moved}, Took: took}}
+}
+
 // measure gives the results of a network on which all links are equal.
 func (a *fakeAgent) measure(args wire.Payload, last *wire.Reply) {
-	const latency, rate = 1e-5, 1e9
+	const latency, rate = 1e-5, fakeRate
 	took := func(seconds float64) profile.Stats { return profile.Stats{Count: 1, Median: seconds} }
 	if sweep, ok := wire.Unpack[rank.Sweep](args); ok {
+		last.Result = wire.Pack(rank.Swept{PortUse: a.portUse(rate, time.Second)})
 		for _, bytes := range sweep.Sizes {
 			if !sweep.NoTransit {
 				last.Records = append(last.Records, profile.Timing{Pattern: profile.Transit, Bytes: bytes, Stats: took(latency + float64(bytes)/rate)})
@@ -292,7 +319,7 @@ func (a *fakeAgent) measure(args wire.Payload, last *wire.Reply) {
 		a.floodBytes = join.Bytes
 	}
 	if flood, ok := wire.Unpack[rank.Flood](args); ok {
-		last.Result = wire.Pack(rank.Flooded{Messages: rate * (flood.WindowEnd - flood.WindowStart).Seconds() / float64(a.floodBytes)})
+		last.Result = wire.Pack(rank.Flooded{PortUse: a.portUse(rate, time.Second), Messages: rate * (flood.WindowEnd - flood.WindowStart).Seconds() / float64(a.floodBytes)})
 	}
 	if collective, ok := wire.Unpack[rank.Collective](args); ok && collective.Budget > 0 {
 		last.Result = wire.Pack(took(latency + float64(collective.Bytes)/rate))

@@ -34,7 +34,7 @@ type trainer struct {
 var errHostsChanged = errors.New("the hosts have changed")
 
 func runTraining(ctx context.Context, s *session.Session, discover func(context.Context) ([]profile.Host, error)) error {
-	t := &trainer{session: s, settings: *s.Options.Training, discover: discover, gpus: map[*session.Host][]profile.GPU{}}
+	t := &trainer{session: s, settings: *s.Options.Training, discover: discover, gpus: map[*session.Host][]profile.GPU{}, done: len(s.Log.Recorded().Iterations)}
 	for {
 		jobs, err := mpijob.NewRunner(ctx, s)
 		if err != nil {
@@ -140,6 +140,7 @@ func (t *trainer) rediscover(ctx context.Context) (changed bool) {
 	// Until the listed hosts are taken out of it, unlisted holds all that are known.
 	if fresh := slices.DeleteFunc(slices.Clone(listed), func(h profile.Host) bool { return unlisted[h.Name] }); len(fresh) > 0 {
 		s.Connect(ctx, fresh)
+		leaveOutBusyHosts(ctx, s, 0)
 	}
 	for _, h := range listed {
 		delete(unlisted, h.Name)

@@ -52,8 +52,7 @@ func TestPageShowsBusyHostsAndAges(t *testing.T) {
 		run.Header.Started = time.Now().Add(-age)
 		must(t, profile.Save(filepath.Join(data, id), run))
 	}
-	c.busy = []string{"n0006"}
-	save("old", 5*time.Hour)
+	save("old", 5*time.Hour, "n0001", "n0002", "n0003", "n0004", "n0005")
 	c.busy = []string{"n0002", "n0003", "n0006"}
 	save("new", 3*time.Hour)
 	c.busy = []string{"n0002", "n0006"}
@@ -68,6 +67,7 @@ func TestPageShowsBusyHostsAndAges(t *testing.T) {
 	const busy = "busy: other traffic on <ib0>"
 	contains(t, text("h1"), "INCONCLUSIVE: Busy", "n0002")
 	contains(t, text("#host"), busy)
+	contains(t, text("#link-note"), "n0002 was busy")
 	contains(t, text("#open"), "n0002 sends at")
 	contains(t, text("#ages"), "n0006\t"+busy+"\tnever\nn0002\t"+busy+"\t5 hours ago\nn0005\tidle\t3 hours ago\n", "n0003\tidle\t2 hours ago")
 	contains(t, text("#runs"), "5 (revisit)", "fail: 1 problem")
