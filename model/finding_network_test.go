@@ -2,7 +2,6 @@ package model
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,7 +28,14 @@ func examined(config fabric.Config) (*fabric.Fabric, *Model) {
 	f.Survey(min(n-1, 15))
 	sweepSample(f)
 	m := Build(f.Run)
-	for pass := 0; pass < 3 && retestSuspects(f, m); pass++ {
+	for pass := 0; pass < 10 && len(m.Undecided()) > 0; pass++ {
+		for _, r := range m.Undecided() {
+			if pair := (fabric.Pair{From: m.number[r.From], To: m.number[r.To]}); r.Latency {
+				f.Latency(pair)
+			} else {
+				f.Stream(pair)
+			}
+		}
 		m = Build(f.Run)
 	}
 	f.Run.Add(profile.End{})
@@ -61,49 +67,6 @@ func sweepSample(f *fabric.Fabric) {
 		}
 	}
 	f.Sweep(time.Millisecond, rings...)
-}
-
-func retestSuspects(f *fabric.Fabric, m *Model) (retested bool) {
-	suspect := map[string]bool{}
-	for _, finding := range m.Findings {
-		if finding.Kind == SlowHost {
-			suspect[finding.Hosts[0]] = true
-		}
-	}
-	peers := func(not ...int) (two []int) {
-		for _, h := range rand.New(rand.NewPCG(uint64(f.Rounds), 0)).Perm(len(f.Hosts)) {
-			if len(two) < 2 && !suspect[f.Hosts[h]] && !slices.Contains(not, h) {
-				two = append(two, h)
-			}
-		}
-		return two
-	}
-	alone := func(from, to int) { f.Stream(fabric.Pair{From: from, To: to}) }
-	for _, finding := range m.Findings {
-		if !finding.Unconfirmed {
-			continue
-		}
-		retested = true
-		h := m.number[finding.Hosts[0]]
-		if finding.Kind == SlowLink {
-			to := m.number[finding.Hosts[1]]
-			alone(h, to)
-			if others := peers(h, to); others != nil {
-				alone(h, others[0])
-				alone(others[0], to)
-			}
-			continue
-		}
-		for _, peer := range peers(h) {
-			if finding.Direction != In {
-				alone(h, peer)
-			}
-			if finding.Direction != Out {
-				alone(peer, h)
-			}
-		}
-	}
-	return retested
 }
 
 // gist is the problems and open suspicions, in short.
@@ -246,17 +209,14 @@ func slowFrom(senders string) func(from, to string) float64 {
 	return func(from, _ string) float64 { return 1e9 / (1 + oneIf(strings.Contains(senders, from))) }
 }
 
-func TestRetestThatDisagrees(t *testing.T) {
-	run := ringOf(8, slowFrom("a"))
-	if got := gist(Build(run).Findings); !strings.Contains(got, "note slow-host a out") || strings.Contains(got, "problem") {
-		t.Errorf("before the retest: %s", got)
+func TestARetestThatDisagreesClearsTheLink(t *testing.T) {
+	run := ringOf(8, slowFrom("ad"))
+	if v := Build(run).Verdict(); v.Outcome != Inconclusive || gist(v.Findings) != "note slow-link a,b out; note slow-link d,e out" {
+		t.Errorf("before the retest: %+v", v)
 	}
-	run.Add(streamed("a", "b", 1e9))
-	if f := Build(run).Findings; len(f) != 1 || gist(f) != "" || !strings.Contains(f[0].Message, "intermittent") {
-		t.Errorf("after it: %+v", f)
+	for range 2 {
+		run.Timings = append(run.Timings, streamed("a", "b", 1e9), streamed("d", "e", 1e9))
 	}
-	run = ringOf(8, slowFrom("ad"))
-	run.Timings = append(run.Timings, streamed("a", "b", 1e9), streamed("d", "e", 1e9))
 	if f := Build(run).Findings; len(f) != 0 {
 		t.Errorf("two sweeps that slowed each other: %+v", f)
 	}
@@ -295,15 +255,15 @@ func TestLatencyOnOneKernelIsNoise(t *testing.T) {
 	}
 }
 
-func TestTwoGenerationsAreNoFaults(t *testing.T) {
+func TestSlowHostsAreOlderOnlyIfTheInventorySaysSo(t *testing.T) {
 	for _, old := range []int{2, 6, 9} {
 		config := fabric.InfiniBand(1, 1, 12)
 		for h := range old {
 			config.SlowHosts = append(config.SlowHosts, fabric.SlowHost{Host: h, Out: 0.5, In: 0.5})
 		}
 		f, m := examined(config)
-		if old == 6 && gist(m.Findings) != "" {
-			t.Errorf("with no inventory: %+v", m.Findings)
+		if bad := m.Verdict().BadHosts; !slices.Equal(bad, f.Hosts[:old]) {
+			t.Errorf("%d slow hosts with no inventory: %v are listed", old, bad)
 		}
 		for h, name := range f.Hosts {
 			f.Run.Add(profile.Inventory{Host: name, CPU: profile.CPU{Model: fmt.Sprint(h < old)}})
@@ -366,9 +326,8 @@ func TestOneStallIsNoMissedLimit(t *testing.T) {
 		}
 		for stalls := 1; stalls <= 2; stalls++ {
 			run.Add(streamed("a", "b", 0.2e9))
-			v := Check(run, Criteria{MinBytesPerSecond: 0.9e9})
-			pastLimit := slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Kind == HostPastLimit || f.Kind == LinkPastLimit })
-			if open := strings.Contains(fmt.Sprint(v.Missing), "alone: a to b"); v.Pass || open != (stalls == 1) || pastLimit == open {
+			// Two stalls outvote the one good timing, but do not settle it.
+			if v := Check(run, Criteria{MinBytesPerSecond: 0.9e9}); v.Outcome != []Outcome{1: Pass, 2: Inconclusive}[stalls] {
 				t.Errorf("after %d stalls: %+v", stalls, v)
 			}
 		}
@@ -408,7 +367,7 @@ func BenchmarkDiagnosis(b *testing.B) {
 
 // A few links are streamed again alone, and that timing can be the one that stalls.
 func TestOneStalledStreamAloneIsNoProblem(t *testing.T) {
-	for stalls, want := range map[int]string{1: "", 2: "problem slow-link n0001,n0002 out"} {
+	for lasts, want := range map[bool]string{false: "", true: "problem slow-link n0001,n0002 out"} {
 		f, _ := examined(fabric.Shaped(1, 47.8e6, 8))
 		for h := range f.Hosts {
 			f.Stream(fabric.Pair{From: (h + 1) % len(f.Hosts), To: h})
@@ -420,13 +379,16 @@ func TestOneStalledStreamAloneIsNoProblem(t *testing.T) {
 			}
 			return Build(f.Run)
 		}
-		if got := gist(streamAlone(true).Findings); got != "note slow-link n0001,n0002 out" {
-			t.Errorf("before a retest: %q", got)
+		m := streamAlone(true)
+		if v := m.Verdict(); v.Outcome == Fail || !strings.Contains(fmt.Sprint(v.Findings), "only at times") {
+			t.Errorf("after one stall: %+v", v)
 		}
-		m := streamAlone(stalls == 2)
+		for m = streamAlone(lasts); len(m.Undecided()) > 0 && f.Rounds < 100; {
+			m = streamAlone(lasts)
+		}
 		rate, _, _ := m.StreamRate("n0001", "n0002")
-		if got := gist(m.Findings); got != want || miss(rate, map[int]float64{1: 47.8e6, 2: 47.8e6 / 5}[stalls]) > 0.03 {
-			t.Errorf("after %d stalls: %q and %g B/s, want %q", stalls, got, rate, want)
+		if got := gist(m.Findings); got != want || miss(rate, map[bool]float64{false: 47.8e6, true: 47.8e6 / 5}[lasts]) > 0.03 {
+			t.Errorf("lasts %t: %q and %g B/s, want %q", lasts, got, rate, want)
 		}
 	}
 }

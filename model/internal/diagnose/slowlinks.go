@@ -55,7 +55,27 @@ func slowLinks(e *evidence) []Finding {
 	return slices.Concat(
 		e.linkFindings(joinDirections(e.oddBandwidths), bytesPerSecond, "{part} carries {measured}, {share} of the {expected} of similar links"),
 		e.linkFindings(late, seconds, "{part} has a latency of {measured}, {factor} times the {expected} of similar links"),
-		e.starvedLinks())
+		e.starvedLinks(), e.stalledLinks())
+}
+
+// stalledLinks notes the healthy links that were slow in some timing, since a fault may come and go.
+func (e *evidence) stalledLinks() (findings []Finding) {
+	var links []oddLink
+	for i := 0; !e.Imported && i < len(e.bandwidth.Pairs); i++ {
+		if p := &e.bandwidth.Pairs[i]; e.bandwidth.Trusts(p) && e.bandwidth.Stall(p) > 0 {
+			if term := e.bandwidth.Link(p); term.Timings > 1 && !looksSlow(term) {
+				term.Speed = e.bandwidth.Stall(p)
+				links = append(links, oddLink{p, term, Out})
+			}
+		}
+	}
+	slices.SortStableFunc(links, func(a, b oddLink) int { return cmp.Compare(a.Speed/a.Expected, b.Speed/b.Expected) })
+	links, others := worstOf(links)
+	for _, l := range links {
+		findings = append(findings, e.aboutLink(l.Ends, Out).withFigures(l.Speed, l.Expected, bytesPerSecond).saying(Noted,
+			"{part} fell to {measured}, {share} of the {expected} of similar links, but only at times"+others, "if it recurs, "+linkStep))
+	}
+	return findings
 }
 
 func (e *evidence) linkFindings(links []oddLink, unit Unit, claim string) (findings []Finding) {

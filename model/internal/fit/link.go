@@ -97,6 +97,9 @@ func streamPoint(streams []*profile.Timing) (p Point, disturbed bool) {
 		return combineStreams(append(alone, beside...)), false
 	}
 	p, other := combineStreams(alone), combineStreams(beside)
+	if p.Seconds > disturbedBy*other.Seconds { // neighbours speed nothing up, so a stream alone may have stalled
+		p = combineStreams(append(alone, beside...))
+	}
 	return p, max(p.Seconds/other.Seconds, other.Seconds/p.Seconds) > disturbedBy
 }
 

@@ -76,12 +76,7 @@ func (f *Fit) fitCells() {
 	fastest := map[int]*cell{}
 	for i := range f.cells {
 		c := &f.cells[i]
-		var speeds []float64
-		for _, at := range c.pairs {
-			if p := &f.Pairs[at]; f.Trusts(p) {
-				speeds = p.appendSpeeds(speeds, 0)
-			}
-		}
+		speeds := f.referenceSpeeds(c)
 		c.timings = len(speeds)
 		f.noise.reference += c.timings
 		if c.timings == 0 {
@@ -104,6 +99,22 @@ func (f *Fit) fitCells() {
 			c.speed = f.speedWithoutHealthyHosts(c)
 		}
 	}
+}
+
+// referenceSpeeds are the timings between a cell's healthy hosts. Retests go to the pairs that look slow,
+// so a pair counts with no more timings than most have.
+func (f *Fit) referenceSpeeds(c *cell) (speeds []float64) {
+	trusted := lists.Filter(c.pairs, func(at int) bool { return f.Trusts(&f.Pairs[at]) })
+	if trusted == nil {
+		return nil
+	}
+	most := int(stats.Quantile(lists.Map(trusted, func(at int) float64 { return float64(len(f.Pairs[at].Timings)) }), 0.5))
+	for _, at := range trusted {
+		before := len(speeds)
+		speeds = f.Pairs[at].appendSpeeds(speeds, 0)
+		speeds = speeds[:min(len(speeds), before+most)]
+	}
+	return speeds
 }
 
 // upperMedian is the median or, if a fifth of the speeds lie clearly above that, theirs: a slow uplink can be in most of a level's pairs.

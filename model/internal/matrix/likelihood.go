@@ -38,6 +38,8 @@ type residual struct {
 	alone        bool
 }
 
+func byValue(a, b residual) int { return cmp.Compare(a.value, b.value) }
+
 // sample is the residuals that bear on one part, pair by pair.
 type sample struct {
 	noise
@@ -126,7 +128,12 @@ func (s *sample) judge(t test) Term {
 	all := slices.Concat(s.pairs...)
 	offset, best := likeliest(all, s.likelihood)
 	term.Speed, term.Pairs, term.Timings = math.Exp(t.expected+offset), len(s.pairs), len(all)
-	term.Worst = -math.Expm1(-s.largestLoss(min(offset, 0)))
+	// Where timings disagree, the slowest may be the true one and the others too fast.
+	slowest := slices.MinFunc(all, byValue).value
+	if s.likelihood(slowest) < best-decisive {
+		slowest = offset
+	}
+	term.Worst = -math.Expm1(-max(s.largestLoss(min(offset, 0)), -slowest))
 	term.evidence = best - s.likelihood(0) - s.agreement()
 	// Transfers side by side may slow each other, so one of the slow timings must have run alone.
 	alone := slices.ContainsFunc(all, func(r residual) bool { return r.alone && r.value < offset/2 })
@@ -150,7 +157,7 @@ func (s *sample) keepFastestPairs(margin float64) {
 	const chanceShare = 20
 	speeds := make([]float64, len(s.pairs))
 	for i, pair := range s.pairs {
-		speeds[i] = slices.MinFunc(pair, func(a, b residual) int { return cmp.Compare(a.value, b.value) }).value
+		speeds[i] = slices.MinFunc(pair, byValue).value
 	}
 	fast := stats.Median(slices.Clone(speeds)) + margin + 4*s.sigma
 	var kept [][]residual

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/stats"
 )
 
@@ -24,20 +25,36 @@ func (f *Fit) Link(p *Pair) Term {
 	return s.judge(test{expected: expected, margin: margin, tolerance: margin, parts: len(f.Pairs), fewestPairs: 1})
 }
 
+// Stall returns a pair's lowest speed of those timed alone, if that is beyond the margin of a link, and else zero.
+func (f *Fit) Stall(p *Pair) (speed float64) {
+	lowest := f.expected(p) - f.linkMargin()
+	for _, t := range p.Timings {
+		if t.Alone && !t.Disturbed && t.Speed < lowest {
+			lowest, speed = t.Speed, math.Exp(t.Speed)
+		}
+	}
+	return speed
+}
+
 // linkMargin allows for healthy pairs that differ as much, and as lastingly, as single timings do.
 func (f *Fit) linkMargin() float64 {
 	return max(drop(f.LinkMargin), stats.OutlierBound(len(f.Pairs))*f.noise.sigma)
 }
 
-// TooFast reports whether a pair has a timing well above that of healthy hosts, which no repeat has agreed with or outvoted.
+// TooFast reports whether a pair has one timing well above that of healthy hosts, which repeats have not outvoted
+// and no other timing of its hosts bears out.
 func (f *Fit) TooFast(p *Pair) bool {
-	limit, fast := max(f.usual[f.Class[p.Ends[Sending]]], f.usual[f.Class[p.Ends[Receiving]]])+f.linkMargin(), 0
-	for _, t := range p.Timings {
-		if t.Speed > limit {
-			fast++
-		}
+	from, to := p.Ends[Sending], p.Ends[Receiving]
+	limit, fast := max(f.usual[f.Class[from]], f.usual[f.Class[to]])+f.linkMargin(), 0
+	if len(p.Timings) >= 3 || p.fastest() <= limit {
+		return false
 	}
-	return fast == 1 && len(p.Timings) < 3
+	ofHosts := slices.Concat(f.pairsOf[from][Sending], f.pairsOf[from][Receiving], f.pairsOf[to][Sending], f.pairsOf[to][Receiving])
+	slices.Sort(ofHosts)
+	for _, at := range slices.Compact(ofHosts) {
+		fast += len(lists.Filter(f.Pairs[at].Timings, func(t Timing) bool { return t.Speed > limit }))
+	}
+	return fast == 1
 }
 
 // Together judges some pairs as if they passed through one part, of so many such parts.

@@ -113,17 +113,24 @@ func New(in Input) *Fit {
 	}
 	f.sortIntoCells()
 	f.trustTheFastest()
-	for turn := range turns {
-		f.noise = noise{sigma: f.scatter()}
-		f.fitCells()
-		f.fitTails()
-		f.fitUplinks()
-		if turn == turns-1 || !f.trustAgain() {
-			break
-		}
+	f.fitReference()
+	for turn := 1; turn < turns && f.trustAgain(); turn++ {
+		f.fitReference()
 	}
 	f.judgeSides()
+	if f.distrustTheSlow() {
+		f.fitReference()
+		f.judgeSides()
+	}
 	return f
+}
+
+// fitReference learns what healthy parts do from the sides that are trusted now.
+func (f *Fit) fitReference() {
+	f.noise = noise{sigma: f.scatter()}
+	f.fitCells()
+	f.fitTails()
+	f.fitUplinks()
 }
 
 // Noise is the standard deviation of one timing, as a share.
@@ -155,7 +162,11 @@ func (f *Fit) Disturbed(h, way int) bool {
 
 // Best returns a pair's highest speed, and whether all its timings were disturbed.
 func (p *Pair) Best() (speed float64, disturbed bool) {
-	return math.Exp(slices.MaxFunc(p.Timings, func(a, b Timing) int { return cmp.Compare(a.Speed, b.Speed) }).Speed), len(p.appendSpeeds(nil, 0)) == 0
+	return math.Exp(p.fastest()), len(p.appendSpeeds(nil, 0)) == 0
+}
+
+func (p *Pair) fastest() float64 {
+	return slices.MaxFunc(p.Timings, func(a, b Timing) int { return cmp.Compare(a.Speed, b.Speed) }).Speed
 }
 
 // Blames reports whether a pair has an end that is slow.

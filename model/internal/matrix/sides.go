@@ -1,7 +1,6 @@
 package matrix
 
 import (
-	"cmp"
 	"iter"
 	"math"
 	"slices"
@@ -54,7 +53,8 @@ func (f *Fit) timedSides() iter.Seq2[int, int] {
 }
 
 // sideSamples sorts a side's pairs by what they can show. The direct ones have a healthy peer and a path that
-// holds nothing back, or are so fast that neither matters. The capped ones only show a loss beyond their path's.
+// holds nothing back. The peer does not matter if the pair is fast, or far slower than the peer is with others.
+// The capped ones only show a loss beyond their path's.
 func (f *Fit) sideSamples(h, way int) (direct, capped sample, hasDirect bool) {
 	direct.noise, capped.noise = f.noise, f.noise
 	proven := f.usual[f.Class[h]] - drop(f.HostMargin)
@@ -63,10 +63,11 @@ func (f *Fit) sideSamples(h, way int) (direct, capped sample, hasDirect bool) {
 		p := &f.Pairs[at]
 		isCapped := f.caps(p, way)
 		hasDirect = hasDirect || !isCapped
-		switch healthyPeer := f.trusted[p.Ends[1-way]][1-way]; {
+		peer := p.Ends[1-way]
+		switch healthyPeer := f.trusted[peer][1-way]; {
 		case isCapped && healthyPeer:
 			cappedPairs = append(cappedPairs, at)
-		case !isCapped && (healthyPeer || slices.ContainsFunc(p.Timings, func(t Timing) bool { return t.Speed >= proven })):
+		case !isCapped && (healthyPeer || p.fastest() >= proven || p.fastest() < f.best[peer][1-way]-2*drop(f.Resolution)):
 			directPairs = append(directPairs, at)
 		}
 	}
@@ -89,11 +90,21 @@ func (f *Fit) trustAgain() (changed bool) {
 			s = capped
 		}
 		if all := slices.Concat(s.pairs...); len(all) > 0 {
-			slices.SortFunc(all, func(a, b residual) int { return cmp.Compare(a.value, b.value) })
+			slices.SortFunc(all, byValue)
 			trusted[h][way] = all[len(all)/2].value >= -max(f.trustGap(), sigmas*f.noise.sigma/math.Sqrt(float64(len(all))))
 		}
 	}
 	changed, f.trusted = !slices.Equal(trusted, f.trusted), trusted
+	return changed
+}
+
+// distrustTheSlow is for sides whose loss is sure, but too small to have cost them their trust. It reports whether there were any.
+func (f *Fit) distrustTheSlow() (changed bool) {
+	for h, way := range f.timedSides() {
+		if f.trusted[h][way] && f.Sides[h][way].State == Slow {
+			f.trusted[h][way], changed = false, true
+		}
+	}
 	return changed
 }
 
@@ -136,16 +147,19 @@ func (f *Fit) judgeSide(h, way int, t test) Term {
 func (f *Fit) hostMargin() float64 {
 	var speeds, variances []float64
 	for h, way := range f.timedSides() {
-		var residuals []float64
+		var byPair []float64
+		timings := 0
 		for _, at := range evenSample(f.pairsOf[h][way]) {
-			if p := &f.Pairs[at]; f.Trusts(p) {
-				residuals = p.appendSpeeds(residuals, f.expected(p))
+			p := &f.Pairs[at]
+			if residuals := p.appendSpeeds(nil, f.expected(p)); f.Trusts(p) && residuals != nil {
+				byPair, timings = append(byPair, stats.Median(residuals)), timings+len(residuals)
 			}
 		}
-		if len(residuals) > 0 {
+		if byPair != nil {
 			const medianOverMean = math.Pi / 2 // of their variances
-			speeds = append(speeds, math.Exp(stats.Median(residuals)))
-			variances = append(variances, medianOverMean*f.noise.sigma*f.noise.sigma/float64(len(residuals)))
+			// Of two pairs the faster counts, since the other's peer may be a little slow.
+			speeds = append(speeds, math.Exp(stats.Quantile(byPair, 0.5)))
+			variances = append(variances, medianOverMean*f.noise.sigma*f.noise.sigma/float64(timings))
 		}
 	}
 	if len(speeds) == 0 {

@@ -1,0 +1,112 @@
+package model
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"ape/internal/testing/fabric"
+	"ape/profile"
+)
+
+// noisyImport has each pair's bandwidth at a share of 10 GB/s, timed so many times with 3% of noise and a long tail.
+func noisyImport(seed uint64, hosts, repeats int, share func(from, to int) float64) *profile.Run {
+	random, names := rand.New(rand.NewPCG(seed, 0)), fabric.New(fabric.InfiniBand(seed, 1, hosts)).Hosts
+	run := &profile.Run{Header: profile.Header{Imported: []string{"times.csv"}}, End: &profile.End{}}
+	for _, name := range names {
+		run.Header.Hosts = append(run.Header.Hosts, profile.Host{Name: name})
+	}
+	for i := range repeats * hosts * hosts {
+		if from, to := i/hosts%hosts, i%hosts; from != to {
+			seconds := 4 * mib / (10e9 * share(from, to)) * math.Exp(0.03*random.NormFloat64())
+			if random.IntN(30) == 0 {
+				seconds *= 1 + random.ExpFloat64()
+			}
+			run.Add(transit(names[from], names[to], 4*mib, seconds))
+		}
+	}
+	return run
+}
+
+func TestImportsAreJudgedByTheWholeMatrix(t *testing.T) {
+	firstAre := func(slow int, share float64) func(from, to int) float64 {
+		return func(from, to int) float64 { return 1 - (1-share)*oneIf(min(from, to) < slow) }
+	}
+	for name, c := range map[string]struct {
+		hosts, repeats, slow int
+		share                func(from, to int) float64
+	}{
+		"healthy, each pair twice": {32, 2, 0, firstAre(0, 1)},
+		"a rack at 10%":            {32, 1, 8, firstAre(8, 0.1)},
+		"eleven of 32":             {32, 1, 11, firstAre(11, 0.7)},
+		"15% slower to all peers":  {64, 1, 1, func(from, _ int) float64 { return 1 - 0.15*oneIf(from == 0) }},
+	} {
+		for seed := range uint64(5) {
+			run := noisyImport(seed, c.hosts, c.repeats, c.share)
+			for _, criteria := range []Criteria{{}, {Tolerance: 0.1}} {
+				v := Check(run, criteria)
+				if len(v.BadHosts) != c.slow || v.Pass != (c.slow == 0) || c.slow > 0 && v.BadHosts[c.slow-1] != run.Header.Hosts[c.slow-1].Name {
+					t.Errorf("%s, seed %d, %+v: %s with %v; %v", name, seed, criteria, v.Outcome, v.BadHosts, v.Missing)
+				}
+			}
+		}
+	}
+}
+
+func TestAStreamThatReadsTooFastIsRetestedAndPredictsNothing(t *testing.T) {
+	const rate = 12e6
+	run := ringOf(6, func(from, _ string) float64 { return rate })
+	at := slices.IndexFunc(run.Timings, func(t profile.Timing) bool { return t.Pattern == profile.Stream && t.From == "a" })
+	run.Timings[at] = streamed("a", "b", 22e6)
+	for retests := range 3 {
+		m := Build(run)
+		p, err := m.Predict("a", "b", 64*mib)
+		if err != nil || miss(64*mib/p.Seconds, rate) > 0.05 {
+			t.Errorf("after %d retests: %g B/s, %v", retests, 64*mib/p.Seconds, err)
+		}
+		asked := slices.ContainsFunc(m.Undecided(), func(r Retest) bool { return r.From == "a" && r.To == "b" })
+		if settled := retests == 2; asked == settled || settled && !m.Verdict().Pass {
+			t.Errorf("after %d retests: asks for %v; %+v", retests, m.Undecided(), m.Verdict())
+		}
+		run.Add(streamed("a", "b", rate))
+	}
+}
+
+func TestFastStreamsThatBearEachOtherOutAreBelieved(t *testing.T) {
+	run := ringOf(6, slowFrom(""))
+	run.Timings = append(run.Timings, streamed("a", "d", 4e9), streamed("d", "a", 4e9))
+	if rate, _, _ := Build(run).StreamRate("a", "d"); miss(rate, 4e9) > 0.01 {
+		t.Errorf("got %g B/s", rate)
+	}
+}
+
+func TestADisturbedTimingClearsButConvictsNobody(t *testing.T) {
+	for rate, want := range map[float64]Outcome{50: Inconclusive, 100: Pass} {
+		a, others := []sampled{{rate, 0}, {rate, 0}, {rate, 0}}, []sampled{{100, 0}, {100, 0}}
+		run := withSweeps(streamsOf(map[string][]sampled{"ab": a, "ac": a, "ba": others, "bc": others, "ca": others, "cb": others}))
+		for i := range run.Timings {
+			if run.Timings[i].From == "a" {
+				run.Timings[i].Disturbed = "cpu"
+			}
+		}
+		if v := Build(run).Verdict(); v.Outcome != want || strings.Contains(strings.Join(v.Missing, ""), "disturbed") != (want == Inconclusive) {
+			t.Errorf("at %g: %+v", rate, v)
+		}
+	}
+}
+
+func TestARackThatIsSlowBehindANarrowUplinkFailsButDrainsNobody(t *testing.T) {
+	config := fabric.Shaped(1, 47.8e6, 4, 4, 4)
+	config.Uplink /= 4
+	wiring := fabric.New(config)
+	for h := range wiring.Hosts {
+		if wiring.Leaf(h) == 0 {
+			config.SlowHosts = append(config.SlowHosts, fabric.SlowHost{Host: h, Out: 0.6})
+		}
+	}
+	if _, m := examined(config); !strings.HasPrefix(gist(m.Findings), "problem slow-group") || len(m.Verdict().BadHosts) > 0 {
+		t.Errorf("%+v", m.Verdict())
+	}
+}
