@@ -41,4 +41,16 @@ func (m *Model) addGroups(tree topology.Tree) {
 		})
 	})
 	m.Groups, m.Levels, m.GroupedBy = levels[0], levels[1:], Evidence(tree.Evidence)
+	m.WhyUngrouped, m.doubt = tree.WhyUngrouped, tree.Doubt
+}
+
+// Flow is a stream from one host to another.
+type Flow struct{ From, To string }
+
+// Experiments returns at most so many rounds of flows, each to run at once, that would tell the groups from others
+// that explain the run almost as well. It returns none if no doubt is left that a round could settle.
+func (m *Model) Experiments(count int) [][]Flow {
+	return lists.Map(m.doubt.Experiments(count), func(round []topology.Flow) []Flow {
+		return lists.Map(round, func(f topology.Flow) Flow { return Flow{m.Hosts[f.From].Name, m.Hosts[f.To].Name} })
+	})
 }

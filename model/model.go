@@ -7,6 +7,7 @@ package model
 import (
 	"time"
 
+	"ape/model/internal/topology"
 	"ape/profile"
 )
 
@@ -25,8 +26,10 @@ type Model struct {
 	// Levels holds the levels above Groups, lowest first, where the data shows any.
 	Levels [][]Group `json:"levels"`
 	// GroupedBy is what told the groups apart.
-	GroupedBy Evidence  `json:"grouped_by"`
-	Findings  []Finding `json:"findings"`
+	GroupedBy Evidence `json:"grouped_by"`
+	// WhyUngrouped says in a sentence why all hosts are in one group. It is empty if they are not.
+	WhyUngrouped string    `json:"why_ungrouped,omitempty"`
+	Findings     []Finding `json:"findings"`
 	// Missing says in sentences what the run leaves open. A run with any does not pass.
 	Missing []string `json:"missing"`
 	// Outcome is the verdict in one word.
@@ -54,6 +57,7 @@ type Model struct {
 	// number gives each endpoint its place, hosts first. The lists of links are sorted by it.
 	number  map[string]int
 	retests []Retest
+	doubt   *topology.Doubt
 }
 
 // Host is one host of the run, in the order of the host list.

@@ -27,6 +27,8 @@ type Config struct {
 	Latency, Hop float64
 	// HostOffset is the most that a host adds to the latency of all its pairs.
 	HostOffset float64
+	// LeafOffsets is what each host of the first leaves adds besides.
+	LeafOffsets []float64
 	// LatencyNoise, LoadNoise and Noise are the relative standard deviations of
 	// a pair's latency, of a rate under load, and of any other timing.
 	LatencyNoise, LoadNoise, Noise float64

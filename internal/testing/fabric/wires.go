@@ -37,10 +37,14 @@ func (f *Fabric) wireUp() {
 			podCable, pod = f.cables(1, cmp.Or(c.PodUplink, unbounded)), pod+1
 		}
 		leafCable := f.cables(spines, cmp.Or(c.Uplink, float64(size)*c.Link)/float64(spines))
+		var offset float64
+		if leaf < len(c.LeafOffsets) {
+			offset = c.LeafOffsets[leaf]
+		}
 		for port := range size {
 			f.places = append(f.places, place{
 				leaf: leaf, pod: pod, cable: f.cables(1, c.Link), leafCable: leafCable, podCable: podCable,
-				spine: port % spines, offset: c.HostOffset * f.random.Float64(),
+				spine: port % spines, offset: offset + c.HostOffset*f.random.Float64(),
 			})
 		}
 	}

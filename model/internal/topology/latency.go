@@ -1,128 +1,162 @@
 package topology
 
 import (
+	"maps"
 	"math"
 	"slices"
 
 	"ape/internal/stats"
+	"ape/model/internal/series"
 )
 
-// sharedKernelStep is the step, a ratio of three, that the scheduling of hosts on the same cores does not explain.
-const sharedKernelStep = 1.1
+const (
+	// leastStep is the share of a short latency that a level must add. It is below one switch hop on the fastest
+	// fabrics, and above what cables and ports add.
+	leastStep = 0.1
+	// sharedKernelStep is more than the scheduling of hosts on the same cores explains.
+	sharedKernelStep = 2
+	// stepInScatter is the number of standard deviations by which near and far pairs must differ. Distances
+	// that vary smoothly, as on a mesh, can be cut anywhere, but never so cleanly.
+	stepInScatter = 4
+)
 
-// latencyLevels returns the levels that latency shows, lowest first. It reads the times both as they are and
-// less each host's own delay, since taking that off also hides a group that holds most of the hosts.
-func latencyLevels(hosts int, latencies []pairValue, sharedKernel bool) []partition {
-	if len(latencies) < hosts {
-		return nil
+// latencyLevels returns the levels, lowest first, of the smallest size of message that shows any.
+func (o observations) latencyLevels(sharedKernel bool) (levels []partition) {
+	most := 0
+	for _, times := range o.transits {
+		most = max(most, len(times))
 	}
-	step := leastStep
-	if sharedKernel {
-		step = sharedKernelStep
-	}
-	raw := slices.Clone(latencies)
-	for i := range raw {
-		raw[i].value = math.Log(raw[i].value)
-	}
-	core, all := withoutHostDelays(hosts, latencies)
-	var best layering
-	for _, found := range []layering{clearLevels(hosts, core, all, step), clearLevels(hosts, raw, raw, step)} {
-		found.levels = slices.DeleteFunc(found.levels, func(p partition) bool {
-			// On shared cores a few pairs are quick by luck, and would leave all other hosts in groups of one.
-			return !p.closerInside(raw, step/2) || !p.closerInside(all, step/2) || sharedKernel && 4*p.singletons() > hosts
-		})
-		if len(found.levels) > 0 && (len(best.levels) == 0 || found.betterThan(best)) {
-			best = found
+	tried := int64(-1)
+	for _, size := range slices.Sorted(maps.Keys(o.transits)) {
+		// A size that fewer pairs were timed at, or one close to the last, has nothing to add.
+		if 10*len(o.transits[size]) < 9*most || size < 4*tried {
+			continue
+		}
+		tried = size
+		r := latencyReading{sharedKernel: sharedKernel, bandwidthMatters: size > series.TinyBytes}
+		for parts := eachAlone(len(o.hosts)); ; {
+			between := slices.DeleteFunc(slices.Clone(o.transits[size]), func(t pairValue) bool { return parts.together(t.a, t.b) })
+			if parts = r.finest(parts, between); parts.count <= 1 {
+				break
+			}
+			levels = append(levels, parts)
+		}
+		if len(levels) > 0 {
+			break
 		}
 	}
-	return best.levels
+	return levels
 }
 
-// betterThan prefers, of two readings that agree, the one that shows more levels.
-func (l layering) betterThan(other layering) bool {
-	if l.levels[0].equal(other.levels[0]) {
-		return len(l.levels) > len(other.levels)
+// latencyReading is what must be allowed for in the times of one size.
+type latencyReading struct{ sharedKernel, bandwidthMatters bool }
+
+// finest splits the parts into groups, and those again, until no group has a step within it.
+func (r latencyReading) finest(parts partition, times []pairValue) partition {
+	p, found := r.split(parts, times)
+	if !found {
+		return allTogether(len(parts.of))
 	}
-	return l.clarity > other.clarity
+	members, number, inside := p.members(), make([]int32, len(p.of)), make([][]pairValue, p.count)
+	for _, hosts := range members {
+		for i, host := range hosts {
+			number[host] = int32(i)
+		}
+	}
+	for _, t := range times {
+		if p.together(t.a, t.b) {
+			inside[p.of[t.a]] = append(inside[p.of[t.a]], pairValue{number[t.a], number[t.b], t.value})
+		}
+	}
+	labels := make([]int32, len(p.of))
+	for group, hosts := range members {
+		ownParts := make([]int32, len(hosts))
+		for i, host := range hosts {
+			ownParts[i] = parts.of[host]
+		}
+		within := r.finest(newPartition(ownParts), inside[group])
+		first := within.members()
+		for i, host := range hosts {
+			labels[host] = hosts[first[within.of[i]][0]]
+		}
+	}
+	return newPartition(labels)
 }
 
-// withoutHostDelays returns the logarithms of the latencies as they would be between typical hosts.
-// The core leaves out hosts so slow that their noise could pass for nearness.
-func withoutHostDelays(hosts int, latencies []pairValue) (core, all []pairValue) {
-	delays := hostDelays(hosts, latencies)
-	typical := stats.Quantile(slices.DeleteFunc(slices.Clone(delays), func(d float64) bool { return d == 0 }), 0.5)
-	core, all = make([]pairValue, 0, len(latencies)), make([]pairValue, len(latencies))
-	for i, l := range latencies {
-		l.value = math.Log(max(l.value-delays[l.a]-delays[l.b]+2*typical, l.value/100))
-		if all[i] = l; max(delays[l.a], delays[l.b]) < 3*typical {
-			core = append(core, l)
+// split returns the groups of parts that best predict the times, if they do so clearly better than no groups.
+func (r latencyReading) split(parts partition, times []pairValue) (_ partition, found bool) {
+	hosts := len(parts.of)
+	if parts.count < smallestSplit || len(times) <= hosts+1 {
+		return partition{}, false
+	}
+	asTimed := newDistances(hosts, times)
+	least := leastStep * asTimed.short
+	if r.sharedKernel {
+		least = sharedKernelStep * asTimed.short
+	}
+	flat := fitDelays(times, parts)
+	apart := flat.distances()
+	if apart.far-apart.near < least/2 {
+		return partition{}, false
+	}
+	var best delayFit
+	var tried []partition
+	cheapest := math.Inf(1)
+	try := func(p partition) {
+		if p = p.withRestJoined(parts); p.count < 2 || p.count == parts.count || slices.ContainsFunc(tried, p.equal) {
+			return
+		}
+		tried = append(tried, p)
+		fit := fitDelays(times, p)
+		cost := fit.cost(fit.scatter) + p.price(parts, len(times))
+		isClear := cost+levelPrice < flat.cost(fit.scatter) && fit.step >= max(least, stepInScatter*fit.scatter*asTimed.short)
+		if isClear && !found || isClear == found && cost < cheapest && fit.step > 0 {
+			best, cheapest, found = fit, cost, isClear
 		}
 	}
-	return core, all
+	// Where hosts are alike, the times as they are show the groups best.
+	for _, p := range append(apart.suggestions(parts), asTimed.suggestions(parts)...) {
+		try(p)
+	}
+	// Groups that are nearly right give better delays, and those give better groups.
+	for before := math.Inf(1); cheapest != before && best.step > least/2; {
+		before, apart = cheapest, best.distances()
+		p := apart.gather(parts, -best.step/2, best.step/2)
+		if parts.count == hosts {
+			p = apart.placeLoners(p.withRestJoined(parts), allTogether(hosts), best.step/2)
+		}
+		try(p)
+		// The delays of hosts in a large group can hide its step.
+		try(p.withLonersJoined(parts))
+	}
+	if found && (r.sharedKernel || r.bandwidthMatters) {
+		found = best.groups.slowerBetween(times, least/2)
+	}
+	// On shared cores a few pairs are quick by luck, and would leave all other hosts alone.
+	return best.groups, found && (!r.sharedKernel || 2*best.groups.loners(parts) < parts.count)
 }
 
-// hostDelays splits the commonest kind of latency into a share for each end.
-// It starts from means, and then keeps to the pairs in the tallest heap, so that a host's mix of near and far peers does not count.
-func hostDelays(hosts int, latencies []pairValue) []float64 {
-	const passes = 3
-	peers := newLinkage(hosts, latencies).neighbours
-	delays := make([]float64, hosts)
-	for host, row := range peers {
-		var logs runningMean
-		for _, peer := range row {
-			logs.add(math.Log(peer.sum))
-		}
-		if logs.count > 0 {
-			delays[host] = math.Exp(logs.mean()) / 2
+// slowerBetween reports whether most times between groups exceed those within both groups by a margin.
+// Where the slower end sets the time, fast hosts are near each other too, but slow ones are not.
+func (p partition) slowerBetween(times []pairValue, margin float64) bool {
+	inside, usual := make([][]float64, p.count), make([]float64, p.count)
+	for _, t := range times {
+		if p.together(t.a, t.b) {
+			inside[p.of[t.a]] = append(inside[p.of[t.a]], t.value)
 		}
 	}
-	for range passes {
-		shiftDelays(delays, peers, func(excess, expected float64) (float64, bool) {
-			return max(-expected/2, min(excess, expected/2)), true
-		})
-	}
-	excesses := make([]float64, len(latencies))
-	for range passes {
-		for i, l := range latencies {
-			excesses[i] = l.value - delays[l.a] - delays[l.b]
+	for group, values := range inside {
+		if len(values) > 0 {
+			usual[group] = stats.Quantile(values, 0.5)
 		}
-		centre, width := densestThird(excesses)
-		shiftDelays(delays, peers, func(excess, _ float64) (float64, bool) {
-			return excess - centre, math.Abs(excess-centre) <= 2.5*width
-		})
 	}
-	return delays
-}
-
-// shiftDelays moves each host's delay by the mean of the pulls that count. All move at once, so that their
-// order does not matter, and so each takes only half of the pull that all have in common.
-func shiftDelays(delays []float64, peers [][]neighbour, pull func(excess, expected float64) (float64, bool)) {
-	shifts := make([]runningMean, len(delays))
-	var common runningMean
-	for host, row := range peers {
-		for _, peer := range row {
-			expected := delays[host] + delays[peer.set]
-			if by, counts := pull(peer.sum-expected, expected); counts {
-				shifts[host].add(by)
-				common.add(by)
+	slower, judged := 0, 0
+	for _, t := range times {
+		if a, b := usual[p.of[t.a]], usual[p.of[t.b]]; !p.together(t.a, t.b) && a > 0 && b > 0 {
+			if judged++; t.value > max(a, b)+margin {
+				slower++
 			}
 		}
 	}
-	for host, shift := range shifts {
-		if shift.count > 0 {
-			delays[host] = max(delays[host]+shift.mean()-common.mean()/2, delays[host]/4)
-		}
-	}
-}
-
-// densestThird returns the shortest interval that holds a third of the values.
-func densestThird(values []float64) (centre, width float64) {
-	sorted := stats.SortedSample(values)
-	width = math.Inf(1)
-	for i, high := range sorted[len(sorted)/3:] {
-		if high-sorted[i] < width {
-			centre, width = (high+sorted[i])/2, high-sorted[i]
-		}
-	}
-	return centre, width
+	return 3*slower > 2*judged
 }

@@ -14,10 +14,11 @@ func TestLuckyLatenciesOnSharedCoresMakeNoGroups(t *testing.T) {
 			latencies = append(latencies, pairValue{min(a, b), max(a, b), seconds})
 		}
 	}
-	if len(latencyLevels(hosts, latencies, false)) == 0 {
+	seen := observations{hosts: make([]int, hosts), transits: map[int64][]pairValue{8: latencies}}
+	if len(seen.latencyLevels(false)) == 0 {
 		t.Fatal("the quick pairs do not stand out, so this tests nothing")
 	}
-	if levels := latencyLevels(hosts, latencies, true); len(levels) > 0 {
+	if levels := seen.latencyLevels(true); len(levels) > 0 {
 		t.Errorf("found %d groups", levels[0].count)
 	}
 }

@@ -2,17 +2,20 @@ package topology
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"ape/model/internal/series"
 	"ape/profile"
 )
 
-// observations are the timings that say something of the wiring, with hosts as numbers and no names.
+// observations are the timings that say something of the wiring. Hosts are places in the list hosts.
 type observations struct {
-	// latencies has one value in seconds per pair of hosts.
-	latencies []pairValue
-	flows     []surveyFlow
+	// hosts has the live hosts' places in the series.
+	hosts []int
+	// transits has each transit time in seconds, by the size of its message.
+	transits map[int64][]pairValue
+	flows    []surveyFlow
 	// streams is each host's best streamed bandwidth alone, or zero.
 	streams []float64
 }
@@ -23,20 +26,24 @@ type pairValue struct {
 	value float64
 }
 
-// largestLatencyProbe is the size above which a time is more bandwidth than latency.
-const largestLatencyProbe = 4096
-
-func observe(set *series.Set, live []int) observations {
-	number := make([]int32, len(set.Hosts))
-	for i, host := range live {
+func observe(set *series.Set) observations {
+	hosts, number := liveHosts(set), make([]int32, len(set.Hosts))
+	for i, host := range hosts {
 		number[host] = int32(i)
 	}
-	seen, bySize := observations{streams: make([]float64, len(live))}, map[int64][]pairValue{}
+	seen := observations{hosts: hosts, transits: map[int64][]pairValue{}, streams: make([]float64, len(hosts))}
 	for link := range set.Network() {
 		from, to := number[link.From], number[link.To]
-		for _, t := range link.Of(profile.Transit) {
-			if t.Bytes <= largestLatencyProbe {
-				bySize[t.Bytes] = append(bySize[t.Bytes], pairValue{min(from, to), max(from, to), t.Median})
+		var mirrored []*profile.Timing
+		if link.From > link.To {
+			if reverse := set.Link(link.To, link.From); reverse != nil {
+				mirrored = reverse.Of(profile.Transit)
+			}
+		}
+		for i, t := range link.Of(profile.Transit) {
+			// A table may give one timing for both directions.
+			if i >= len(mirrored) || mirrored[i].Median != t.Median {
+				seen.transits[t.Bytes] = append(seen.transits[t.Bytes], pairValue{from, to, t.Median})
 			}
 		}
 		for _, t := range link.Of(profile.Stream) {
@@ -48,41 +55,29 @@ func observe(set *series.Set, live []int) observations {
 			}
 		}
 	}
-	seen.latencies = leastPerPair(len(live), bySize[commonestSize(bySize)])
 	return seen
 }
 
-// commonestSize picks the one size to compare pairs at: the smallest of those timed most often.
-func commonestSize(bySize map[int64][]pairValue) int64 {
-	best := int64(-1)
-	for size, values := range bySize {
-		if cmp.Or(len(bySize[best])-len(values), int(size-best)) < 0 {
-			best = size
+// liveHosts orders the hosts by a checksum of their timings. A search depends on its order, and so that must not come
+// from the names or the host list. Sweeps are left out where there is a survey, so that they do not stir its groups.
+func liveHosts(set *series.Set) (live []int) {
+	underLoad, alone := make([]uint64, len(set.Hosts)), make([]uint64, len(set.Hosts))
+	for link := range set.Network() {
+		for _, t := range link.Of(profile.UnderLoad) {
+			underLoad[link.From] += math.Float64bits(t.Median)
+		}
+		for _, t := range link.Of(profile.Transit) {
+			alone[link.From] += math.Float64bits(t.Median)
+			alone[link.To] += math.Float64bits(t.Median)
 		}
 	}
-	return best
-}
-
-// leastPerPair keeps the lowest value of each pair, since disturbances only add time.
-func leastPerPair(hosts int, values []pairValue) []pairValue {
-	rows := make([][]int32, hosts)
-	for i, v := range values {
-		rows[v.a] = append(rows[v.a], int32(i))
-	}
-	kept := make([]pairValue, 0, len(values))
-	place := slices.Repeat([]int{-1}, hosts)
-	for _, row := range rows {
-		start := len(kept)
-		for _, i := range row {
-			if v := values[i]; place[v.b] >= start {
-				kept[place[v.b]].value = min(kept[place[v.b]].value, v.value)
-			} else {
-				place[v.b], kept = len(kept), append(kept, v)
-			}
+	for host := range set.Hosts {
+		if set.IsLive(host) {
+			live = append(live, host)
 		}
 	}
-	return kept
+	slices.SortStableFunc(live, func(a, b int) int {
+		return cmp.Or(cmp.Compare(underLoad[a], underLoad[b]), cmp.Compare(alone[a], alone[b]))
+	})
+	return live
 }
-
-// mostPairsKnown reports whether so many values cover half of the pairs or more.
-func mostPairsKnown(hosts, values int) bool { return 4*values >= hosts*(hosts-1) }

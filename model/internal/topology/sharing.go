@@ -1,68 +1,20 @@
 package topology
 
 import (
-	"cmp"
 	"math"
 	"slices"
-
-	"ape/internal/stats"
-	"ape/model/internal/series"
 )
-
-// surveyFlow is one stream under load.
-type surveyFlow struct {
-	from, to int32
-	round    int
-	rate     float64
-	// ceiling is the most that its two hosts can do.
-	ceiling float64
-}
-
-// survey is the flows under load, with the rate that each host has shown it can send and receive.
-type survey struct {
-	hosts   int
-	flows   []surveyFlow
-	rounds  [][]surveyFlow
-	out, in []float64
-}
-
-func newSurvey(hosts int, flows []surveyFlow) *survey {
-	slices.SortStableFunc(flows, func(a, b surveyFlow) int { return cmp.Compare(a.round, b.round) })
-	s := &survey{hosts: hosts, flows: flows}
-	s.rounds = slices.Collect(series.Chunks(flows, func(a, b surveyFlow) bool { return a.round == b.round }))
-	s.out = s.topRates(func(f surveyFlow) int32 { return f.from })
-	s.in = s.topRates(func(f surveyFlow) int32 { return f.to })
-	s.setCeilings()
-	return s
-}
-
-// topRates returns each host's highest rate, tempered by the next highest where that is close.
-func (s *survey) topRates(end func(surveyFlow) int32) []float64 {
-	first, second := make([]float64, s.hosts), make([]float64, s.hosts)
-	for _, f := range s.flows {
-		host := end(f)
-		first[host], second[host] = max(first[host], f.rate), max(second[host], min(first[host], f.rate))
-	}
-	for host := range first {
-		first[host] = max(second[host], 0.9*first[host])
-	}
-	return first
-}
-
-func (s *survey) setCeilings() {
-	for i := range s.flows {
-		f := &s.flows[i]
-		f.ceiling = min(s.out[f.from], s.in[f.to])
-	}
-}
 
 // sharing predicts the rates of a round if the flows share uplinks fairly (max-min).
 // An uplink is two channels: 2*uplink leads out of its group, and the next one in.
 type sharing struct {
+	*survey
 	levels []partition
 	// first is the number of each level's first uplink.
 	first    []int32
 	capacity []float64
+	// carried is what each uplink carried in the survey.
+	carried []plateau
 
 	// The rest is about the round last routed. Flow i takes the channels path[starts[i]:starts[i+1]].
 	path, starts []int32
@@ -81,12 +33,25 @@ type channel struct {
 	rest, fastest float64
 }
 
-func newSharing(levels ...partition) *sharing {
-	sh, uplinks := &sharing{levels: levels}, 0
+// newSharing takes each uplink's capacity from what it carried in the survey.
+func (s *survey) newSharing(levels []partition) *sharing {
+	sh, uplinks := &sharing{survey: s, levels: levels}, 0
 	for _, p := range levels {
 		sh.first, uplinks = append(sh.first, int32(uplinks)), uplinks+p.count
 	}
 	sh.capacity, sh.channels = make([]float64, uplinks), make([]channel, 2*uplinks)
+	sums, stride := make([]float64, 2*uplinks*len(s.rounds)), 2*len(s.rounds)
+	for r, round := range s.rounds {
+		sh.route(round)
+		for i, c := range sh.channels {
+			sums[i/2*stride+2*r+i%2] = c.carried
+		}
+	}
+	sh.carried = make([]plateau, uplinks)
+	for uplink := range sh.carried {
+		sh.carried[uplink] = newPlateau(sums[uplink*stride:][:stride], s.noise)
+		sh.capacity[uplink] = sh.carried[uplink].height()
+	}
 	return sh
 }
 
@@ -111,17 +76,26 @@ func (sh *sharing) pathOf(flow int) []int32 { return sh.path[sh.starts[flow]:sh.
 
 // play routes a round and predicts its rates. From equal shares, each pass hands on what flows held back elsewhere leave unused.
 func (sh *sharing) play(round []surveyFlow) {
-	const passes = 3
+	const passes = 4
 	sh.route(round)
 	sh.rates = slices.Grow(sh.rates[:0], len(round))[:len(round)]
-	for range passes + 1 {
+	clear(sh.rates)
+	for pass, changed := 0, true; changed && pass < passes; pass++ {
+		changed = false
 		for i := range sh.channels {
 			if c := &sh.channels[i]; c.flows > 0 {
 				c.divide(sh.capacity[i/2])
 			}
 		}
 		for i := range round {
-			sh.rates[i] = sh.send(sh.pathOf(i), round[i].ceiling)
+			rate := sh.send(sh.pathOf(i), sh.ceiling(round[i]))
+			changed, sh.rates[i] = changed || math.Abs(rate-sh.rates[i]) > rate/100, rate
+		}
+	}
+	// A loss within the noise is none. Otherwise an uplink that never fills could be tuned to fit the noise.
+	for i, f := range round {
+		if ceiling := sh.ceiling(f); sh.rates[i] > (1-leastMiss-sh.noise)*ceiling {
+			sh.rates[i] = ceiling
 		}
 	}
 }
@@ -153,51 +127,47 @@ func (sh *sharing) send(path []int32, rate float64) float64 {
 	return rate
 }
 
-// guessCapacities takes each uplink to be full in its busier rounds.
-func (sh *sharing) guessCapacities(s *survey) (carried [][]float64) {
-	carried = make([][]float64, len(sh.capacity))
-	for i := range carried {
-		carried[i] = make([]float64, 0, 2*len(s.rounds))
-	}
-	for _, round := range s.rounds {
-		sh.route(round)
-		for i, c := range sh.channels {
-			if c.flows > 0 {
-				carried[i/2] = append(carried[i/2], c.carried)
-			}
-		}
-	}
-	for uplink, sums := range carried {
-		if slices.Sort(sums); len(sums) > 0 {
-			sh.capacity[uplink] = sums[len(sums)*7/10]
-		}
-	}
-	return carried
+// plateauEdge is the share of a top figure down to which others count as the same limit, but for noise.
+const plateauEdge = 0.75
+
+// plateau is the limit that an uplink's traffic runs up against.
+type plateau struct {
+	// sums has two figures for each round: out and in.
+	sums []float64
+	// Those from low to high are on the plateau.
+	low, high, total, count float64
 }
 
-// misfit is the mean square of log(measured / predicted), and each host's and flow's part in it. Each round may be slower
-// or faster as a whole, as when hosts share a CPU. That counts as one flow's miss, since racks can
-// cause it too: in some rounds every flow crosses an uplink, and in others none does.
-func (s *survey) misfit(levels ...partition) (mean float64, byHost, byFlow []float64) {
-	sh := newSharing(levels...)
-	sh.guessCapacities(s)
-	byHost, byFlow = make([]float64, s.hosts), make([]float64, 0, len(s.flows))
-	for _, round := range s.rounds {
-		sh.play(round)
-		var drift runningMean
-		for i, f := range round {
-			sh.rates[i] = math.Log(f.rate / sh.rates[i])
-			drift.add(sh.rates[i])
+// newPlateau goes by the second busiest round, since the busiest may be an outlier.
+func newPlateau(sums []float64, noise float64) plateau {
+	var first, second float64
+	for i := 0; i < len(sums); i += 2 {
+		if busier := max(sums[i], sums[i+1]); busier > second {
+			first, second = max(first, busier), min(first, busier)
 		}
-		sum := stats.HuberLoss(drift.mean())
-		for i, f := range round {
-			cost := stats.HuberLoss(sh.rates[i] - drift.mean())
-			sum += cost
-			byHost[f.from] += cost
-			byHost[f.to] += cost
-			byFlow = append(byFlow, cost/float64(len(s.flows)))
-		}
-		mean += sum / float64(len(s.flows))
 	}
-	return mean, byHost, byFlow
+	p := plateau{sums: sums, low: max(plateauEdge, 1-leastMiss-2.5*noise) * second, high: second / plateauEdge}
+	p.add(sums, 1)
+	return p
+}
+
+func (p *plateau) add(sums []float64, sign float64) {
+	for _, sum := range sums {
+		if sum > p.low && sum < p.high {
+			p.total, p.count = p.total+sign*sum, p.count+sign
+		}
+	}
+}
+
+func (p plateau) height() float64 {
+	if p.count == 0 {
+		return math.Inf(1)
+	}
+	return p.total / p.count
+}
+
+// without is the height as the other rounds show it.
+func (p plateau) without(round int) float64 {
+	p.add(p.sums[2*round:][:2], -1)
+	return p.height()
 }

@@ -1,12 +1,9 @@
-// Package topology finds the groups of hosts that share a switch or a rack, from latency and from contention
-// under load, and gives the path between two hosts. docs/groups.md has the method.
+// Package topology finds the groups of hosts that share a switch or a rack, and gives the path between two hosts.
+// Pairs that seem near each other suggest groups, which are kept if they predict the timings: first the latencies,
+// and then the rates under load. docs/groups.md has the method.
 package topology
 
-import (
-	"slices"
-
-	"ape/model/internal/series"
-)
+import "ape/model/internal/series"
 
 // Evidence is the kind of timing that groups rest on.
 type Evidence string
@@ -18,60 +15,59 @@ const (
 	fromBoth       Evidence = "latency and contention"
 )
 
-// Find returns the groups of the live hosts. With no clear gap in the timings, they are all in one.
+// levelPrice is the log-likelihood by which a level must beat chance: odds of 400 to 1.
+const levelPrice = 6.0
+
+// Find returns the groups of the live hosts. If the timings show none, they are all in one.
 func Find(set *series.Set, sharedKernel bool) Tree {
-	var live []int
-	for host := range set.Hosts {
-		if set.IsLive(host) {
-			live = append(live, host)
+	seen := observe(set)
+	byLatency := seen.latencyLevels(sharedKernel)
+	load := newSurvey(len(seen.hosts), seen.flows)
+	// The few pairs that a thin sample of latencies joins must not overrule a survey.
+	if hosts := eachAlone(len(seen.hosts)); len(byLatency) > 0 && 2*byLatency[0].loners(hosts) > hosts.count {
+		if levels, _ := load.explain(nil); len(levels) > 0 {
+			byLatency = nil
 		}
 	}
-	flat := newTree(len(set.Hosts), live, []partition{newPartition(make([]int32, len(live)))}, unresolved)
-	if len(live) < fewestToGroup {
-		return flat
+	levels, rivals := load.explain(byLatency)
+
+	tree := newTree(len(set.Hosts), seen.hosts, levels)
+	if len(rivals) > 0 {
+		tree.Doubt = &Doubt{seen.hosts, load, levels, rivals}
 	}
-	seen := observe(set, live)
-	load := newSurvey(len(live), seen.flows)
-	byLatency := latencyLevels(len(live), seen.latencies, sharedKernel)
-	levels, evidence := joinLevels(byLatency, load.contentionLevels(byLatency))
-	if len(levels) == 0 {
-		return flat
+	switch {
+	case len(levels) == 0:
+		tree.Evidence, tree.WhyUngrouped = unresolved, seen.whyUngrouped(sharedKernel, len(rivals) > 0)
+		return tree
+	case len(byLatency) == 0:
+		tree.Evidence = fromContention
+	case load.bearsOut(load.predict(levels), load.predict(nil)):
+		tree.Evidence = fromBoth
+	default:
+		tree.Evidence = fromLatency
 	}
-	tree := newTree(len(set.Hosts), live, levels, evidence)
-	load.describeUplinks(levels, tree.Levels, seen.streams)
+	load.describeUplinks(levels, seen.streams, func(level, host int) *Group {
+		return &tree.Levels[level][tree.Places[seen.hosts[host]][level]]
+	})
 	return tree
 }
 
-// fewestToGroup is two groups of two. A host alone behind an uplink cannot be told from a slow host.
-const fewestToGroup = 4
-
-// joinLevels adds to the levels from latency those from contention that nest with them.
-// Where the two cross, latency wins, since routing can make contention follow something other than switches.
-func joinLevels(byLatency, byContention []partition) ([]partition, Evidence) {
-	if len(byLatency) == 0 {
-		return byContention, fromContention
+func (o observations) whyUngrouped(sharedKernel, inDoubt bool) string {
+	if len(o.hosts) < smallestSplit {
+		return "It takes two groups of two hosts to tell a group from a slow host."
 	}
-	levels, evidence := slices.Clone(byLatency), fromLatency
-	for _, p := range byContention {
-		if slices.ContainsFunc(levels, func(q partition) bool { return !p.nestsWith(q) }) {
-			continue
-		}
-		evidence = fromBoth
-		if !slices.ContainsFunc(levels, func(q partition) bool { return q.count == p.count }) && p.addsTo(levels) {
-			levels = append(levels, p)
-		}
+	latency, load := "Latency shows no levels", "no uplink filled under load"
+	switch {
+	case len(o.transits) == 0:
+		latency = "No latency was timed between hosts"
+	case sharedKernel:
+		latency = "Latency says little where hosts share a kernel"
 	}
-	return lowestFirst(levels), evidence
-}
-
-// addsTo reports whether p has a group that none of the levels has. It must nest with them all.
-func (p partition) addsTo(levels []partition) bool {
-	own, known := p.sizes(), make([]bool, p.count)
-	for _, q := range levels {
-		theirs := q.sizes()
-		for host, group := range p.of {
-			known[group] = known[group] || own[group] == theirs[q.of[host]]
-		}
+	switch {
+	case len(o.flows) == 0:
+		load = "no flows ran under load to show a shared uplink"
+	case inDoubt:
+		load = "the flows under load leave it open whether an uplink filled"
 	}
-	return slices.Contains(known, false)
+	return latency + ", and " + load + "."
 }

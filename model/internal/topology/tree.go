@@ -1,6 +1,9 @@
 package topology
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // Tree is the groups of a cluster, each within one of the level above. Hosts are places in series.Set.Hosts.
 type Tree struct {
@@ -9,6 +12,10 @@ type Tree struct {
 	// Places has each host's group at each level. It is empty for a host that is not live.
 	Places   [][]int
 	Evidence Evidence
+	// WhyUngrouped is a sentence, or empty if there are groups.
+	WhyUngrouped string
+	// Doubt is nil unless other groups explain the flows under load almost as well.
+	Doubt *Doubt
 }
 
 // Group is a set of hosts behind one uplink. A figure is zero if it is unknown.
@@ -20,14 +27,24 @@ type Group struct {
 	Oversubscription float64
 }
 
-// newTree takes partitions of the live hosts.
-func newTree(hosts int, live []int, levels []partition, evidence Evidence) Tree {
-	tree := Tree{Places: make([][]int, hosts), Evidence: evidence}
+// newTree takes partitions of the live hosts, and lists groups and their hosts in the order of the host list.
+func newTree(hosts int, live []int, levels []partition) Tree {
+	if len(levels) == 0 {
+		levels = []partition{allTogether(len(live))}
+	}
+	tree := Tree{Places: make([][]int, hosts)}
+	listed := eachAlone(len(live)).of
+	slices.SortFunc(listed, func(a, b int32) int { return live[a] - live[b] })
 	for _, p := range levels {
+		labels := make([]int32, len(live))
+		for i, host := range listed {
+			labels[i] = p.of[host]
+		}
 		groups := make([]Group, p.count)
-		for i, host := range live {
-			groups[p.of[i]].Hosts = append(groups[p.of[i]].Hosts, host)
-			tree.Places[host] = append(tree.Places[host], int(p.of[i]))
+		for i, group := range newPartition(labels).of {
+			host := live[listed[i]]
+			groups[group].Hosts = append(groups[group].Hosts, host)
+			tree.Places[host] = append(tree.Places[host], int(group))
 		}
 		tree.Levels = append(tree.Levels, groups)
 	}

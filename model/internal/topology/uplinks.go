@@ -14,31 +14,31 @@ const (
 	fewestFillings = 3
 )
 
-// describeUplinks fills in the capacity and oversubscription of the groups of each level.
-func (s *survey) describeUplinks(levels []partition, groups [][]Group, streams []float64) {
+// describeUplinks fills in the capacity and oversubscription of each host's group at each level.
+func (s *survey) describeUplinks(levels []partition, streams []float64, groupOf func(level, host int) *Group) {
 	if len(s.flows) == 0 {
 		return
 	}
-	s.calibrate(levels[0], streams)
-	sh := newSharing(levels...)
-	carried := sh.guessCapacities(s)
-	filled := sh.fitCapacities(s)
+	s = s.withTypicalHosts(levels[0], streams)
+	sh := s.newSharing(levels)
+	filled := sh.fitCapacities()
 	for level, p := range levels {
-		offered := make([]float64, p.count)
-		for host, group := range p.of {
-			offered[group] += s.linkRate(host, streams)
-		}
-		for i := range groups[level] {
-			group, uplink := &groups[level][i], int(sh.first[level])+i
+		for i, hosts := range p.members() {
+			group, uplink := groupOf(level, int(hosts[0])), int(sh.first[level])+i
 			if filled[uplink] {
-				group.Uplink, group.Oversubscription = sh.capacity[uplink], offered[i]/sh.capacity[uplink]
-			} else if sums := carried[uplink]; len(sums) > 0 {
+				group.Uplink = sh.capacity[uplink]
+				for _, host := range hosts {
+					group.Oversubscription += s.linkRate(int(host), streams) / group.Uplink
+				}
+			} else if sums := slices.DeleteFunc(sh.carried[uplink].sums, isZero); len(sums) > 0 {
 				// The very highest sum is mostly luck.
-				group.Uplink, group.UplinkAtLeast = sums[len(sums)*9/10], true
+				group.Uplink, group.UplinkAtLeast = stats.Quantile(sums, 0.9), true
 			}
 		}
 	}
 }
+
+func isZero(value float64) bool { return value == 0 }
 
 // linkRate is what a host's link carries: as streamed alone, or else under load.
 func (s *survey) linkRate(host int, streams []float64) float64 {
@@ -48,25 +48,24 @@ func (s *survey) linkRate(host int, streams []float64) float64 {
 	return (s.out[host] + s.in[host]) / 2
 }
 
-// calibrate corrects the hosts' rates by the flows that crossed no uplink. A highest rate is too high by
-// its luck, and in a sampled survey it is too low for a host that was only ever seen through an uplink.
-func (s *survey) calibrate(p partition, streams []float64) {
-	var rates, ratios []float64
+// withTypicalHosts gives the typical rate to each host that was only ever seen through an uplink, as in a sample.
+func (s *survey) withTypicalHosts(p partition, streams []float64) *survey {
+	var rates []float64
 	sent, received := make([]bool, s.hosts), make([]bool, s.hosts)
 	for _, f := range s.flows {
 		if p.together(f.from, f.to) {
-			rates, ratios = append(rates, f.rate), append(ratios, f.rate/f.ceiling)
-			sent[f.from], received[f.to] = true, true
+			rates, sent[f.from], received[f.to] = append(rates, f.rate), true, true
 		}
 	}
-	bias, typical := 1.0, 0.0
-	if len(rates) > 0 {
-		bias, typical = stats.Quantile(ratios, 0.5), stats.Quantile(rates, 0.5)
-	} else if known := slices.DeleteFunc(slices.Clone(streams), func(rate float64) bool { return rate == 0 }); len(known) > 0 {
-		typical = stats.Median(known)
+	if len(rates) == 0 {
+		rates = slices.DeleteFunc(slices.Clone(streams), isZero)
 	}
+	if len(rates) == 0 {
+		return s
+	}
+	typical := stats.Quantile(rates, 0.5)
+	s = &survey{s.hosts, s.flows, s.rounds, slices.Clone(s.out), slices.Clone(s.in), s.noise}
 	for host := range s.hosts {
-		s.out[host], s.in[host] = bias*s.out[host], bias*s.in[host]
 		if !sent[host] {
 			s.out[host] = max(s.out[host], typical)
 		}
@@ -74,17 +73,17 @@ func (s *survey) calibrate(p partition, streams []float64) {
 			s.in[host] = max(s.in[host], typical)
 		}
 	}
-	s.setCeilings()
+	return s
 }
 
 // fitCapacities sets each capacity to the median of what the uplink carried when it was the bottleneck,
 // and reports which uplinks were clearly filled.
-func (sh *sharing) fitCapacities(s *survey) (filled []bool) {
+func (sh *sharing) fitCapacities() (filled []bool) {
 	const passes = 2
 	filled = make([]bool, len(sh.capacity))
 	for range passes {
 		full, fillings := make([][]float64, len(filled)), make([]int, len(filled))
-		for _, round := range s.rounds {
+		for _, round := range sh.rounds {
 			sh.play(round)
 			for i, demand := range sh.demands(round) {
 				if c := sh.channels[i]; c.flows > 0 && demand >= sh.capacity[i/2] {
@@ -120,7 +119,7 @@ func (sh *sharing) demands(round []surveyFlow) []float64 {
 	for i, f := range round {
 		path := sh.pathOf(i)
 		for _, c := range path {
-			rate := f.ceiling
+			rate := sh.ceiling(f)
 			for _, other := range path {
 				if !sh.sameUplink(other/2, c/2) {
 					rate = math.Min(rate, sh.channels[other].share)

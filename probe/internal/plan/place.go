@@ -52,10 +52,9 @@ func (p *planner) newPlacing(kind Kind, wanted int) *placing {
 		}
 	}
 	met := map[pair]int{}
-	for link, m := range p.pairs {
-		if kind == Latency && m.transit || kind == Load && m.loaded {
-			met[unordered(fragmentOf[link.from], fragmentOf[link.to])]++
-		}
+	times, _ := p.timed(kind)
+	for link, count := range times {
+		met[unordered(fragmentOf[link.from], fragmentOf[link.to])] += count
 	}
 	return &placing{p, kind, wanted, fragments, met, map[pair]bool{}}
 }
@@ -98,7 +97,7 @@ func (b *placing) meetings(seed uint64) (pairs []pair, idle []int) {
 			if len(free[large]) == 0 || b.met[pair{large, small}] >= b.wanted {
 				continue
 			}
-			if link := (pair{free[small][0], free[large][0]}); b.isNew(link) {
+			if link := (pair{free[small][0], free[large][0]}); b.usable(link) && !b.booked[link] {
 				pairs, free[small], free[large] = append(pairs, link), free[small][1:], free[large][1:]
 				b.met[pair{large, small}]++
 				b.booked[link] = true
@@ -106,8 +105,4 @@ func (b *placing) meetings(seed uint64) (pairs []pair, idle []int) {
 		}
 	}
 	return pairs, slices.Concat(free...)
-}
-
-func (b *placing) isNew(link pair) bool {
-	return b.usable(link) && !b.has(link, b.kind) && !b.booked[link]
 }

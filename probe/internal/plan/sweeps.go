@@ -12,7 +12,7 @@ const (
 	longestBudget, shortestBudget = 200 * time.Millisecond, 10 * time.Millisecond
 	// hurriedBudget is for a tight time limit, and for many hosts that take turns.
 	hurriedBudget = 3 * time.Millisecond
-	// fewHosts are too few for a survey to show what they share, so their pairs go one at a time.
+	// fewHosts have so few pairs that there is time to sweep them all, one at a time.
 	fewHosts = 5
 	// allPairsWithin is the time up to which every pair is swept unasked.
 	allPairsWithin = 5 * time.Second

@@ -10,9 +10,10 @@ import (
 // groupSection is the diagram of the groups. Top is empty if none was resolved.
 type groupSection struct {
 	CouldHaveGroups bool
-	Summary         string
-	HostCount       int
-	Top             []groupNode
+	// Summary describes the groups, or says why there are none.
+	Summary   string
+	HostCount int
+	Top       []groupNode
 	// Outside are the hosts of no group.
 	Outside []view.Host
 }
@@ -33,7 +34,7 @@ func (n groupNode) Oversubscribed() bool {
 func groupSectionOf(m *model.Model, layout hostLayout) groupSection {
 	hosts, levels := layout.Hosts, layout.Levels
 	if len(levels) == 0 {
-		return groupSection{CouldHaveGroups: view.CouldHaveGroups(m)}
+		return groupSection{CouldHaveGroups: view.CouldHaveGroups(m), Summary: m.WhyUngrouped}
 	}
 	return groupSection{true, view.GroupsLine(m), len(hosts), nodesOf(levels, hosts, 0, len(hosts)), hosts[view.Largest(levels[0]).End:]}
 }

@@ -137,7 +137,7 @@ func GroupsLine(m *model.Model) string {
 func groupFacts(m *model.Model) []Fact {
 	if len(m.Groups) < 2 {
 		if CouldHaveGroups(m) {
-			return []Fact{{"Groups", "none resolved"}}
+			return []Fact{{"Groups", "none resolved. " + m.WhyUngrouped}}
 		}
 		return nil
 	}

@@ -1,0 +1,146 @@
+package topology
+
+import (
+	"math"
+	"slices"
+
+	"ape/internal/stats"
+)
+
+// distances says how far apart some pairs of hosts seem, in any unit. It suggests groups and proves none.
+type distances struct {
+	peers [][]peer
+	// near is the least distance. Neither short nor far is an outlier.
+	near, short, mean, far float64
+}
+
+type peer struct {
+	host     int32
+	distance float32
+}
+
+func newDistances(hosts int, pairs []pairValue) distances {
+	d := distances{peers: make([][]peer, hosts)}
+	degree, values := make([]int, hosts), make([]float64, len(pairs))
+	for i, pair := range pairs {
+		degree[pair.a]++
+		degree[pair.b]++
+		values[i] = pair.value
+		d.mean += pair.value / float64(len(pairs))
+	}
+	for host := range degree {
+		d.peers[host] = make([]peer, 0, degree[host])
+	}
+	for _, pair := range pairs {
+		d.peers[pair.a] = append(d.peers[pair.a], peer{pair.b, float32(pair.value)})
+		d.peers[pair.b] = append(d.peers[pair.b], peer{pair.a, float32(pair.value)})
+	}
+	if len(pairs) > 0 {
+		sorted := stats.SortedSample(values)
+		d.near, d.short, d.far = slices.Min(values), sorted[len(sorted)/10], sorted[len(sorted)*9/10]
+	}
+	return d
+}
+
+// suggestions gathers the parts at several limits between near and far.
+func (d distances) suggestions(parts partition) (found []partition) {
+	suggest := func(limit, margin float64) {
+		if p := d.gather(parts, limit, margin); p.count > 1 && p.count < parts.count && !slices.ContainsFunc(found, p.equal) {
+			found = append(found, p)
+		}
+	}
+	for _, share := range []float64{0.2, 0.5, 0.8} {
+		suggest(stats.Mix(d.near, d.far, share), min(share, 1-share)*(d.far-d.near))
+	}
+	// Where near and far pairs overlap, only their means tell them apart.
+	suggest(d.mean, d.far-d.near)
+	return found
+}
+
+// gather groups the parts so that pairs nearer than a limit are together and others apart, as far as that can be.
+// A pair's vote has its full weight at a margin from the limit. This is the Louvain method: parts move, and then groups.
+func (d distances) gather(parts partition, limit, margin float64) partition {
+	for p := parts; margin > 0; {
+		moved := d.move(parts, p, limit, margin)
+		if p = d.move(moved, moved, limit, margin); p.count == moved.count {
+			return p
+		}
+	}
+	return parts
+}
+
+// move takes each part from its group at the start to the one that votes for it most, or out of all.
+func (d distances) move(parts, start partition, limit, margin float64) partition {
+	// A disturbance makes a near pair seem far more often than the reverse, so a vote against weighs less.
+	const mostAgainst, mostFor, mostPasses, tie = -0.75, 1, 8, 1e-6
+	labels, votes, members := slices.Clone(start.of), make([]float64, start.count), parts.members()
+	var voters []int32
+	for pass, moved := 0, true; moved && pass < mostPasses; pass++ {
+		moved = false
+		for _, hosts := range members {
+			voters = voters[:0]
+			for _, host := range hosts {
+				for _, peer := range d.peers[host] {
+					if group := labels[peer.host]; !parts.together(host, peer.host) {
+						if votes[group] == 0 {
+							voters = append(voters, group)
+						}
+						votes[group] += stats.Clamp((limit-float64(peer.distance))/margin, mostAgainst, mostFor)
+					}
+				}
+			}
+			slices.Sort(voters)
+			best := labels[hosts[0]]
+			if votes[best] < -tie {
+				best, votes = int32(len(votes)), append(votes, 0)
+			}
+			for _, group := range voters {
+				if votes[group] > votes[best]+tie {
+					best = group
+				}
+			}
+			for _, group := range voters {
+				votes[group] = 0
+			}
+			moved = moved || best != labels[hosts[0]]
+			for _, host := range hosts {
+				labels[host] = best
+			}
+		}
+	}
+	return newPartition(labels)
+}
+
+// placeLoners puts each host that is alone into its nearest group, if that leads the next by so much. A slow host seems
+// far from all, and only this places it. It must have been timed with each group that it could join within its parent.
+func (d distances) placeLoners(p, parents partition, lead float64) partition {
+	members, choices := p.members(), make([]int, parents.count)
+	for _, hosts := range members {
+		if len(hosts) > 1 {
+			choices[parents.of[hosts[0]]]++
+		}
+	}
+	labels := slices.Clone(p.of)
+	for host, own := range p.of {
+		if len(members[own]) > 1 || len(d.peers[host]) < choices[parents.of[host]] {
+			continue
+		}
+		toGroups := map[int32][]float64{}
+		for _, peer := range d.peers[host] {
+			if group := p.of[peer.host]; len(members[group]) > 1 {
+				toGroups[group] = append(toGroups[group], float64(peer.distance))
+			}
+		}
+		nearest, next, best := math.Inf(1), math.Inf(1), own
+		for group, values := range toGroups {
+			distance := stats.Median(values)
+			if next = min(next, max(nearest, distance)); distance < nearest || distance == nearest && group < best {
+				nearest, best = distance, group
+			}
+		}
+		if len(toGroups) == choices[parents.of[host]] && next-nearest >= lead {
+			labels[host] = best
+		}
+	}
+	return newPartition(labels)
+}
