@@ -59,23 +59,28 @@ func TestAStoredSurveyOfSevenHostsGivesItsRacks(t *testing.T) {
 	}
 }
 
-// One round in which all flows were slow may be two racks, or a busy moment. Only more such rounds can say.
-func TestASurveyThatLeavesADoubtAsksForTheFlowsThatSettleIt(t *testing.T) {
-	const survey = `1>2=40 2>3=40 3>4=40 4>1=40
+// The survey fits racks of 1,2 and 3,4 as well as racks of 1,4 and 2,3.
+func TestASurveyThatLeavesTwoWiringsAsksForTheFlowsThatTellThemApart(t *testing.T) {
+	survey := `1>2=40 2>3=40 3>4=40 4>1=40
 1>3=20 2>4=20 3>1=20 4>2=20
-1>4=40 2>1=40 3>2=40 4>3=40
-1>3=20 2>4=20 3>2=20 4>1=20`
-	if m := modelOf(surveyOf(t, survey)[:12]...); len(m.Groups) != 1 {
-		t.Errorf("one slow round made %d groups", len(m.Groups))
+1>4=40 2>1=40 3>2=40 4>3=40`
+	m := modelOf(surveyOf(t, survey)...)
+	if len(m.Groups) != 1 || !strings.Contains(m.WhyUngrouped, "leave it open") {
+		t.Errorf("guessed %v. %s", levelsOf(m, nil), m.WhyUngrouped)
 	}
-	rounds := modelOf(surveyOf(t, survey)...).Experiments(2)
-	if len(rounds) != 2 {
-		t.Fatalf("asked for %v", rounds)
-	}
-	for _, flow := range slices.Concat(rounds...) {
-		if (flow.From < "3") == (flow.To < "3") {
-			t.Errorf("%v would not cross the uplink in doubt", flow)
+	for _, round := range m.Experiments(4) {
+		survey += "\n"
+		crosses := func(f Flow) bool { return (f.From < "3") != (f.To < "3") }
+		rate := 20
+		if slices.ContainsFunc(round, func(f Flow) bool { return !crosses(f) }) {
+			rate = 40 // at most one flow crosses each way
 		}
+		for _, f := range round {
+			survey += fmt.Sprintf("%s>%s=%d ", f.From, f.To, rate)
+		}
+	}
+	if got, want := fmt.Sprint(levelsOf(modelOf(surveyOf(t, survey)...), nil)), "[[[1 2] [3 4]]]"; got != want {
+		t.Errorf("got %s, want %s, from\n%s", got, want, survey)
 	}
 }
 

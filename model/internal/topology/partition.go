@@ -98,6 +98,20 @@ func (p partition) holding(parts partition) partition {
 	return newPartition(labels)
 }
 
+// contradicts reports whether each of two partitions parts most of the pairs that the other has together.
+func (p partition) contradicts(q partition) bool {
+	inP, inQ, inBoth := make([]int, p.count), make([]int, q.count), map[[2]int32]int{}
+	var pairsOfP, pairsOfQ, shared int
+	for host := range p.of {
+		a, b := p.of[host], q.of[host]
+		pairsOfP, pairsOfQ, shared = pairsOfP+inP[a], pairsOfQ+inQ[b], shared+inBoth[[2]int32{a, b}]
+		inP[a]++
+		inQ[b]++
+		inBoth[[2]int32{a, b}]++
+	}
+	return 2*shared < min(pairsOfP, pairsOfQ)
+}
+
 // price is the log-likelihood that the best of all such groupings could gain by chance: the logarithm of their number.
 // In a sample there are fewer, since a part can only join those that it was timed with.
 func (p partition) price(parts partition, timings int) float64 {

@@ -33,8 +33,8 @@ type search struct {
 	leaders []explanation
 }
 
-// explain adds to the settled levels those that the survey shows. The rivals predict it almost as well.
-func (s *survey) explain(settled []partition) (levels []partition, rivals [][]partition) {
+// explain adds to the settled levels those that the survey shows. There is a doubt if others predict it almost as well.
+func (s *survey) explain(settled []partition) (levels []partition, doubt *Doubt) {
 	if s.hosts < smallestSplit || len(s.flows) == 0 {
 		return settled, nil
 	}
@@ -52,12 +52,21 @@ func (s *survey) explain(settled []partition) (levels []partition, rivals [][]pa
 	}
 	search.budget = searchBudget
 	best = search.simplify(best)
+	levels, doubt = best.levels, &Doubt{survey: s, levels: best.levels}
 	for _, e := range search.leaders {
-		if math.Abs(e.cost-best.cost) < decisive && !e.has(best.levels) {
-			rivals = append(rivals, e.levels)
+		if math.Abs(e.cost-best.cost) >= decisive || e.has(best.levels) {
+			continue
+		}
+		doubt.rivals = append(doubt.rivals, e.levels)
+		// Between two quite different wirings that are about as likely, a guess is worse than no answer.
+		if len(e.levels) > 0 && len(levels) > 0 && e.cost < best.cost+groupPrice && e.levels[0].contradicts(levels[0]) {
+			levels = settled
 		}
 	}
-	return best.levels, rivals
+	if len(doubt.rivals) == 0 {
+		return levels, nil
+	}
+	return levels, doubt
 }
 
 func (e explanation) has(levels []partition) bool {

@@ -23,21 +23,15 @@ func Find(set *series.Set, sharedKernel bool) Tree {
 	seen := observe(set)
 	byLatency := seen.latencyLevels(sharedKernel)
 	load := newSurvey(len(seen.hosts), seen.flows)
-	// The few pairs that a thin sample of latencies joins must not overrule a survey.
-	if hosts := eachAlone(len(seen.hosts)); len(byLatency) > 0 && 2*byLatency[0].loners(hosts) > hosts.count {
-		if levels, _ := load.explain(nil); len(levels) > 0 {
-			byLatency = nil
-		}
+	levels, doubt := load.explain(byLatency)
+	if doubt != nil {
+		doubt.hosts = seen.hosts
 	}
-	levels, rivals := load.explain(byLatency)
-
 	tree := newTree(len(set.Hosts), seen.hosts, levels)
-	if len(rivals) > 0 {
-		tree.Doubt = &Doubt{seen.hosts, load, levels, rivals}
-	}
+	tree.Doubt = doubt
 	switch {
 	case len(levels) == 0:
-		tree.Evidence, tree.WhyUngrouped = unresolved, seen.whyUngrouped(sharedKernel, len(rivals) > 0)
+		tree.Evidence, tree.WhyUngrouped = unresolved, seen.whyUngrouped(sharedKernel, doubt != nil)
 		return tree
 	case len(byLatency) == 0:
 		tree.Evidence = fromContention

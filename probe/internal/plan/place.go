@@ -18,6 +18,7 @@ const (
 // placeHosts completes the groups of a cluster too large to time every pair of. A sample leaves each group in
 // fragments. Any member can stand for its fragment, so it times only fragments that have not met, until all have.
 // Then those that met only once or twice meet again, in case a disturbed timing kept them apart.
+// Each host also meets its own group a few times, in case a lucky timing put it there.
 func (p *planner) placeHosts(kind Kind, evidence model.Evidence) {
 	reserve, batches := (1-placingShare)*float64(p.Left), 0
 	for _, meetings := range []int{1, 3} {
@@ -38,6 +39,8 @@ type placing struct {
 	// met counts the timings between two fragments, the lower number first.
 	met    map[pair]int
 	booked map[pair]bool
+	// metOwn counts each host's timings within its fragment.
+	metOwn []int
 }
 
 func unordered(a, b int) pair { return pair{min(a, b), max(a, b)} }
@@ -51,12 +54,16 @@ func (p *planner) newPlacing(kind Kind, wanted int) *placing {
 			fragmentOf[host] = f
 		}
 	}
-	met := map[pair]int{}
+	met, metOwn := map[pair]int{}, make([]int, len(p.Hosts))
 	times, _ := p.timed(kind)
 	for link, count := range times {
 		met[unordered(fragmentOf[link.from], fragmentOf[link.to])] += count
+		if fragmentOf[link.from] == fragmentOf[link.to] {
+			metOwn[link.from] += count
+			metOwn[link.to] += count
+		}
 	}
-	return &placing{p, kind, wanted, fragments, met, map[pair]bool{}}
+	return &placing{p, kind, wanted, fragments, met, map[pair]bool{}, metOwn}
 }
 
 func (b *placing) rounds() (rounds []Round) {
@@ -104,5 +111,27 @@ func (b *placing) meetings(seed uint64) (pairs []pair, idle []int) {
 			}
 		}
 	}
+	for f, hosts := range free {
+		var within []pair
+		within, free[f] = b.meetingsWithin(hosts)
+		pairs = append(pairs, within...)
+	}
 	return pairs, slices.Concat(free...)
+}
+
+// meetingsWithin pairs the hosts of one fragment that have seen least of it. About half stay idle, to fill the uplink.
+func (b *placing) meetingsWithin(hosts []int) (pairs []pair, idle []int) {
+	slices.SortStableFunc(hosts, func(x, y int) int { return b.metOwn[x] - b.metOwn[y] })
+	for idle = hosts; len(idle) >= 2 && 2*len(idle) > len(hosts) && b.metOwn[idle[0]] < 2*b.wanted; idle = idle[2:] {
+		link, timings := pair{idle[0], idle[1]}, 1
+		if b.kind == Load {
+			timings = 2 // one each way
+		}
+		b.metOwn[link.from] += timings
+		b.metOwn[link.to] += timings
+		if b.usable(link) {
+			pairs = append(pairs, link)
+		}
+	}
+	return pairs, idle
 }
