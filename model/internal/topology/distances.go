@@ -1,10 +1,12 @@
 package topology
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"ape/internal/stats"
+	"ape/model/internal/series"
 )
 
 // distances says how far apart some pairs of hosts seem, in any unit. It suggests groups and proves none.
@@ -111,36 +113,44 @@ func (d distances) move(parts, start partition, limit, margin float64) partition
 	return newPartition(labels)
 }
 
-// placeLoners puts each host that is alone into its nearest group, if that leads the next by so much. A slow host seems
-// far from all, and only this places it. It must have been timed with each group that it could join within its parent.
-func (d distances) placeLoners(p, parents partition, lead float64) partition {
-	members, choices := p.members(), make([]int, parents.count)
-	for _, hosts := range members {
-		if len(hosts) > 1 {
-			choices[parents.of[hosts[0]]]++
-		}
-	}
-	labels := slices.Clone(p.of)
+// placeLoners puts each host that is alone into its nearest group. A slow host seems far from all, and only this
+// places it. It must have been timed with every other group within its parent, or it may belong to one of those.
+func (d distances) placeLoners(p, parents partition) partition {
+	members, choices, labels := p.members(), parents.sizes(p), slices.Clone(p.of)
 	for host, own := range p.of {
-		if len(members[own]) > 1 || len(d.peers[host]) < choices[parents.of[host]] {
-			continue
-		}
-		toGroups := map[int32][]float64{}
-		for _, peer := range d.peers[host] {
-			if group := p.of[peer.host]; len(members[group]) > 1 {
-				toGroups[group] = append(toGroups[group], float64(peer.distance))
+		if others := choices[parents.of[host]] - 1; len(members[own]) == 1 && len(d.peers[host]) >= others {
+			if group, _, met := d.nearest(host, p, members); met == others {
+				labels[host] = group
 			}
-		}
-		nearest, next, best := math.Inf(1), math.Inf(1), own
-		for group, values := range toGroups {
-			distance := stats.Median(values)
-			if next = min(next, max(nearest, distance)); distance < nearest || distance == nearest && group < best {
-				nearest, best = distance, group
-			}
-		}
-		if len(toGroups) == choices[parents.of[host]] && next-nearest >= lead {
-			labels[host] = best
 		}
 	}
 	return newPartition(labels)
+}
+
+// placeClearly puts each host into its nearest group, if that leads the next by so much.
+// Unlike a vote, this does not depend on how far the host seems from all.
+func (d distances) placeClearly(p partition, least float64) partition {
+	members, labels := p.members(), slices.Clone(p.of)
+	for host := range labels {
+		if group, lead, _ := d.nearest(host, p, members); lead >= least && !math.IsInf(lead, 1) {
+			labels[host] = group
+		}
+	}
+	return newPartition(labels)
+}
+
+// nearest returns the group of several hosts that is nearest to a host, its lead over the next, and how many groups the host has met.
+func (d distances) nearest(host int, p partition, members [][]int32) (group int32, lead float64, met int) {
+	peers := slices.Clone(d.peers[host])
+	slices.SortFunc(peers, func(a, b peer) int { return cmp.Or(int(p.of[a.host]-p.of[b.host]), cmp.Compare(a.distance, b.distance)) })
+	nearest, next, group := math.Inf(1), math.Inf(1), p.of[host]
+	for same := range series.Chunks(peers, func(a, b peer) bool { return p.together(a.host, b.host) }) {
+		if met++; len(members[p.of[same[0].host]]) > 1 {
+			distance := float64(same[(len(same)-1)/2].distance)
+			if next = min(next, max(nearest, distance)); distance < nearest {
+				nearest, group = distance, p.of[same[0].host]
+			}
+		}
+	}
+	return group, next - nearest, met
 }

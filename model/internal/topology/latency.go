@@ -122,10 +122,10 @@ func (r latencyReading) split(parts partition, times []pairValue) (_ partition, 
 	for before := math.Inf(1); cheapest != before && best.step > least/2; {
 		before, apart = cheapest, best.distances()
 		p := apart.gather(parts, -best.step/2, best.step/2)
-		if parts.count == hosts {
-			p = apart.placeLoners(p.withRestJoined(parts), allTogether(hosts), best.step/2)
-		}
 		try(p)
+		if parts.count == hosts {
+			try(apart.placeClearly(p.withRestJoined(parts), best.step/2))
+		}
 		// The delays of hosts in a large group can hide its step.
 		try(p.withLonersJoined(parts))
 	}

@@ -144,6 +144,8 @@ func (s *search) withAnotherLevel(e explanation) explanation {
 		suggesting := byMiss
 		if len(e.levels) == 0 { // a host that was only ever seen through an uplink never misses its own rate
 			suggesting = newDistances(s.hosts, slowness)
+		} else if at == 0 { // the slow flows may be few, if only one group is really two
+			suggesting.far = max(suggesting.far, shortfall(1, 3))
 		}
 		if suggesting.far-suggesting.near < notable {
 			continue
@@ -151,7 +153,7 @@ func (s *search) withAnotherLevel(e explanation) explanation {
 		var finer []partition
 		for _, p := range suggesting.suggestions(parts) {
 			if p = p.withRestJoined(parts); at == 0 {
-				p = byMiss.placeLoners(p, bounds[1], 0)
+				p = byMiss.placeLoners(p, bounds[1])
 			}
 			// Below a level, every host has met its own group, so one left alone is a sign of a poor limit.
 			if p.count > bounds[at+1].count && (at > 0 || len(e.levels) == 0 || p.loners(parts) == bounds[1].loners(parts)) {
