@@ -44,8 +44,9 @@ func newDistances(hosts int, pairs []pairValue) distances {
 	return d
 }
 
-// suggestions gathers the parts at several limits between near and far.
-func (d distances) suggestions(parts partition) (found []partition) {
+// suggestions gathers the parts at several limits between near and far. If near and far pairs may overlap,
+// only their means tell them apart, so the mean is a limit too.
+func (d distances) suggestions(parts partition, mayOverlap bool) (found []partition) {
 	suggest := func(limit, margin float64) {
 		if p := d.gather(parts, limit, margin); p.count > 1 && p.count < parts.count && !slices.ContainsFunc(found, p.equal) {
 			found = append(found, p)
@@ -54,8 +55,9 @@ func (d distances) suggestions(parts partition) (found []partition) {
 	for _, share := range []float64{0.2, 0.5, 0.8} {
 		suggest(stats.Mix(d.near, d.far, share), min(share, 1-share)*(d.far-d.near))
 	}
-	// Where near and far pairs overlap, only their means tell them apart.
-	suggest(d.mean, d.far-d.near)
+	if mayOverlap {
+		suggest(d.mean, d.far-d.near)
+	}
 	return found
 }
 
@@ -74,7 +76,7 @@ func (d distances) gather(parts partition, limit, margin float64) partition {
 // move takes each part from its group at the start to the one that votes for it most, or out of all.
 func (d distances) move(parts, start partition, limit, margin float64) partition {
 	// A disturbance makes a near pair seem far more often than the reverse, so a vote against weighs less.
-	const mostAgainst, mostFor, mostPasses, tie = -0.75, 1, 8, 1e-6
+	const mostAgainst, mostFor, mostPasses, tie = -0.75, 1, 4, 1e-6
 	labels, votes, members := slices.Clone(start.of), make([]float64, start.count), parts.members()
 	var voters []int32
 	for pass, moved := 0, true; moved && pass < mostPasses; pass++ {
@@ -91,13 +93,13 @@ func (d distances) move(parts, start partition, limit, margin float64) partition
 					}
 				}
 			}
-			slices.Sort(voters)
-			best := labels[hosts[0]]
-			if votes[best] < -tie {
-				best, votes = int32(len(votes)), append(votes, 0)
+			stay := labels[hosts[0]]
+			if votes[stay] < -tie {
+				stay, votes = int32(len(votes)), append(votes, 0)
 			}
+			best := stay
 			for _, group := range voters {
-				if votes[group] > votes[best]+tie {
+				if lead := votes[group] - votes[best]; lead > tie || lead > -tie && best != stay && group < best {
 					best = group
 				}
 			}

@@ -36,7 +36,7 @@ func (o observations) latencyLevels(sharedKernel bool) (levels []partition) {
 		r := latencyReading{sharedKernel: sharedKernel, bandwidthMatters: size > series.TinyBytes}
 		for parts := eachAlone(len(o.hosts)); ; {
 			between := slices.DeleteFunc(slices.Clone(o.transits[size]), func(t pairValue) bool { return parts.together(t.a, t.b) })
-			if parts = r.finest(parts, between); parts.count <= 1 {
+			if parts = r.finest(parts, between); parts.count <= 1 || len(levels) > 0 && parts.equal(levels[len(levels)-1]) {
 				break
 			}
 			levels = append(levels, parts)
@@ -57,6 +57,7 @@ func (r latencyReading) finest(parts partition, times []pairValue) partition {
 	if !found {
 		return allTogether(len(parts.of))
 	}
+	p = p.withoutUntested(parts, times)
 	members, number, inside := p.members(), make([]int32, len(p.of)), make([][]pairValue, p.count)
 	for _, hosts := range members {
 		for i, host := range hosts {
@@ -83,6 +84,22 @@ func (r latencyReading) finest(parts partition, times []pairValue) partition {
 	return newPartition(labels)
 }
 
+// withoutUntested leaves alone each part that was timed with no other group. Its delay would explain any place.
+func (p partition) withoutUntested(parts partition, times []pairValue) partition {
+	tested, labels := make([]bool, parts.count), slices.Clone(p.of)
+	for _, t := range times {
+		if !p.together(t.a, t.b) {
+			tested[parts.of[t.a]], tested[parts.of[t.b]] = true, true
+		}
+	}
+	for host, part := range parts.of {
+		if !tested[part] {
+			labels[host] = int32(p.count) + part
+		}
+	}
+	return newPartition(labels)
+}
+
 // split returns the groups of parts that best predict the times, if they do so clearly better than no groups.
 func (r latencyReading) split(parts partition, times []pairValue) (_ partition, found bool) {
 	hosts := len(parts.of)
@@ -96,7 +113,7 @@ func (r latencyReading) split(parts partition, times []pairValue) (_ partition, 
 	}
 	flat := fitDelays(times, parts)
 	apart := flat.distances()
-	if apart.far-apart.near < least/2 {
+	if apart.far-apart.near < least {
 		return partition{}, false
 	}
 	var best delayFit
@@ -115,7 +132,7 @@ func (r latencyReading) split(parts partition, times []pairValue) (_ partition, 
 		}
 	}
 	// Where hosts are alike, the times as they are show the groups best.
-	for _, p := range append(apart.suggestions(parts), asTimed.suggestions(parts)...) {
+	for _, p := range append(apart.suggestions(parts, false), asTimed.suggestions(parts, false)...) {
 		try(p)
 	}
 	// Groups that are nearly right give better delays, and those give better groups.

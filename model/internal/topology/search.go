@@ -145,13 +145,13 @@ func (s *search) withAnotherLevel(e explanation) explanation {
 		if len(e.levels) == 0 { // a host that was only ever seen through an uplink never misses its own rate
 			suggesting = newDistances(s.hosts, slowness)
 		} else if at == 0 { // the slow flows may be few, if only one group is really two
-			suggesting.far = max(suggesting.far, shortfall(1, 3))
+			suggesting.near, suggesting.far = 0, shortfall(1, 3)
 		}
 		if suggesting.far-suggesting.near < notable {
 			continue
 		}
 		var finer []partition
-		for _, p := range suggesting.suggestions(parts) {
+		for _, p := range suggesting.suggestions(parts, at > 0 || len(e.levels) == 0) {
 			if p = p.withRestJoined(parts); at == 0 {
 				p = byMiss.placeLoners(p, bounds[1])
 			}
