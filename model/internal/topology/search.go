@@ -50,8 +50,11 @@ func (s *survey) explain(settled []partition) (levels []partition, doubt *Doubt)
 		}
 		best = next
 	}
-	search.budget = searchBudget
-	best = search.simplify(best)
+	// While some hosts have no place, groups may be fragments, and their uplinks say little.
+	if len(best.levels) > 0 && best.levels[0].loners(eachAlone(s.hosts)) == 0 {
+		search.budget = searchBudget
+		best = search.simplify(best)
+	}
 	levels, doubt = best.levels, &Doubt{survey: s, levels: best.levels}
 	for _, e := range search.leaders {
 		if math.Abs(e.cost-best.cost) >= decisive || e.has(best.levels) {
@@ -111,7 +114,7 @@ func (s *search) simplify(e explanation) explanation {
 			continue
 		}
 		d := s.draftOf(e, level)
-		groups := slices.DeleteFunc(d.groups().members(), func(hosts []int32) bool { return len(hosts) == 1 })
+		groups := d.groups().members()
 		for i, a := range groups {
 			for _, b := range groups[:i] {
 				if s.budget -= len(s.flows); s.budget < 0 {

@@ -100,26 +100,14 @@ func (s *survey) cost(levels []partition) (cost float64) {
 	worst, ofWorst := 0.0, &free
 	predicted := s.predict(levels)
 	for _, round := range s.rounds {
-		// A round may be slower as a whole, as when hosts share a CPU. That counts as one flow's miss,
-		// since racks cause it too: in some rounds every flow crosses an uplink.
-		var drift, plain, drifted float64
-		for i, f := range round {
-			drift += shortfall(f.rate, predicted[i]) / float64(len(round))
-		}
-		for i, f := range round {
-			miss := shortfall(f.rate, predicted[i])
-			plain, drifted = plain+math.Abs(miss), drifted+math.Abs(miss-drift)
-		}
-		if drifted+math.Abs(drift) > plain {
-			drift = 0
-		}
+		pace := paceOf(round, predicted)
 		for i, f := range round {
 			kind := &free
 			if predicted[i] < (1-notable)*s.ceiling(f) {
 				kind = &held
 			}
-			miss := math.Abs(shortfall(f.rate, predicted[i]) - drift)
-			kind.misses, kind.count = kind.misses+miss+math.Abs(drift)/float64(len(round)), kind.count+1
+			miss := math.Abs(shortfall(f.rate, pace*predicted[i]))
+			kind.misses, kind.count = kind.misses+miss+math.Abs(shortfall(pace, 1))/float64(len(round)), kind.count+1
 			if miss > worst {
 				worst, ofWorst = miss, kind
 			}
@@ -140,6 +128,23 @@ func (s *survey) cost(levels []partition) (cost float64) {
 		parts = p
 	}
 	return cost
+}
+
+// paceOf is the factor by which a round is faster as a whole than predicted. It may be slower, as when hosts share a CPU.
+// That counts as one flow's miss, since racks cause it too: in some rounds every flow crosses an uplink.
+func paceOf(round []surveyFlow, predicted []float64) float64 {
+	var mean, gain float64
+	for i, f := range round {
+		mean += shortfall(f.rate, predicted[i]) / float64(len(round))
+	}
+	pace := (2 - mean) / (2 + mean)
+	for i, f := range round {
+		gain += math.Abs(shortfall(f.rate, predicted[i])) - math.Abs(shortfall(f.rate, pace*predicted[i]))
+	}
+	if gain <= math.Abs(mean) {
+		return 1
+	}
+	return pace
 }
 
 // bearsOut reports whether the flows side with one prediction where it notably differs from another. No network shares
