@@ -1,8 +1,12 @@
 package model
 
 import (
+	"slices"
+
 	"ape/internal/lists"
+	"ape/model/internal/series"
 	"ape/model/internal/topology"
+	"ape/profile"
 )
 
 // Group is a set of hosts behind one uplink: a switch or a rack.
@@ -27,6 +31,14 @@ const (
 	ByContention Evidence = "contention"
 	ByBoth       Evidence = "latency and contention"
 )
+
+// BuildGroups is Build for a caller that needs only the hosts, their groups and the Experiments. It takes far less time.
+func BuildGroups(run *profile.Run) *Model {
+	set := series.Group(run)
+	m := &Model{Hosts: lists.Map(set.Hosts, hostOf)}
+	m.addGroups(topology.Find(set, slices.ContainsFunc(set.Hosts, func(h series.Host) bool { return h.SharesKernel })))
+	return m
+}
 
 func (m *Model) addGroups(tree topology.Tree) {
 	known := func(figure float64) *float64 {

@@ -22,7 +22,7 @@ const (
 func (p *planner) placeHosts(kind Kind, evidence model.Evidence) {
 	reserve, batches := (1-placingShare)*float64(p.Left), 0
 	for _, meetings := range []int{1, 3} {
-		for ; batches < maxPlacingBatches && float64(p.Left) > reserve && !p.stopped && p.model().GroupedBy == evidence; batches++ {
+		for ; batches < maxPlacingBatches && float64(p.Left) > reserve && !p.stopped && p.groups().GroupedBy == evidence; batches++ {
 			if !p.do(Stage{Name: "Placing hosts", Rounds: p.newPlacing(kind, meetings).rounds()}, 1-reserve/float64(p.Left)) {
 				break
 			}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"time"
@@ -52,12 +53,12 @@ type planner struct {
 	stopped bool
 	// after is the guess to go with the next stages.
 	after time.Duration
-	// built is the model of the state, or nil if nobody has asked for it yet.
-	built *model.Model
+	// built is the model of the state, or nil if nobody has asked for it yet. grouped has only its groups.
+	built, grouped *model.Model
 }
 
 func (p *planner) refresh() {
-	p.State, p.built = p.look(), nil
+	p.State, p.built, p.grouped = p.look(), nil, nil
 	p.read(p.Run)
 }
 
@@ -66,6 +67,14 @@ func (p *planner) model() *model.Model {
 		p.built = model.Build(p.Run)
 	}
 	return p.built
+}
+
+// groups returns a model in which only the groups may be relied on.
+func (p *planner) groups() *model.Model {
+	if p.grouped = cmp.Or(p.built, p.grouped); p.grouped == nil {
+		p.grouped = model.BuildGroups(p.Run)
+	}
+	return p.grouped
 }
 
 // do has a stage run in at most a share of the time left, and reports whether there was anything to run.

@@ -49,7 +49,7 @@ func (p *planner) experiment() {
 			return
 		}
 		var rounds []Round
-		for _, flows := range p.model().Experiments(experimentBatch) {
+		for _, flows := range p.groups().Experiments(experimentBatch) {
 			var pairs []pair
 			for _, f := range flows {
 				if link, _ := p.pairOf(f.From, f.To); p.usable(link) {

@@ -18,7 +18,7 @@ type wiring struct {
 // wiring puts the live hosts in the model's groups. Those that it has not placed form one more.
 func (p *planner) wiring() wiring {
 	var w wiring
-	m := p.model()
+	m := p.groups()
 	for _, level := range append([][]model.Group{m.Groups}, m.Levels...) {
 		groupOf := slices.Repeat([]int{len(level)}, len(p.Hosts))
 		for g, group := range level {
