@@ -82,6 +82,9 @@ func (p *linkProbe) sweep(s *stepRun, round sweepRound, takingTurns bool) {
 	}
 	if n := len(timings); heavy && n > 0 && timings[n-1].Pattern == profile.Stream {
 		s.rate = float64(timings[n-1].Bytes) / timings[n-1].Median
+		if lostNothing(timings[n-1], p.fastest) {
+			timings[n-1].Disturbed = ""
+		}
 	}
 	p.checkPorts(s, led.PortUse, followed.PortUse)
 	for _, timing := range timings {
@@ -97,4 +100,12 @@ func (p *linkProbe) sweep(s *stepRun, round sweepRound, takingTurns bool) {
 		log.NoticeOnce("memory", profile.Notice{Section: profile.SectionNetwork, Message: fmt.Sprintf(
 			"%s and %s are on one machine and no port carried their traffic, so the link between them measures memory, not the network.", from.Name, to.Name)})
 	}
+}
+
+// lostNothing reports whether a stream was steady and about as fast as any before it. If its ranks waited for a core, the
+// link's queues bridged the waits. Without such timings a loaded cluster would have no speed to judge its hosts by.
+func lostNothing(stream profile.Timing, fastest float64) bool {
+	const steadyWithin = 0.01
+	steady := stream.Count > 1 && stream.High <= (1+steadyWithin)*stream.Low
+	return steady && fastest > 0 && float64(stream.Bytes)/stream.Median >= (1-harmlessShare)*fastest
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// busyShare of a link is the other traffic that matters. No host is blamed for a smaller loss.
-	busyShare = 0.03
+	// harmlessShare of a link is the most that other traffic may take unremarked. No host is blamed for a smaller loss.
+	harmlessShare = 0.03
 	// assumedRate is the bytes per second of a port that names no speed, until a link has been timed.
 	assumedRate = 1e9 / 8
 	// managementFactor is how many times slower than a host's fastest port one must be to count as not for data.
@@ -40,7 +40,7 @@ func otherTraffic(s *session.Session, h *session.Host, traffic inventory.Traffic
 	}
 	for _, ports := range sets {
 		other, seconds := float64(traffic.Payload(ports...)-own-ownChatter), traffic.Took.Seconds()
-		if other > busyShare*cmp.Or(capacity, assumedRate)*seconds {
+		if other > harmlessShare*cmp.Or(capacity, assumedRate)*seconds {
 			used := slices.DeleteFunc(ports, func(name string) bool { return traffic.Payload(name) <= 0 })
 			return fmt.Sprintf("other traffic of %s on %s", units.Rate(other/seconds), strings.Join(used, ", "))
 		}

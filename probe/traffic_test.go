@@ -132,3 +132,21 @@ func TestAJobThatStartsDuringARunIsFound(t *testing.T) {
 		r.wantBusy("n1")
 	})
 }
+
+func TestOnlyASteadyStreamAtFullSpeedLostNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		stats   profile.Stats
+		fastest float64
+		want    bool
+	}{
+		"steady and fast":    {profile.Stats{Count: 3, Low: 1, Median: 1, High: 1.005}, 101, true},
+		"steady and slow":    {profile.Stats{Count: 3, Low: 1, Median: 1, High: 1.005}, 105, false},
+		"unsteady":           {profile.Stats{Count: 3, Low: 0.95, Median: 1, High: 1.1}, 90, false},
+		"one window":         {profile.Stats{Count: 1, Low: 1, Median: 1, High: 1}, 100, false},
+		"nothing to compare": {profile.Stats{Count: 3, Low: 1, Median: 1, High: 1}, 0, false},
+	} {
+		if got := lostNothing(profile.Timing{Bytes: 100, Stats: c.stats}, c.fastest); got != c.want {
+			t.Errorf("%s: %v", name, got)
+		}
+	}
+}
