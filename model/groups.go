@@ -1,8 +1,12 @@
 package model
 
 import (
+	"slices"
+
 	"ape/internal/lists"
+	"ape/model/internal/series"
 	"ape/model/internal/topology"
+	"ape/profile"
 )
 
 // Group is a set of hosts behind one uplink: a switch or a rack.
@@ -28,6 +32,14 @@ const (
 	ByBoth       Evidence = "latency and contention"
 )
 
+// BuildGroups is Build for a caller that needs only the hosts, their groups and the Experiments. It takes far less time.
+func BuildGroups(run *profile.Run) *Model {
+	set := series.Group(run)
+	m := &Model{Hosts: lists.Map(set.Hosts, hostOf)}
+	m.addGroups(topology.Find(set, slices.ContainsFunc(set.Hosts, func(h series.Host) bool { return h.SharesKernel })))
+	return m
+}
+
 func (m *Model) addGroups(tree topology.Tree) {
 	known := func(figure float64) *float64 {
 		if figure == 0 {
@@ -41,4 +53,16 @@ func (m *Model) addGroups(tree topology.Tree) {
 		})
 	})
 	m.Groups, m.Levels, m.GroupedBy = levels[0], levels[1:], Evidence(tree.Evidence)
+	m.WhyUngrouped, m.doubt = tree.WhyUngrouped, tree.Doubt
+}
+
+// Flow is a stream from one host to another.
+type Flow struct{ From, To string }
+
+// Experiments returns at most so many rounds of flows, each to run at once, that would tell the groups from others
+// that explain the run almost as well. It returns none if no doubt is left that a round could settle.
+func (m *Model) Experiments(count int) [][]Flow {
+	return lists.Map(m.doubt.Experiments(count), func(round []topology.Flow) []Flow {
+		return lists.Map(round, func(f topology.Flow) Flow { return Flow{m.Hosts[f.From].Name, m.Hosts[f.To].Name} })
+	})
 }
