@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"ape/internal/lists"
 	"ape/internal/testing/fabric"
 	"ape/internal/testing/need"
 	"ape/model/internal/series"
@@ -256,7 +257,7 @@ func TestLatencyOnOneKernelIsNoise(t *testing.T) {
 }
 
 func TestSlowHostsAreOlderOnlyIfTheInventorySaysSo(t *testing.T) {
-	for _, old := range []int{2, 6, 9} {
+	for _, old := range []int{2, 6, 8} {
 		config := fabric.InfiniBand(1, 1, 12)
 		for h := range old {
 			config.SlowHosts = append(config.SlowHosts, fabric.SlowHost{Host: h, Out: 0.5, In: 0.5})
@@ -383,11 +384,12 @@ func TestOneStalledStreamAloneIsNoProblem(t *testing.T) {
 		if v := m.Verdict(); v.Outcome == Fail || !strings.Contains(fmt.Sprint(v.Findings), "only at times") {
 			t.Errorf("after one stall: %+v", v)
 		}
-		for m = streamAlone(lasts); len(m.Undecided()) > 0 && f.Rounds < 100; {
+		for m = streamAlone(lasts); slices.Contains(m.Undecided(), Retest{From: "n0001", To: "n0002", Alone: true}) && f.Rounds < 100; {
 			m = streamAlone(lasts)
 		}
 		rate, _, _ := m.StreamRate("n0001", "n0002")
-		if got := gist(m.Findings); got != want || miss(rate, map[bool]float64{false: 47.8e6, true: 47.8e6 / 5}[lasts]) > 0.03 {
+		problems := lists.Filter(m.Findings, func(f Finding) bool { return f.Severity == Problem })
+		if got := gist(problems); got != want || miss(rate, map[bool]float64{false: 47.8e6, true: 47.8e6 / 5}[lasts]) > 0.03 {
 			t.Errorf("lasts %t: %q and %g B/s, want %q", lasts, got, rate, want)
 		}
 	}

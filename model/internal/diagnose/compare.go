@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/model/internal/matrix"
 	"ape/model/internal/series"
 	"ape/profile"
@@ -57,7 +58,7 @@ func (e *evidence) compareBandwidth() comparison {
 			largest := slices.MaxFunc(streams, func(a, b *profile.Timing) int { return cmp.Compare(a.Bytes, b.Bytes) })
 			streams = ofSize(streams, max(largest.Bytes, series.BulkBytes))
 		}
-		in.Pairs = appendPair(in.Pairs, link.From, link.To, streams, series.Rate)
+		in.Pairs = appendPair(in.Pairs, link.From, link.To, withoutCrowded(streams), series.Rate)
 	}
 	c := comparison{unit: bytesPerSecond}
 	if sizes := e.commonSizes(series.BulkBytes, math.MaxInt64); len(in.Pairs) == 0 && len(sizes) > 0 {
@@ -68,6 +69,17 @@ func (e *evidence) compareBandwidth() comparison {
 	}
 	c.Fit = matrix.New(in)
 	return c
+}
+
+// withoutCrowded leaves out the streams beside others that were clearly slower than the link is alone.
+func withoutCrowded(streams []*profile.Timing) []*profile.Timing {
+	alone := 0.0
+	for _, t := range streams {
+		if t.Beside == 0 {
+			alone = max(alone, series.Rate(t))
+		}
+	}
+	return lists.Filter(streams, func(t *profile.Timing) bool { return t.Beside == 0 || series.Rate(t) >= (1-defaultTolerance)*alone })
 }
 
 func (e *evidence) tolerance() float64 { return cmp.Or(e.Criteria.Tolerance, defaultTolerance) }

@@ -37,7 +37,11 @@ func (e *evidence) retests() (retests []Retest) {
 			}
 		}
 	}
-	addSides(e.bandwidth, 2, func(_ int, t matrix.Term) bool { return e.canCompare() && t.State != matrix.Healthy })
+	addSides(e.bandwidth, 2, func(_ int, t matrix.Term) bool {
+		// If half of the hosts are slow they lower the reference. A few more timings than a pass needs tell them apart.
+		const spare = 8
+		return e.canCompare() && (t.State != matrix.Healthy || t.Worst > e.tolerance()/2 && t.Timings < spare)
+	})
 	for _, l := range e.oddBandwidths {
 		if l.State != matrix.Slow && !booked[l.Ends] && !e.isSuspected(l.Pair) {
 			add(l.Ends, e.bandwidth, true)

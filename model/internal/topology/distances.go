@@ -144,7 +144,9 @@ func (d distances) placeClearly(p partition, least float64) partition {
 // nearest returns the group of several hosts that is nearest to a host, its lead over the next, and how many groups the host has met.
 func (d distances) nearest(host int, p partition, members [][]int32) (group int32, lead float64, met int) {
 	peers := slices.Clone(d.peers[host])
-	slices.SortFunc(peers, func(a, b peer) int { return cmp.Or(int(p.of[a.host]-p.of[b.host]), cmp.Compare(a.distance, b.distance)) })
+	slices.SortFunc(peers, func(a, b peer) int {
+		return cmp.Or(int(p.of[a.host]-p.of[b.host]), cmp.Compare(a.distance, b.distance))
+	})
 	nearest, next, group := math.Inf(1), math.Inf(1), p.of[host]
 	for same := range series.Chunks(peers, func(a, b peer) bool { return p.together(a.host, b.host) }) {
 		if met++; len(members[p.of[same[0].host]]) > 1 {
