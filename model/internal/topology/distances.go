@@ -77,7 +77,8 @@ func (d distances) gather(parts partition, limit, margin float64) partition {
 func (d distances) move(parts, start partition, limit, margin float64) partition {
 	// A disturbance makes a near pair seem far more often than the reverse, so a vote against weighs less.
 	const mostAgainst, mostFor, mostPasses, tie = -0.75, 1, 4, 1e-6
-	labels, votes, members := slices.Clone(start.of), make([]float64, start.count), parts.members()
+	// votes has a place for each group, and grows when a part leaves for one of its own.
+	labels, votes, members := slices.Clone(start.of), slices.Repeat([]float64{0}, start.count), parts.members()
 	var voters []int32
 	for pass, moved := 0, true; moved && pass < mostPasses; pass++ {
 		moved = false
@@ -144,7 +145,9 @@ func (d distances) placeClearly(p partition, least float64) partition {
 // nearest returns the group of several hosts that is nearest to a host, its lead over the next, and how many groups the host has met.
 func (d distances) nearest(host int, p partition, members [][]int32) (group int32, lead float64, met int) {
 	peers := slices.Clone(d.peers[host])
-	slices.SortFunc(peers, func(a, b peer) int { return cmp.Or(int(p.of[a.host]-p.of[b.host]), cmp.Compare(a.distance, b.distance)) })
+	slices.SortFunc(peers, func(a, b peer) int {
+		return cmp.Or(int(p.of[a.host]-p.of[b.host]), cmp.Compare(a.distance, b.distance))
+	})
 	nearest, next, group := math.Inf(1), math.Inf(1), p.of[host]
 	for same := range series.Chunks(peers, func(a, b peer) bool { return p.together(a.host, b.host) }) {
 		if met++; len(members[p.of[same[0].host]]) > 1 {
