@@ -131,6 +131,7 @@ var slowings = []fabric.SlowHost{{Out: 0.75}, {In: 0.75}, {Out: 0.5}, {In: 0.5},
 func (l layout) check(seed uint64, slow ...fabric.SlowHost) (misses []float64, err error) {
 	l.config.Seed, l.config.SlowHosts = seed, slow
 	f := mapped(l.config, everyPair, everyPair)
+	f.Survey(max(0, 16-(len(f.Hosts)-1))) // as in a run, which takes 16 rounds at least
 	m, want := Build(f.Run), [][][]string{canonical(f.Leaves())}
 	if l.config.LeavesPerPod > 0 {
 		want = append(want, canonical(f.Pods()))

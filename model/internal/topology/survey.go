@@ -153,10 +153,10 @@ func (s *survey) bearsOut(ours, theirs []float64) bool {
 	const mostMissLeft = 0.7
 	var miss, otherMiss float64
 	for i, f := range s.flows {
-		if math.Abs(shortfall(ours[i], theirs[i])) > notable {
+		if math.Abs(shortfall(ours[i], theirs[i])) > notable+s.noise {
 			miss += math.Abs(shortfall(f.rate, ours[i]))
 			otherMiss += math.Abs(shortfall(f.rate, theirs[i]))
 		}
 	}
-	return miss < mostMissLeft*otherMiss && otherMiss-miss > groupPrice*(leastMiss+s.noise)
+	return miss < mostMissLeft*otherMiss && otherMiss-miss > levelPrice*(leastMiss+s.noise)
 }

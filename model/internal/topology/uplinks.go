@@ -30,9 +30,8 @@ func (s *survey) describeUplinks(levels []partition, streams []float64, groupOf 
 				for _, host := range hosts {
 					group.Oversubscription += s.linkRate(int(host), streams) / group.Uplink
 				}
-			} else if sums := slices.DeleteFunc(sh.carried[uplink].sums, isZero); len(sums) > 0 {
-				// The very highest sum is mostly luck.
-				group.Uplink, group.UplinkAtLeast = stats.Quantile(sums, 0.9), true
+			} else if carried := sh.carried[uplink]; carried.count > 0 {
+				group.Uplink, group.UplinkAtLeast = carried.height(), true
 			}
 		}
 	}
@@ -81,6 +80,9 @@ func (s *survey) withTypicalHosts(p partition, streams []float64) *survey {
 func (sh *sharing) fitCapacities() (filled []bool) {
 	const passes = 2
 	filled = make([]bool, len(sh.capacity))
+	for uplink := range filled { // the busiest rounds were also the lucky ones
+		sh.capacity[uplink] *= 1 - sh.noise
+	}
 	for range passes {
 		full, fillings := make([][]float64, len(filled)), make([]int, len(filled))
 		for _, round := range sh.rounds {
