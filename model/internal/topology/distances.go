@@ -77,7 +77,8 @@ func (d distances) gather(parts partition, limit, margin float64) partition {
 func (d distances) move(parts, start partition, limit, margin float64) partition {
 	// A disturbance makes a near pair seem far more often than the reverse, so a vote against weighs less.
 	const mostAgainst, mostFor, mostPasses, tie = -0.75, 1, 4, 1e-6
-	labels, votes, members := slices.Clone(start.of), make([]float64, start.count), parts.members()
+	// votes has a place for each group, and grows when a part leaves for one of its own.
+	labels, votes, members := slices.Clone(start.of), slices.Repeat([]float64{0}, start.count), parts.members()
 	var voters []int32
 	for pass, moved := 0, true; moved && pass < mostPasses; pass++ {
 		moved = false
