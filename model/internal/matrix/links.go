@@ -46,7 +46,7 @@ func (f *Fit) linkMargin() float64 {
 func (f *Fit) TooFast(p *Pair) bool {
 	from, to := p.Ends[Sending], p.Ends[Receiving]
 	limit, fast := max(f.usual[f.Class[from]], f.usual[f.Class[to]])+f.linkMargin(), 0
-	if len(p.Timings) >= 3 || p.fastest() <= limit {
+	if f.noise.reference == 0 || len(p.Timings) >= 3 || p.fastest() <= limit {
 		return false
 	}
 	ofHosts := slices.Concat(f.pairsOf[from][Sending], f.pairsOf[from][Receiving], f.pairsOf[to][Sending], f.pairsOf[to][Receiving])

@@ -51,6 +51,8 @@ type planner struct {
 	look    func() State
 	yield   func(Stage) bool
 	stopped bool
+	// crowded is set once links side by side are known to have slowed each other.
+	crowded bool
 	// after is the guess to go with the next stages.
 	after time.Duration
 	// built is the model of the state, or nil if nobody has asked for it yet. grouped has only its groups.

@@ -51,7 +51,7 @@ func (p *planner) retestRounds() []Round {
 		list, step := &together, link.step(Stream, retestBudget)
 		if r.Latency {
 			list, step = &latencies, link.step(Latency, shortestBudget)
-		} else if r.Alone || len(p.live()) <= fewHosts {
+		} else if r.Alone || p.crowded || len(p.live()) <= fewHosts {
 			list = &alone
 		}
 		if p.usable(link) && !seen[step] {

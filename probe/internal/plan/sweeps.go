@@ -107,7 +107,7 @@ func (p *planner) checkAlone() {
 		}
 	}
 	// One link alone may have had a bad moment. The retests see to that.
-	if slowed < min(2, len(few)) {
+	if p.crowded = slowed >= min(2, len(few)); !p.crowded {
 		return
 	}
 	var again []Step
