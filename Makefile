@@ -10,6 +10,8 @@ GOLANGCI_LINT_VERSION := 2.12.2
 NFPM_VERSION := 2.48.0
 # The benchmarks to run, as a regular expression.
 BENCH ?= .
+# A part of the scorecard: Hosts, Racks, IdleLab or DisturbedLab.
+ROW ?=
 # A CUDA toolkit's headers and stub libraries.
 APE_TEST_CUDA ?= /opt/ape-test/cuda
 CUDA_TARGET = $(firstword $(wildcard $(APE_TEST_CUDA)/targets/*) $(APE_TEST_CUDA))
@@ -23,7 +25,7 @@ SUMMARISE := go tool gotestsum --format pkgname --format-hide-empty-pkg --raw-co
 # Tests depend on programs that Go's test cache cannot see, hence -count=1.
 GO_TEST := $(SUMMARISE) go test -json -count=1
 
-.PHONY: build test race test-arm64 test-tools lint vet dist dist-check bench release-record gpu-kit gpu-check
+.PHONY: build test race test-arm64 test-tools lint vet dist dist-check bench scorecard release-record gpu-kit gpu-check
 
 build:
 	go build -buildvcs=auto -o bin/ape ./cmd/ape
@@ -74,7 +76,11 @@ dist-check: dist test-tools
 
 # One package at a time, so that no benchmark disturbs another.
 bench:
-	go test -run '^$$' -bench '$(value BENCH)' -benchtime 1x -p 1 -timeout 0 ./...
+	go test -run '^$$' -bench '$(value BENCH)' -skip Scorecard -benchtime 1x -p 1 -timeout 0 ./...
+
+# With -v, every misjudged trial is printed with its seed.
+scorecard: test-tools
+	go test -run '^$$' -bench 'Scorecard$(value ROW)' -benchtime 1x -p 1 -timeout 0 -v ./probe/internal/plan ./e2e
 
 # Records what the commit or tag RELEASE offers, which the tests of internal/compat then hold every later build to.
 release-record:

@@ -2,7 +2,7 @@
 // one for its receiving, one for each level and one for each uplink. Each comes with how sure it is.
 //
 // A transfer is as slow as its slowest part. So a part is judged by the transfers whose other parts are healthy,
-// and a fast transfer clears every part on its way. docs/findings.md has the method.
+// and a fast transfer clears every part on its way. docs/judging.md has the method.
 //
 // Inside, speeds are logarithms, so that a loss is a difference.
 package matrix
