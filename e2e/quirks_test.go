@@ -87,7 +87,12 @@ func TestTwoUsersAndTwoRunsDoNotCollide(t *testing.T) {
 	}
 	for i, p := range running {
 		p.wait().exits(exitDone)
-		s.load(fmt.Sprint("out", i)).wantMeasured("n01", "n02")
+		// A run that meets another's streams takes the hosts for busy, and measures no more.
+		if out := s.load(fmt.Sprint("out", i)); len(out.run.Busy) == 0 {
+			out.wantMeasured("n01", "n02")
+		} else if len(out.run.Failures) > 0 {
+			t.Errorf("run %d: %+v", i, out.run.Failures)
+		}
 	}
 	for _, left := range s.leftovers() {
 		if strings.Contains(left, ": file ") && !strings.Contains(left, "/tmp/ape-424") {

@@ -65,7 +65,7 @@ func (m *Model) Verdict() Verdict {
 	case percent >= 100:
 		v.Sensitivity = "A slow host could have gone unseen."
 	default:
-		v.Sensitivity = fmt.Sprintf("A host that is %.0f%% slower than similar ones would have been seen.", percent)
+		v.Sensitivity = fmt.Sprintf("A host that is over %.0f%% slower than similar ones would have been seen.", percent)
 	}
 	return v
 }

@@ -10,7 +10,7 @@ import (
 	"ape/model/internal/matrix"
 )
 
-const notConfirmed = ". More timings have not confirmed it"
+const notConfirmed = ". That is not confirmed"
 
 // slowSide is a host that is, or looks, slow in one direction or in both.
 type slowSide struct {
