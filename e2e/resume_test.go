@@ -45,7 +45,7 @@ func TestResumeMeasuresOnlyWhatIsMissing(t *testing.T) {
 
 	s.ape("run", "--resume", "-o", "out").exits(exitDone)
 	again := s.load("out")
-	retestDue := slices.ContainsFunc(after.model.Findings, func(f model.Finding) bool { return f.Unconfirmed })
+	retestDue := len(model.Build(after.run).Undecided()) > 0
 	if len(again.run.Timings) != len(after.run.Timings) && !retestDue || sweeps(again) != 1 || len(again.run.Collectives) != len(after.run.Collectives) {
 		t.Errorf("a finished run was measured further: %+v", again.run.Timings[len(after.run.Timings):])
 	}

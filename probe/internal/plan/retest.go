@@ -3,6 +3,9 @@ package plan
 import (
 	"slices"
 	"time"
+
+	"ape/internal/lists"
+	"ape/profile"
 )
 
 const (
@@ -18,7 +21,8 @@ const (
 func (p *planner) retestSuspects() {
 	const name = "Retesting suspects"
 	left := retestTime + time.Duration(len(p.Hosts))*retestTimePerHost
-	for pass := 0; pass < maxRetestPasses && left > 0 && !p.stopped; pass++ {
+	first := len(p.Run.Timings)
+	for pass := 0; pass < maxRetestPasses && left > 0 && !p.stopped && !p.mostlyDisturbed(p.Run.Timings[first:]); pass++ {
 		rounds := p.retestRounds()
 		for i := range rounds {
 			if left <= 0 {
@@ -40,6 +44,12 @@ func (p *planner) retestSuspects() {
 	}
 	slices.SortFunc(disturbedLinks, func(a, b pair) int { return (a.from-b.from)*len(p.Hosts) + a.to - b.to })
 	p.do(Stage{Name: name, Rounds: oneByOne(stepsOf(disturbedLinks, Sweep, p.budget()))}, 0.8)
+}
+
+// mostlyDisturbed reports whether other work spoils the retests, for long enough that more of them would only add to the load.
+func (p *planner) mostlyDisturbed(retests []profile.Timing) bool {
+	spoiled := len(lists.Filter(retests, func(t profile.Timing) bool { return t.Disturbed != "" }))
+	return spoiled >= 2*len(p.Hosts) && 2*spoiled > len(retests)
 }
 
 // retestRounds has those that can share a round first: they clear the most hosts in the least time.

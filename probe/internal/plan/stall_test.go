@@ -2,6 +2,7 @@ package plan
 
 import (
 	"math"
+	"strings"
 	"testing"
 
 	"ape/internal/testing/fabric"
@@ -41,5 +42,20 @@ func TestNoSingleStallSetsABandwidth(t *testing.T) {
 				t.Errorf("%v with stream %d stalled: %d wrong bandwidths, and %+v", config.Leaves, nth, wrong, problems)
 			}
 		}
+	}
+}
+
+func TestRetestsEndSoonIfAllAreDisturbed(t *testing.T) {
+	config := fabric.Shaped(1, 24e6, 4)
+	_, _, usual := withStall(config, 0)
+	s, streams := simulate(config), 0
+	s.after = func(t *profile.Timing) {
+		if t.Pattern == profile.Stream && t.From != t.To {
+			t.Disturbed, streams = profile.LostCore, streams+1
+		}
+	}
+	v := s.run().Verdict()
+	if v.Outcome != model.Inconclusive || len(v.Missing) != 1 || !strings.Contains(v.Missing[0], "disturbed") || streams > 3*usual {
+		t.Errorf("after %d streams, against %d undisturbed: %+v", streams, usual, v)
 	}
 }
