@@ -26,11 +26,14 @@ var shownCommand = regexp.MustCompile(`(?m)^    (?:\$ )?(ape .*)$`)
 // TestTheManualsCommandsWork runs each command that a page shows, through a shell and as it is typed.
 func TestTheManualsCommandsWork(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, racks(0, 1000, 4))
+	s := newSite(t, testcluster.Spec{Racks: []int{4}, LinkMbit: 1000})
 	driver := gpus(fakecuda.Healthy, fakecuda.Healthy)
 	driver.CuBLAS = true
 	s.equip("n01", driver)
-	s.write(filepath.Join(s.Home("n01"), ".bash_profile"), "module() { true; }\n")
+	s.equip("n02", driver)
+	for _, host := range s.Hosts() {
+		s.write(filepath.Join(s.Home(host), ".bash_profile"), "module() { true; }\n")
+	}
 	s.must(s.On(testcluster.Login, "mount", "-t", "tmpfs", "-o", "mode=1777", "lib", "/var/lib"))
 	s.write(s.path("quick.yaml"), quickConfig)
 	s.write(s.path("osu_latency.out"), "# OSU MPI Latency Test v7.5\n# Size Avg Latency(us)\n8 1.50\n")

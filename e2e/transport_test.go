@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	"ape/internal/testing/need"
@@ -39,6 +40,14 @@ var (
 	// mainTransports has one of each family.
 	mainTransports = []transport{openMPI4, mpich4, tcp}
 )
+
+// hosts is how many a test of every transport takes. The second version of a library needs only a pair, which is quicker.
+func (tr transport) hosts() int {
+	if slices.Contains(mainTransports, tr) {
+		return 3
+	}
+	return 2
+}
 
 func (tr transport) mpirun(tb testing.TB) string {
 	tb.Helper()

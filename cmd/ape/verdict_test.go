@@ -88,7 +88,7 @@ func TestEveryOutputGivesTheSameVerdict(t *testing.T) {
 			}
 			get, fault := serveFolder(t, filepath.Dir(dir)), model.Build(c.run).SmallestFault
 			percent := fmt.Sprintf("%.0f%%", math.Ceil(100*fault-1e-9))
-			seen := ".*A host that is " + percent + " slower"
+			seen := ".*A host that is over " + percent + " slower"
 			page := "<h1>" + c.headline + seen
 			metrics := fmt.Sprintf(`ape_run_smallest_fault_ratio %v\n.*ape_run_verdict\{verdict=%q\} 1`, fault, c.label)
 			keys := fmt.Sprintf(`"verdict": ?%q,.*"smallest_fault": ?%v`, c.verdict, fault)
