@@ -39,6 +39,9 @@ func TestTheManualsCommandsWork(t *testing.T) {
 	s.write(s.path("osu_latency.out"), "# OSU MPI Latency Test v7.5\n# Size Avg Latency(us)\n8 1.50\n")
 	s.ape("run", "-f", "hosts.txt", "-o", "whole", "--sizes", "8,64KiB,256KiB,1MiB", "--matmul-sizes", "10,100").exits(exitDone)
 	s.saveSimulated("simulated")
+	// Training needs GPUs on every host. These get theirs only now, so that the run above has fewer to measure.
+	s.equip("n03", driver)
+	s.equip("n04", driver)
 
 	pages, err := filepath.Glob("../docs/*.md")
 	s.check(err)
