@@ -41,6 +41,7 @@ func drawHostTrial(seed uint64, largest int) *hostTrial {
 	}
 	// Half of the clusters are up to twice the smallest size, a quarter up to four times, and so on.
 	t.hosts = min(int(float64(smallest)/(1-random.Float64())), largest)
+	t.repeats = min(t.repeats, max(1, 512*512/(t.hosts*t.hosts))) // so that two large imports fit in memory
 	var racks []int
 	for left, most := t.hosts, max(4, t.hosts/(1+random.IntN(8)), min(t.hosts/4, 32)); left > 0; left -= racks[len(racks)-1] {
 		size := min(left, most/2+random.IntN(most-most/2+1))
