@@ -74,6 +74,7 @@ const (
 	// SlowUplink is an uplink far below those of the other groups.
 	SlowUplink     Kind = "slow-uplink"
 	Oversubscribed Kind = "oversubscribed-uplink"
+	NarrowUplinks  Kind = "narrow-uplinks"
 	// UnusedRDMA is MPI over Ethernet or IPoIB while an RDMA port is active.
 	UnusedRDMA Kind = "unused-rdma"
 	NarrowPCIe Kind = "narrow-pcie"

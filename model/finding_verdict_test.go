@@ -110,3 +110,61 @@ func TestARackThatIsSlowBehindANarrowUplinkFailsButDrainsNobody(t *testing.T) {
 		t.Errorf("%+v", m.Verdict())
 	}
 }
+
+func TestMostHostsBeingSlowIsNoPass(t *testing.T) {
+	for _, c := range []struct{ hosts, slow int }{{6, 4}, {8, 6}, {32, 26}, {32, 30}} {
+		for seed := range uint64(5) {
+			run := noisyImport(seed, c.hosts, 2, func(from, to int) float64 { return 1 - 0.5*oneIf(min(from, to) < c.slow) })
+			v := Build(run).Verdict()
+			if v.Pass || len(v.BadHosts) > 0 && v.BadHosts[len(v.BadHosts)-1] > run.Header.Hosts[c.slow-1].Name {
+				t.Errorf("%+v, seed %d: %s with %v", c, seed, v.Outcome, v.BadHosts)
+			}
+			if beyond := 4*c.slow > 3*c.hosts; beyond != strings.Contains(strings.Join(v.Missing, ""), "may all be slow") {
+				t.Errorf("%+v, seed %d: %v", c, seed, v.Missing)
+			}
+		}
+	}
+}
+
+func TestSlowLinksOfOneHostConfirmEachOther(t *testing.T) {
+	run := noisyImport(1, 32, 1, func(from, to int) float64 { return 1 - 0.9*oneIf(min(from, to) == 0 && max(from, to) <= 20) })
+	if v := Build(run).Verdict(); v.Outcome != Fail || v.Findings[0].Kind != SlowLink || !slices.Contains(v.Findings[0].Hosts, "n0001") {
+		t.Errorf("%+v", v)
+	}
+}
+
+func TestNarrowUplinksOfAnImport(t *testing.T) {
+	for narrow, want := range map[int]string{1: "narrow-uplinks", 2: "slow-uplink"} {
+		run := noisyImport(1, 32, 1, func(from, to int) float64 { return 1 - 0.9*oneIf(from/8 != to/8 && min(from, to)/8 < narrow) })
+		for _, timing := range slices.Clone(run.Timings) {
+			rack := func(name string) int {
+				return slices.IndexFunc(run.Header.Hosts, func(h profile.Host) bool { return h.Name == name }) / 8
+			}
+			if narrow > 1 { // without latencies, the healthy racks look like one
+				run.Add(transit(timing.From, timing.To, 8, 1e-6+1e-6*oneIf(rack(timing.From) != rack(timing.To))))
+			}
+		}
+		if m := Build(run); !slices.ContainsFunc(m.Findings, func(f Finding) bool { return string(f.Kind) == want }) || len(m.Verdict().BadHosts) > 0 {
+			t.Errorf("%d narrow: %+v in %+v", narrow, gist(m.Findings), m.Groups)
+		}
+	}
+}
+
+func TestALateHostDoesNotLackBandwidth(t *testing.T) {
+	run := noisyImport(1, 16, 1, func(int, int) float64 { return 1 })
+	pairs := run.Timings
+	run.Timings = nil
+	for _, p := range pairs {
+		latency := 1.5e-6 + 1e-6*oneIf(p.From == "n0001" || p.To == "n0001")
+		run.Add(transit(p.From, p.To, 8, latency))
+		run.Add(transit(p.From, p.To, 64<<10, latency+p.Median/64))
+	}
+	if v := Build(run).Verdict(); !v.Pass {
+		t.Errorf("%+v", v)
+	}
+
+	run.Timings = slices.DeleteFunc(run.Timings, func(t profile.Timing) bool { return t.Bytes > 8 })
+	if v := Build(run).Verdict(); v.Outcome != Inconclusive || !Check(run, Criteria{MaxLatencySeconds: 3e-6}).Pass {
+		t.Errorf("latencies alone pass only a limit on latency: %+v", v)
+	}
+}

@@ -224,10 +224,12 @@ func TestAnotherJobIsNoChange(t *testing.T) {
 			}
 		}
 	})
-	for _, other := range []Side{busy, disturbed} {
-		if there, back := brief(Compare(idle, other)), brief(Compare(other, idle)); there != "slower [n0007] in" || back != "faster [n0007] in" {
-			t.Errorf("got %q, and the other way %q", there, back)
-		}
+	if there, back := brief(Compare(idle, disturbed)), brief(Compare(disturbed, idle)); there != "slower [n0007] in" || back != "faster [n0007] in" {
+		t.Errorf("got %q, and the other way %q", there, back)
+	}
+	// A busy host's traffic may be what slows n0007, on an uplink that they share.
+	if got := brief(Compare(idle, busy)) + brief(Compare(busy, idle)); got != "" {
+		t.Errorf("with a busy host: %q", got)
 	}
 	if got := Compare(idle, busy).Warnings; len(got) != 1 || !strings.Contains(got[0], "not compared: n0003") {
 		t.Errorf("the warnings are %q", got)

@@ -37,15 +37,16 @@ type timed struct {
 }
 
 // disturbedIn tells the figures that something else may have slowed. A stream's figure is from its sound repeats, if it has any.
+// The traffic of busy hosts may fill an uplink that idle ones share, which no port of theirs shows.
 func disturbedIn(run *profile.Run) map[timed]bool {
 	disturbed := map[timed]bool{}
 	for _, t := range run.Timings {
-		if t.Disturbed != "" {
+		if t.Disturbed != "" || len(run.Busy) > 0 {
 			disturbed[timed{t.From, t.To, t.Pattern}] = true
 		}
 	}
 	for _, t := range run.Timings {
-		if t.Disturbed == "" && t.Pattern == profile.Stream {
+		if t.Disturbed == "" && t.Pattern == profile.Stream && len(run.Busy) == 0 {
 			delete(disturbed, timed{t.From, t.To, t.Pattern})
 		}
 	}

@@ -64,11 +64,23 @@ func (e *evidence) compareBandwidth() comparison {
 	if sizes := e.commonSizes(series.BulkBytes, math.MaxInt64); len(in.Pairs) == 0 && len(sizes) > 0 {
 		c.bytes = slices.Max(sizes)
 		for link := range e.network() {
-			in.Pairs = appendPair(in.Pairs, link.From, link.To, ofSize(link.Of(profile.Transit), c.bytes), series.Rate)
+			in.Pairs = appendPair(in.Pairs, link.From, link.To, ofSize(link.Of(profile.Transit), c.bytes), wireRate(link))
 		}
 	}
 	c.Fit = matrix.New(in)
 	return c
+}
+
+// wireRate takes a link's latency off a transit time, so that a host that answers late does not seem to lack bandwidth.
+// It takes off at most half: beyond that, the rest is mostly noise.
+func wireRate(link *series.Series) func(*profile.Timing) float64 {
+	latency := 0.0
+	for _, t := range link.Of(profile.Transit) {
+		if t.Bytes <= series.TinyBytes && (latency == 0 || t.Median < latency) {
+			latency = t.Median
+		}
+	}
+	return func(t *profile.Timing) float64 { return float64(t.Bytes) / max(t.Median-latency, t.Median/2) }
 }
 
 // withoutCrowded leaves out the streams beside others that were clearly slower than the link is alone.

@@ -50,6 +50,7 @@ var kinds = []kind{
 	{kind: "mixed-mpi", detect: mixedMPIs, summary: "a different MPI on {part}"},
 	{kind: "mixed-driver", detect: mixedDrivers, summary: "a different driver on {part}"},
 	{kind: "unsteady-streams", detect: unsteadyStreams, summary: "streams are unsteady"},
+	{kind: "narrow-uplinks", detect: narrowUplinks, summary: "transfers between groups are slow"},
 	{kind: "oversubscribed-uplink", detect: oversubscribedUplinks, summary: "an oversubscribed uplink above {part}"},
 }
 

@@ -40,10 +40,32 @@ func (e *evidence) oddLinks(c comparison) (links []oddLink) {
 			links = append(links, oddLink{p, term, direction})
 		}
 	}
+	if e.Imported {
+		confirmClustered(c, links)
+	}
 	slices.SortStableFunc(links, func(a, b oddLink) int {
 		return cmp.Or(int(b.State-a.State), cmp.Compare(a.Speed/a.Expected, b.Speed/b.Expected))
 	})
 	return links
+}
+
+// confirmClustered lets links that cannot be retested confirm each other, if more of them share an end than chance explains.
+func confirmClustered(c comparison, links []oddLink) {
+	odd, all := make([][2]int, len(c.Sides)), 0
+	for _, l := range links {
+		if looksSlow(l.Term) {
+			odd[l.Ends[matrix.Sending]][matrix.Sending]++
+			odd[l.Ends[matrix.Receiving]][matrix.Receiving]++
+			all++
+		}
+	}
+	for i, l := range links {
+		for way, h := range l.Ends {
+			if looksSlow(l.Term) && c.Clustered(h, way, odd[h][way], all) {
+				links[i].State = matrix.Slow
+			}
+		}
+	}
 }
 
 func slowLinks(e *evidence) []Finding {

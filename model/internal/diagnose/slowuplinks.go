@@ -10,6 +10,8 @@ import (
 const (
 	// slowUplinkShare allows for capacities that are known to about 15% each.
 	slowUplinkShare = 0.65
+	// narrowShare of the hosts' own speed is what few networks give a single transfer by design.
+	narrowShare = 0.5
 	// fewestUplinks is three, since all that leaves one of two groups enters the other.
 	fewestUplinks = 3
 )
@@ -50,4 +52,14 @@ func (e *evidence) slowUplinksAt(level int) map[int]Finding {
 		}
 	}
 	return slow
+}
+
+// narrowUplinks notes a level whose uplinks are all slow alike, so that none can be blamed.
+func narrowUplinks(e *evidence) []Finding {
+	if speed, usual := e.bandwidth.Across(); speed < narrowShare*usual {
+		return []Finding{e.about(Cluster).withFigures(speed, usual, bytesPerSecond).saying(Noted,
+			"A single transfer between groups gets {measured}, {share} of the {expected} within one, and there is no faster uplink to compare with",
+			"if the network was not built so, check the cables between the switches")}
+	}
+	return nil
 }

@@ -5,14 +5,20 @@ import (
 	"iter"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/internal/words"
 	"ape/model/internal/matrix"
 )
 
-// canCompare reports whether there are enough hosts for one to be told from its links.
-func (e *evidence) canCompare() bool {
-	const fewest = 3
-	return e.judged >= fewest && len(e.bandwidth.Pairs) > 0
+// fewestCompared hosts are enough for one to be told from its links.
+const fewestCompared = 3
+
+func (e *evidence) canCompare() bool { return e.judged >= fewestCompared && len(e.bandwidth.Pairs) > 0 }
+
+// lacksBandwidth reports whether enough hosts were timed, but only with small messages, and more than their latency is asked of them.
+func (e *evidence) lacksBandwidth() bool {
+	onlyLatency := e.Criteria.MaxLatencySeconds > 0 && e.Criteria.Tolerance == 0
+	return e.judged >= fewestCompared && len(e.bandwidth.Pairs) == 0 && len(e.latency.Pairs) > 0 && !onlyLatency
 }
 
 // openSides yields the sides on which a loss beyond the tolerance is neither found nor ruled out.
@@ -30,6 +36,9 @@ func (e *evidence) openSides() iter.Seq2[int, int] {
 
 // smallestFault is the least loss that would have been seen on any host, or zero if bandwidth was not judged.
 func (e *evidence) smallestFault() (loss float64) {
+	if e.canCompare() && len(e.bandwidth.Faster.Hosts) > 0 {
+		return 1
+	}
 	for h := 0; e.canCompare() && h < len(e.class); h++ {
 		for _, term := range e.bandwidth.Sides[h] {
 			if e.isJudged(h) && term.State != matrix.Slow {
@@ -43,9 +52,10 @@ func (e *evidence) smallestFault() (loss float64) {
 // undecided says which hosts could not be judged, why, and what to do. Suspects have findings of their own.
 func (e *evidence) undecided() (missing []string) {
 	var untimed, disturbed, noisy, tooFast []string
+	faster := e.bandwidth.Faster
 	for h, way := range e.openSides() {
 		switch term, name := e.bandwidth.Sides[h][way], e.Series.Names[h]; {
-		case looksSlow(term):
+		case looksSlow(term), slices.Contains(faster.Hosts, h):
 		case e.bandwidth.Disturbed(h, way):
 			disturbed = append(disturbed, name)
 		case term.Timings == 0:
@@ -66,6 +76,11 @@ func (e *evidence) undecided() (missing []string) {
 	list("Other traffic, or other work on the cores, disturbed the timings of %s. Measure again when the hosts are idle.", disturbed)
 	list("The timings of %s are too few or too noisy to rule out a slow host. Measure again, with more time or when the hosts are idle.", noisy)
 	list("A stream read faster than healthy hosts allow, and was not repeated: %s. Measure again.", tooFast)
+	list(fmt.Sprintf("These hosts reach each other %.1f times as fast as the others do, which may all be slow: %%s. Look for what sets them apart.", faster.Factor),
+		lists.Map(faster.Hosts, func(h int) string { return e.Series.Names[h] }))
+	if e.lacksBandwidth() {
+		missing = append(missing, "No bandwidth was measured, so a slow host is not ruled out. Time streams, or messages of 64 KiB or more.")
+	}
 	return missing
 }
 

@@ -54,6 +54,17 @@ func (f *Fit) caps(p *Pair, way int) bool {
 	return f.expected(p) < f.usual[f.Class[p.Ends[way]]]-f.gap(max(1, f.cells[p.cell].timings))
 }
 
+// Across returns the speed of healthy hosts in different groups, where that is lowest against their speed elsewhere, and the latter.
+func (f *Fit) Across() (speed, usual float64) {
+	speed, usual = 1, 1
+	for _, c := range f.cells {
+		if own := min(f.usual[c.class[0]], f.usual[c.class[1]]); c.distance > 0 && c.timings > 1 && math.Exp(c.speed-own) < speed/usual {
+			speed, usual = math.Exp(c.speed), math.Exp(own)
+		}
+	}
+	return speed, usual
+}
+
 // ThinReference lists the pairs of healthy hosts if their timings are too few to judge others against, and else nothing.
 func (f *Fit) ThinReference() (pairs [][2]int) {
 	const enough = 4
@@ -117,11 +128,11 @@ func (f *Fit) referenceSpeeds(c *cell) (speeds []float64) {
 	return speeds
 }
 
-// upperMedian is the median or, if a fifth of the speeds lie clearly above that, theirs: a slow uplink can be in most of a level's pairs.
+// upperMedian is the median or, if an eighth of the speeds lie clearly above that, theirs: a slow uplink can be in most of a level's pairs.
 func (f *Fit) upperMedian(speeds []float64) float64 {
 	speeds = stats.SortedSample(speeds)
 	median := stats.Median(speeds)
-	if first, _ := slices.BinarySearch(speeds, median+f.gap(1)); len(speeds)-first >= 2+len(speeds)/5 {
+	if first, _ := slices.BinarySearch(speeds, median+f.gap(1)); len(speeds)-first >= 2+len(speeds)/8 {
 		return stats.Median(speeds[first:])
 	}
 	return median

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/stat/distuv"
+
 	"ape/internal/lists"
 	"ape/internal/stats"
 )
@@ -45,7 +47,7 @@ func (f *Fit) linkMargin() float64 {
 // and no other timing of its hosts bears out.
 func (f *Fit) TooFast(p *Pair) bool {
 	from, to := p.Ends[Sending], p.Ends[Receiving]
-	limit, fast := max(f.usual[f.Class[from]], f.usual[f.Class[to]])+f.linkMargin(), 0
+	limit, fast := f.usualOf(p)+f.linkMargin(), 0
 	if f.noise.reference == 0 || len(p.Timings) >= 3 || p.fastest() <= limit {
 		return false
 	}
@@ -66,4 +68,10 @@ func (f *Fit) Together(pairs []int, parts int) Term {
 		expected = max(expected, f.expected(p))
 	}
 	return s.judge(test{expected: expected, margin: drop(f.HostMargin), parts: parts, fewestPairs: 2})
+}
+
+// Clustered reports whether a side has more odd pairs than chance would give any side, if so many of all pairs are odd.
+func (f *Fit) Clustered(h, way, odd, allOdd int) bool {
+	chance := distuv.Binomial{N: float64(len(f.pairsOf[h][way])), P: float64(allOdd) / float64(len(f.Pairs))}
+	return odd > 1 && chance.Survival(float64(odd-1)) < falseAlarms/float64(2*len(f.Sides))
 }

@@ -84,6 +84,8 @@ type Fit struct {
 	Sides [][2]Term
 	// Uplinks has those that are slower than the rest of their level.
 	Uplinks map[Uplink]Term
+	// Faster has hosts only if they are too few to say what healthy is.
+	Faster Faster
 
 	noise  noise
 	cells  []cell
@@ -99,9 +101,8 @@ type Fit struct {
 // Uplink is one way of a group's uplink.
 type Uplink struct{ Level, Group, Way int }
 
-// New fits the terms. Which hosts are healthy, and how fast a healthy one is, each follow from the other, so it goes by turns.
+// New fits the terms.
 func New(in Input) *Fit {
-	const turns = 4
 	f := &Fit{Input: in, Sides: make([][2]Term, len(in.Class)), pairsOf: make([][2][]int, len(in.Class))}
 	for i, p := range in.Pairs {
 		for way, h := range p.Ends {
@@ -113,9 +114,9 @@ func New(in Input) *Fit {
 	}
 	f.sortIntoCells()
 	f.trustTheFastest()
-	f.fitReference()
-	for turn := 1; turn < turns && f.trustAgain(); turn++ {
-		f.fitReference()
+	f.settle()
+	if f.trustTheFaster() {
+		f.settle()
 	}
 	f.judgeSides()
 	if f.distrustTheSlow() {
@@ -123,6 +124,18 @@ func New(in Input) *Fit {
 		f.judgeSides()
 	}
 	return f
+}
+
+// settle goes by turns, since which hosts are healthy and how fast a healthy one is each follow from the other.
+func (f *Fit) settle() {
+	const turns = 4
+	f.fitReference()
+	for turn := 1; turn < turns && f.trustAgain(); turn++ {
+		f.fitReference()
+	}
+	if f.noise.reference > 0 {
+		f.Faster = f.findFaster()
+	}
 }
 
 // fitReference learns what healthy parts do from the sides that are trusted now.

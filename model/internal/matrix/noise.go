@@ -7,6 +7,12 @@ import (
 	"ape/internal/stats"
 )
 
+const (
+	// Few timings say little, so a count of outliers starts as if from so many earlier timings.
+	earlier, earlierSlow, earlierFast = 20, 0.4, 0.04
+	outlierSigmas                     = 3
+)
+
 // scatter is the standard deviation of a timing, from the differences of timings that should be equal.
 // It needs no fit, so slow hosts and uplinks do not move it.
 func (f *Fit) scatter() float64 {
@@ -50,8 +56,6 @@ func (f *Fit) scatter() float64 {
 
 // fitTails counts the outliers among the timings of healthy hosts. A pair that is always slow is left out: it may be a fault.
 func (f *Fit) fitTails() {
-	// Few timings say little, so the count starts as if from so many earlier ones.
-	const earlier, earlierSlow, earlierFast, outlierSigmas = 20, 0.4, 0.04, 3
 	all, slow, fast := float64(earlier), earlierSlow, earlierFast
 	var residuals []float64
 	for i := range f.Pairs {

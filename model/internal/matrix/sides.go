@@ -31,7 +31,7 @@ func (f *Fit) trustTheFastest() {
 		}
 	}
 	for class, speeds := range byClass {
-		// One lucky timing lifts two sides, so it takes a third to set the pace where there are enough.
+		// One lucky timing lifts two sides, so the fastest two do not set the pace.
 		slices.Sort(speeds)
 		f.usual[class] = speeds[max(len(speeds)/2, min(len(speeds)*3/4, len(speeds)-3))]
 	}
@@ -157,15 +157,18 @@ func (f *Fit) hostMargin() float64 {
 		}
 		if byPair != nil {
 			const medianOverMean = math.Pi / 2 // of their variances
-			// Of two pairs the faster counts, since the other's peer may be a little slow.
-			speeds = append(speeds, math.Exp(stats.Quantile(byPair, 0.5)))
+			// Quantile rounds up, so of two pairs the faster counts: the other's peer may be a little slow.
+			speeds = append(speeds, stats.Quantile(byPair, 0.5))
 			variances = append(variances, medianOverMean*f.noise.sigma*f.noise.sigma/float64(timings))
 		}
 	}
 	if len(speeds) == 0 {
 		return drop(f.HostMargin)
 	}
-	_, sigma := stats.Scatter(speeds)
+	// A fast host is held back by its peers, so only the slower half shows how much hosts differ. The two sides of one slow host do not.
+	slices.Sort(speeds)
+	middle := len(speeds) / 2
+	sigma := stats.SigmasPerMAD * (speeds[middle] - speeds[min(max(2, middle/2), middle)])
 	between := math.Sqrt(max(0, sigma*sigma-stats.Median(variances)))
 	return max(drop(f.HostMargin), min(stats.OutlierBound(len(speeds))*between, f.trustGap()))
 }

@@ -23,13 +23,13 @@ const (
 // latencyLevels returns the levels, lowest first, of the smallest size of message that shows any.
 func (o observations) latencyLevels(sharedKernel bool) (levels []partition) {
 	most := 0
-	for _, times := range o.transits {
-		most = max(most, len(times))
+	for _, count := range o.timed {
+		most = max(most, count)
 	}
 	tried := int64(-1)
 	for _, size := range slices.Sorted(maps.Keys(o.transits)) {
 		// A size that fewer pairs were timed at, or one close to the last, has nothing to add.
-		if 10*len(o.transits[size]) < 9*most || size < 4*tried {
+		if 10*o.timed[size] < 9*most || size < 4*tried {
 			continue
 		}
 		tried = size
@@ -149,8 +149,23 @@ func (r latencyReading) split(parts partition, times []pairValue) (_ partition, 
 	if found && (r.sharedKernel || r.bandwidthMatters) {
 		found = best.groups.slowerBetween(times, least/2)
 	}
-	// On shared cores a few pairs are quick by luck, and would leave all other hosts alone.
-	return best.groups, found && (!r.sharedKernel || 2*best.groups.loners(parts) < parts.count)
+	return best.groups, found && !r.leavesTooManyAlone(best.groups, parts, times)
+}
+
+// leavesTooManyAlone tells groups that are only a few pairs, quick by luck. With true groups, a part
+// is alone only if it was timed with none of its own, which is rare unless few pairs were timed.
+func (r latencyReading) leavesTooManyAlone(groups, parts partition, times []pairValue) bool {
+	joined := float64(parts.count - groups.loners(parts))
+	if few := 2*joined <= float64(parts.count); !few || r.sharedKernel {
+		return few
+	}
+	timed := map[[2]int32]bool{}
+	for _, t := range times {
+		a, b := parts.of[t.a], parts.of[t.b]
+		timed[[2]int32{min(a, b), max(a, b)}] = true
+	}
+	// If all groups were pairs, twice this many parts would have met their own.
+	return joined <= float64(len(timed))/float64(parts.count-1)
 }
 
 // slowerBetween reports whether most times between groups exceed those within both groups by a margin.

@@ -15,7 +15,9 @@ type observations struct {
 	hosts []int
 	// transits has each transit time in seconds, by the size of its message.
 	transits map[int64][]pairValue
-	flows    []surveyFlow
+	// timed counts the transit times of each size, with those that only mirror another.
+	timed map[int64]int
+	flows []surveyFlow
 	// streams is each host's best streamed bandwidth alone, or zero.
 	streams []float64
 }
@@ -31,7 +33,7 @@ func observe(set *series.Set) observations {
 	for i, host := range hosts {
 		number[host] = int32(i)
 	}
-	seen := observations{hosts: hosts, transits: map[int64][]pairValue{}, streams: make([]float64, len(hosts))}
+	seen := observations{hosts: hosts, transits: map[int64][]pairValue{}, timed: map[int64]int{}, streams: make([]float64, len(hosts))}
 	for link := range set.Network() {
 		from, to := number[link.From], number[link.To]
 		var mirrored []*profile.Timing
@@ -41,6 +43,7 @@ func observe(set *series.Set) observations {
 			}
 		}
 		for i, t := range link.Of(profile.Transit) {
+			seen.timed[t.Bytes]++
 			// A table may give one timing for both directions.
 			if i >= len(mirrored) || mirrored[i].Median != t.Median {
 				seen.transits[t.Bytes] = append(seen.transits[t.Bytes], pairValue{from, to, t.Median})

@@ -119,10 +119,11 @@ func (b *placing) meetings(seed uint64) (pairs []pair, idle []int) {
 	return pairs, slices.Concat(free...)
 }
 
-// meetingsWithin pairs the hosts of one fragment that have seen least of it. About half stay idle, to fill the uplink.
+// meetingsWithin pairs the hosts of one fragment that have seen least of it. At first about half stay idle, to fill
+// the uplink. Then all take part, which fills any uplink within the fragment.
 func (b *placing) meetingsWithin(hosts []int) (pairs []pair, idle []int) {
 	slices.SortStableFunc(hosts, func(x, y int) int { return b.metOwn[x] - b.metOwn[y] })
-	for idle = hosts; len(idle) >= 2 && 2*len(idle) > len(hosts) && b.metOwn[idle[0]] < 2*b.wanted; idle = idle[2:] {
+	for idle = hosts; len(idle) >= 2 && (b.wanted > 1 || 2*len(idle) > len(hosts)) && b.metOwn[idle[0]] < b.wantedWithin(len(hosts)); idle = idle[2:] {
 		link, timings := pair{idle[0], idle[1]}, 1
 		if b.kind == Load {
 			timings = 2 // one each way
@@ -134,4 +135,13 @@ func (b *placing) meetingsWithin(hosts []int) (pairs []pair, idle []int) {
 		}
 	}
 	return pairs, idle
+}
+
+// wantedWithin is the number of timings that a host needs within a fragment of so many. The flows between two small
+// racks get what their other flows leave of the uplinks, so it takes many to show that a fragment is two.
+func (b *placing) wantedWithin(hosts int) int {
+	if b.kind == Load && b.wanted > 1 {
+		return max(2*b.wanted, min(2*(hosts-1), fewestRounds+mostExperiments))
+	}
+	return 2 * b.wanted
 }
