@@ -57,7 +57,7 @@ func TestImportsAreJudgedByTheWholeMatrix(t *testing.T) {
 
 func TestAStreamThatReadsTooFastIsRetestedAndPredictsNothing(t *testing.T) {
 	const rate = 12e6
-	run := ringOf(6, func(from, _ string) float64 { return rate })
+	run := ringOf(6, func(_, _ string) float64 { return rate })
 	at := slices.IndexFunc(run.Timings, func(t profile.Timing) bool { return t.Pattern == profile.Stream && t.From == "a" })
 	run.Timings[at] = streamed("a", "b", 22e6)
 	for retests := range 3 {
