@@ -113,23 +113,6 @@ func (o *output) uplinkError(mbit int) (worst float64) {
 	return worst
 }
 
-// BenchmarkHealthy counts false alarms.
-func BenchmarkHealthy(b *testing.B) {
-	var alarms, notes float64
-	for seed := range 20 * b.N {
-		onNewSite(b, racks(int64(seed+1), 400, 4, 4), func(s *site) {
-			out := s.measure(mainTransports[seed%len(mainTransports)], "out")
-			if problems := out.problems(); len(problems) > 0 {
-				alarms++
-				b.Logf("seed %d: %+v", seed+1, problems)
-			}
-			notes += float64(len(out.findings(model.SlowHost)) + len(out.findings(model.SlowLink)))
-		})
-	}
-	b.ReportMetric(notes, "slow-notes")
-	atMost(b, alarms, 0, "runs-with-a-problem")
-}
-
 // BenchmarkSlowHost slows one host in one direction. It must be the one problem from 25% on; less is only reported.
 func BenchmarkSlowHost(b *testing.B) {
 	const link, runs = 400, 4

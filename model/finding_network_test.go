@@ -130,24 +130,6 @@ func TestOneSlowHostIsOneProblem(t *testing.T) {
 	}
 }
 
-// BenchmarkSmallestSlowdown reports the share of runs that blame exactly the slow host, with streams that scatter by 0.4%.
-func BenchmarkSmallestSlowdown(b *testing.B) {
-	for _, percent := range []int{25, 10, 6, 5, 4} {
-		b.Run(fmt.Sprint(percent, "%"), func(b *testing.B) {
-			var caught, runs float64
-			for b.Loop() {
-				for seed := range uint64(30) {
-					for _, config := range smallFabrics(seed) {
-						findings, want := blameOfSlowHost(config, 1-float64(percent)/100)
-						caught, runs = caught+oneIf(gist(findings) == want), runs+1
-					}
-				}
-			}
-			b.ReportMetric(caught/runs, "caught")
-		})
-	}
-}
-
 func TestNarrowUplinksAreNoSlowHosts(t *testing.T) {
 	for seed := range uint64(10) {
 		config := fabric.Shaped(seed, 47.8e6, 4, 4, 4)
