@@ -19,6 +19,8 @@ KIT ?= bin/gpu-kit
 
 # The packages that start goroutines. Those in probe/internal that have no tests are tested through ./probe.
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b' .))))
+# These sshrun tests try one login after another, and each hashes and packs a binary. That takes minutes under the race detector.
+SLOW_UNDER_RACE := ^Test(UnusableFolders|HostKeys|UserKeys|Cache|NoisyTcsh|HostCertificateOnAnotherPort|OtherArchitecture|Pruning|WithoutSSHBinary)$$
 
 # gotestsum ends with the tests that were skipped and why, which plain `go test` hides.
 SUMMARISE := go tool gotestsum --format pkgname --format-hide-empty-pkg --raw-command --
@@ -44,7 +46,7 @@ race: test-tools
 		! compgen -G "$$package/*_test.go" >/dev/null || grep -q 'goleak\.' $$package/*_test.go || \
 			{ echo "$$package starts goroutines: add goleak.VerifyTestMain to its TestMain" >&2; exit 1; }; \
 	done
-	$(GO_TEST) -race -p 2 $(sort $(CONCURRENT) ./probe)
+	$(GO_TEST) -race -p 2 -skip '$(SLOW_UNDER_RACE)' $(sort $(CONCURRENT) ./probe)
 	go build -race -o bin/ape-race ./cmd/ape
 	APE_TEST_BINARY=$(CURDIR)/bin/ape-race CGO_ENABLED=0 $(GO_TEST) -run '^(TestRunOverSSH|TestSlurm|TestCtrlCKeepsWhatWasMeasured)$$/^(openmpi4|tcp)$$' ./e2e
 

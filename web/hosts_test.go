@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,6 +20,8 @@ import (
 
 // cluster is a simulated switch whose hosts come and go. n0002 sends at half the rate while slow is set.
 type cluster struct {
+	// mu guards the rest once the cluster is served.
+	mu              sync.Mutex
 	size            int
 	busy, disturbed []string
 	slow            bool
@@ -28,7 +31,21 @@ type cluster struct {
 	log []string
 }
 
+func (c *cluster) change(edit func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	edit()
+}
+
+func (c *cluster) runs() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return strings.Join(c.log, "; ")
+}
+
 func (c *cluster) run(only []string) *profile.Run {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	config := fabric.InfiniBand(1, 1, c.size)
 	if c.slow {
 		config.SlowHosts = []fabric.SlowHost{{Host: 1, Out: 0.5}}
@@ -66,7 +83,8 @@ func (c *cluster) run(only []string) *profile.Run {
 func (c *cluster) serve(t *testing.T, config Config) *store {
 	config.Data, config.Every = t.TempDir(), time.Hour
 	config.Revisit = func(_ context.Context, dir string, only []string) error {
-		c.log = append(c.log, strings.TrimSpace(time.Now().UTC().Format("15:04 ")+strings.ReplaceAll(strings.Join(only, " "), "n000", "")))
+		line := strings.TrimSpace(time.Now().UTC().Format("15:04 ") + strings.ReplaceAll(strings.Join(only, " "), "n000", ""))
+		c.change(func() { c.log = append(c.log, line) })
 		time.Sleep(time.Second / 2)
 		return profile.Save(dir, c.run(only))
 	}
@@ -103,9 +121,9 @@ func TestABusyHostIsRevisited(t *testing.T) {
 			t.Error("a host that was never measured has an age")
 		}
 
-		c.busy = nil
+		c.change(func() { c.busy = nil })
 		pass(35 * time.Minute)
-		if got := strings.Join(c.log, "; "); got != "00:00; 00:15 2 8 7 6; 00:30 2 8 7 6" {
+		if got := c.runs(); got != "00:00; 00:15 2 8 7 6; 00:30 2 8 7 6" {
 			t.Errorf("the runs were %s", got)
 		}
 		contains(t, fetch(s, "/metrics"), `ape_host_busy{host="n0002"} 0`, `ape_host_problems{host="n0002"} 1`, `ape_host_up{host="n0001"} 1`,
@@ -120,7 +138,7 @@ func TestRevisitsKeepToTheShare(t *testing.T) {
 		c := &cluster{size: 4, busy: []string{"n0002"}}
 		c.serve(t, Config{Keep: 10, MaxShare: 0.5 / (40 * 60)})
 		pass(90 * time.Minute)
-		if got := strings.Join(c.log, "; "); got != "00:00; 00:40 2 4 3 1; 01:20" {
+		if got := c.runs(); got != "00:00; 00:40 2 4 3 1; 01:20" {
 			t.Errorf("the runs were %s", got)
 		}
 	})
@@ -132,17 +150,17 @@ func TestTheLongestUnmeasuredGoFirst(t *testing.T) {
 		s := c.serve(t, Config{Keep: 1})
 		pass(80 * time.Minute)
 		// The first hour has room for 12 hosts, so the second starts with the others.
-		contains(t, c.log[5], "01:15 n0013 n0014 n0015 ")
+		contains(t, strings.Split(c.runs(), "; ")[5], "01:15 n0013 n0014 n0015 ")
 		pass(15 * time.Minute)
 		if s.current.Load().latest.standing.ByAge()[0].Run == "" {
-			t.Errorf("a host was never measured in %q", c.log)
+			t.Errorf("a host was never measured in %q", c.runs())
 		}
 	})
 }
 
 func TestAProblemOutlastsABusySpell(t *testing.T) {
 	const problem = `ape_host_findings{direction="out",host="n0002",kind="slow-host",severity="problem"} 1`
-	for name, spell := range map[string]cluster{
+	for name, spell := range map[string]*cluster{
 		"busy":             {busy: []string{"n0002"}},
 		"another is busy":  {busy: []string{"n0005"}},
 		"disturbed":        {disturbed: []string{"n0002"}},
@@ -153,7 +171,7 @@ func TestAProblemOutlastsABusySpell(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				began, c := time.Now(), &cluster{size: 5, slow: true}
 				s := c.serve(t, Config{Keep: 1})
-				c.busy, c.disturbed = spell.busy, spell.disturbed
+				c.change(func() { c.busy, c.disturbed = spell.busy, spell.disturbed })
 				pass(3 * time.Hour)
 				restarted := open(t, Config{Data: s.Data})
 				restarted.scan(t.Context(), untilLatest)
@@ -165,7 +183,7 @@ func TestAProblemOutlastsABusySpell(t *testing.T) {
 					}
 				}
 
-				c.busy, c.disturbed, c.slow = nil, nil, false
+				c.change(func() { c.busy, c.disturbed, c.slow = nil, nil, false })
 				pass(time.Hour)
 				contains(t, fetch(s, "/metrics"), `ape_host_problems{host="n0002"} 0`, `ape_run_verdict{verdict="ok"} 1`, "\nape_run_regressions 0")
 			})
@@ -207,9 +225,9 @@ func TestAClearedProblemStaysCleared(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &cluster{size: 6, slow: true}
 		s := c.serve(t, Config{Keep: 1})
-		c.busy, c.slow = []string{"n0006"}, false // so the first run stays, for this host's age
+		c.change(func() { c.busy, c.slow = []string{"n0006"}, false }) // so the first run stays, for this host's age
 		pass(time.Hour)
-		c.disturbed, c.slow = []string{"n0002"}, true
+		c.change(func() { c.disturbed, c.slow = []string{"n0002"}, true })
 		pass(3 * time.Hour)
 		contains(t, fetch(s, "/metrics"), `ape_host_problems{host="n0002"} 0`)
 	})
