@@ -110,6 +110,24 @@ func TestBlameOnSmallClusters(t *testing.T) {
 	}
 }
 
+// Two runs sample different pairs, so a host may have just one link that both of them timed.
+func TestAHostWithOneLinkInCommonIsBlamed(t *testing.T) {
+	healthy := edited(swept(0, unchanged), func(r *profile.Run) {
+		r.Timings = slices.DeleteFunc(r.Timings, func(t profile.Timing) bool { return t.To == "n0002" && t.From != "n0006" })
+	})
+	slowHost := swept(1, func(c *fabric.Config) { c.SlowHosts = []fabric.SlowHost{{Host: 1, In: 0.75}} })
+	slowLink := swept(1, func(c *fabric.Config) { c.SlowPairs, c.SlowPairShare = []fabric.Pair{{From: 5, To: 1}}, 0.75 })
+	for want, d := range map[string]Difference{
+		"slower [n0002] in":        Compare(healthy, slowHost),
+		"faster [n0002] in":        Compare(slowHost, healthy),
+		"slower [n0006 n0002] out": Compare(healthy, slowLink),
+	} {
+		if got := brief(d); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestUplinksAreBlamedOnce(t *testing.T) {
 	// A real run repeats a stream that is far above most, as those within these racks are.
 	repeat := func(r *profile.Run) { r.Timings = slices.Repeat(r.Timings, 2) }

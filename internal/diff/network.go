@@ -119,9 +119,11 @@ func bestSpeed(links []*linkChange) float64 {
 func (b blame) hosts() {
 	sides, suspects := sidesOf(b.all), map[side][]*linkChange{}
 	for at, links := range sides {
-		// One link cannot tell its two ends apart.
-		if speed := bestSpeed(links); beyond(speed, b.threshold) && len(b.changed(links, speed)) > 1 {
-			suspects[at] = b.changed(links, speed)
+		// One link cannot tell its two ends apart, but a run's own diagnosis has seen the host with other peers too.
+		speed := bestSpeed(links)
+		changed := b.changed(links, speed)
+		if beyond(speed, b.threshold) && (len(changed) > 1 || len(changed) == 1 && b.foundSlow(at, speed)) {
+			suspects[at] = changed
 		}
 	}
 	byName := func(x, y side) int { return cmp.Or(cmp.Compare(x.host, y.host), cmp.Compare(y.direction, x.direction)) }
@@ -134,6 +136,17 @@ func (b blame) hosts() {
 		b.report(sides[at], bestSpeed(sides[at]), 1, Change{Hosts: []string{at.host}, Direction: at.direction},
 			fmt.Sprintf("%s's %sbound %s", at.host, at.direction, b.name))
 	}
+}
+
+// foundSlow reports whether the run in which a side was the slower names it as a slow host.
+func (b blame) foundSlow(at side, speed float64) bool {
+	slower := b.after
+	if speed > 1 {
+		slower = b.before
+	}
+	return slices.ContainsFunc(slower.Model.Findings, func(f model.Finding) bool {
+		return f.Kind == model.SlowHost && f.Severity == model.Problem && f.Hosts[0] == at.host && (f.Direction == at.direction || f.Direction == model.Both)
+	})
 }
 
 func (b blame) uplinks() {
