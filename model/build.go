@@ -39,12 +39,14 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	m.SharedKernel = slices.ContainsFunc(set.Hosts, func(h series.Host) bool { return h.SharesKernel })
 	tree := topology.Find(set, m.SharedKernel)
 	m.addGroups(tree)
-	m.addDiagnosis(run, set, tree, criteria)
+	rails := m.gatherRails(run)
+	m.addDiagnosis(m.diagnosisInput(run, set, tree, criteria), rails)
+	m.addRails(rails, set)
 	m.addEstimates(set, run.Failures, tree, links)
 	m.addCollectives(set)
 	m.addAllreduce()
 	m.addTrained(run)
-	m.Missing = append(m.missingCoverage(run.Header.Options), m.Missing...)
+	m.Missing = append(append(m.missingCoverage(run.Header.Options), m.missingPorts()...), m.Missing...)
 	m.Outcome = m.Verdict().Outcome
 	return m
 }

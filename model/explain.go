@@ -17,7 +17,7 @@ import (
 func (m *Model) checkKnown(endpoints ...string) error {
 	for _, name := range endpoints {
 		if !m.knows(name) {
-			return fmt.Errorf("%w %q\nhint: %s", ErrUnknownEndpoint, name, cmp.Or(m.gpusHint(name), m.hostsHint()))
+			return fmt.Errorf("%w %q\nhint: %s", ErrUnknownEndpoint, name, cmp.Or(m.devicesHint(name), m.hostsHint()))
 		}
 	}
 	return nil
@@ -38,15 +38,23 @@ func (m *Model) explainEndpoint(what, name string) error {
 	}
 	for _, h := range m.Hosts {
 		if h.Status == StatusFailed && (h.Name == name || h.Name == endpoint.Parse(name).Host) {
-			return because("host "+h.Name, h.Error)
+			return because(partNamed(h.Name), h.Error)
 		}
 	}
 	return nil
 }
 
+// partNamed calls a host of a rail's model a port.
+func partNamed(name string) string {
+	if endpoint.Parse(name).Kind == endpoint.Port {
+		return "port " + name
+	}
+	return "host " + name
+}
+
 func (m *Model) explainMissing(from, to string) error {
 	what := from + " to " + to
-	if err := cmp.Or(m.checkKnown(from, to), m.explainEndpoint(what, from), m.explainEndpoint(what, to)); err != nil {
+	if err := cmp.Or(m.checkKnown(from, to), m.explainPorts(from, to), m.explainEndpoint(what, from), m.explainEndpoint(what, to)); err != nil {
 		return err
 	}
 	for _, f := range m.Findings {
@@ -76,7 +84,7 @@ func (m *Model) linkFailed(from, to string) bool {
 }
 
 func (m *Model) knows(endpoint string) bool {
-	return slices.ContainsFunc(m.Hosts, func(h Host) bool { return h.Name == endpoint }) || m.gpu(endpoint) != nil ||
+	return slices.ContainsFunc(m.Hosts, func(h Host) bool { return h.Name == endpoint }) || m.gpu(endpoint) != nil || m.railOf[endpoint] != nil ||
 		slices.ContainsFunc(m.Links, func(l Link) bool { return l.From == endpoint || l.To == endpoint })
 }
 
@@ -107,11 +115,14 @@ func (l *Link) explainReach(bytes int64) error {
 		l.From, l.To, bytes, ErrUnmeasured, evidence, bytes)
 }
 
-// gpusHint lists the GPUs of the host that a name such as "n01/gpu9" starts with. It is empty for other names.
-func (m *Model) gpusHint(name string) string {
+// devicesHint lists the GPUs or the ports of the host that a name such as "n01/gpu9" starts with. It is empty for other names.
+func (m *Model) devicesHint(name string) string {
 	host := endpoint.Parse(name).Host
 	if host == name || !m.knows(host) {
 		return ""
+	}
+	if ports := m.portsOf(host); len(ports) > 0 && !endpoint.Parse(name).IsGPU() {
+		return "use a name as the run has it: " + strings.Join(ports, ", ")
 	}
 	names := lists.Map(lists.Filter(m.GPUs, func(g GPU) bool { return g.Host == host }), GPU.Endpoint)
 	if len(names) == 0 {

@@ -15,7 +15,8 @@ type Finding struct {
 	// Part says how to read Hosts.
 	Part  Part     `json:"part"`
 	Hosts []string `json:"hosts"`
-	// Device is the part of the host that is to blame: "gpu0", "gpu" for the driver, or "cpu".
+	// Device is the part of the host that is to blame: "gpu0", "gpu" for the driver, "cpu" or a port.
+	// For several hosts, or none, it is the name of their rail.
 	Device string `json:"device,omitempty"`
 	// PeerDevice is the receiver of a link from Device.
 	PeerDevice string    `json:"peer_device,omitempty"`
@@ -69,8 +70,13 @@ const (
 	SlowGroup Kind = "slow-group"
 	// SlowDevice is a GPU or a CPU that is slower than similar ones.
 	SlowDevice Kind = "slow-device"
-	// SlowPort is a physical port that runs, or carries traffic, far below its line rate.
+	// SlowPort is a port that is slower than the others of its rail, or that runs or carries traffic far below its line rate.
 	SlowPort Kind = "slow-port"
+	// FailedPort is a port of a rail that passes no data, and MiswiredPort one in another group than its host's other ports.
+	FailedPort   Kind = "failed-port"
+	MiswiredPort Kind = "miswired-port"
+	// SlowRail is a rail whose ports are all slower than those of similar rails. It names no host.
+	SlowRail Kind = "slow-rail"
 	// SlowUplink is an uplink far below those of the other groups.
 	SlowUplink     Kind = "slow-uplink"
 	Oversubscribed Kind = "oversubscribed-uplink"
@@ -119,19 +125,31 @@ type Retest struct {
 // Undecided lists the timings that the verdict still lacks, the most telling first. A model that was read from model.json has none.
 func (m *Model) Undecided() []Retest { return m.retests }
 
-func (m *Model) addDiagnosis(run *profile.Run, set *series.Set, tree topology.Tree, criteria Criteria) {
-	result := diagnose.Run(diagnose.Input{
+func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.Tree, criteria Criteria) diagnose.Input {
+	return diagnose.Input{
 		Series: set, Tree: tree, Failures: run.Failures, Collectives: run.Collectives,
 		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, Criteria: diagnose.Criteria(criteria),
 		GPUs: lists.Map(m.GPUs, func(g GPU) diagnose.GPU {
 			_, copied := m.Link(g.Host, g.Endpoint())
 			return diagnose.GPU{GPU: g.GPU, Measured: g.Status == StatusOK, Copied: copied && g.Status == StatusOK}
 		}),
-	})
+	}
+}
+
+func (m *Model) addDiagnosis(in diagnose.Input, rails []railEvidence) {
+	in.Rails = lists.Map(rails, func(r railEvidence) diagnose.Rail { return r.diagnosisInput(Criteria(in.Criteria)) })
+	result := diagnose.Run(in)
 	m.Findings = lists.Map(result.Findings, findingOf)
 	m.retests = lists.Map(result.Retests, func(r diagnose.Retest) Retest { return Retest(r) })
 	m.Missing, m.SmallestFault = result.Missing, result.SmallestFault
-	for _, ends := range result.TooFast {
+	m.dropStreams(in.Series, result.TooFast)
+	for i, r := range rails {
+		r.model.dropStreams(r.set, result.TooFastOnRails[i])
+	}
+}
+
+func (m *Model) dropStreams(set *series.Set, links [][2]int) {
+	for _, ends := range links {
 		link, _ := m.Link(set.Names[ends[0]], set.Names[ends[1]])
 		link.dropStream()
 	}

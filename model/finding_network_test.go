@@ -342,7 +342,7 @@ func BenchmarkDiagnosis(b *testing.B) {
 		tree := topology.Find(set, false)
 		b.Run(fmt.Sprint(len(f.Hosts), "hosts"), func(b *testing.B) {
 			for b.Loop() {
-				m.addDiagnosis(f.Run, set, tree, Criteria{})
+				m.addDiagnosis(m.diagnosisInput(f.Run, set, tree, Criteria{}), nil)
 			}
 		})
 	}

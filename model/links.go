@@ -66,7 +66,10 @@ func (l *Link) warn(warning string) {
 }
 
 // Link returns the link from one endpoint to another, if anything was measured on it. Do not change it.
-func (m *Model) Link(from, to string) (*Link, bool) { return m.find(m.Links, from, to) }
+func (m *Model) Link(from, to string) (*Link, bool) {
+	m, from, to = m.between(from, to)
+	return m.find(m.Links, from, to)
+}
 
 // PageableLink is Link for pageable memory. Between two hosts or two GPUs that is, as a rule, the same link.
 func (m *Model) PageableLink(from, to string) (*Link, bool) {

@@ -38,6 +38,8 @@ type Model struct {
 	// bandwidth was not judged, and 1 if any loss could have gone unseen on some host.
 	SmallestFault float64  `json:"smallest_fault,omitempty"`
 	Coverage      Coverage `json:"coverage"`
+	// Rails is empty unless the hosts are connected by two ports or more each.
+	Rails []Rail `json:"rails,omitempty"`
 	// Links has at most one link per directed pair. Between a host and its GPU that is from pinned memory.
 	Links []Link `json:"links"`
 	// PageableLinks are the links from pageable memory that Links does not hold.
@@ -58,6 +60,9 @@ type Model struct {
 	number  map[string]int
 	retests []Retest
 	doubt   *topology.Doubt
+	// railOf has, by a port's endpoint, a model whose hosts are the ports of its rail. hostOfPort has the hosts with one port.
+	railOf     map[string]*Model
+	hostOfPort map[string]string
 }
 
 // Host is one host of the run, in the order of the host list.
@@ -67,6 +72,8 @@ type Host struct {
 	Error  string `json:"error,omitempty"`
 	// Busy says how it is known that another job was using the host. Its speed is then not judged.
 	Busy string `json:"busy,omitempty"`
+	// Port is the one port that carried its traffic. It is empty if that is unknown, or if there are Rails.
+	Port string `json:"port,omitempty"`
 	// OutBytesPerSecond and InBytesPerSecond are the streamed bandwidths with its best peers.
 	// Each is zero if it was not measured, or only with a peer that is slow itself.
 	OutBytesPerSecond float64 `json:"out_bytes_per_second,omitempty"`

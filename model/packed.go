@@ -68,6 +68,7 @@ func (m *Model) UnmarshalJSON(text []byte) error {
 		m.Links = append(m.Links, l)
 	}
 	m.sortLinks()
+	m.indexPorts()
 	return nil
 }
 

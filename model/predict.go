@@ -32,6 +32,7 @@ func (m *Model) predict(from, to string, bytes int64, pageable bool) (Prediction
 	if bytes < 0 {
 		return Prediction{}, fmt.Errorf("negative size %d\nhint: give a size of 0 bytes or more", bytes)
 	}
+	m, from, to = m.between(from, to)
 	if _, direct := m.linkFor(from, to, pageable); !direct && needsStaging(from, to) && !m.linkFailed(from, to) {
 		return m.predictStaged(from, to, bytes, pageable)
 	}

@@ -1,10 +1,12 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -76,6 +78,13 @@ type fakeAgent struct {
 	otherEnds bool
 	// worked is set once it has been asked to start any process.
 	worked bool
+	// rails counts its ports beyond eth0, and deadAddress is that of one which passes nothing.
+	rails, cores int
+	deadAddress  string
+	// logins counts the agents started on it. Each beyond the first is a copy, if it has the cores for that.
+	logins int
+	// port is the one that its job uses.
+	port string
 
 	pipe           net.Conn
 	replies        chan wire.Reply
@@ -118,6 +127,9 @@ func (c *fakeCluster) launch(_ context.Context, host profile.Host, _ ...string) 
 	a := c.host(host.Name)
 	if a.refusesLogin {
 		return nil, errors.New("permission denied")
+	}
+	if a.logins++; a.logins > 1 && a.cores > 0 {
+		a = new(*a)
 	}
 	var controller net.Conn
 	controller, a.pipe = net.Pipe()
@@ -199,7 +211,11 @@ func (a *fakeAgent) handle(order wire.Order) {
 
 func (a *fakeAgent) welcome() *wire.Welcome {
 	welcome := &wire.Welcome{Scratch: a.name, MPIError: "no mpirun"}
-	welcome.Inventory.Interfaces = []profile.Interface{{Name: "eth0", Addresses: []string{fmt.Sprintf("192.0.2.%d/24", a.index+1)}}}
+	welcome.Cores = a.cores
+	for rail := range 1 + a.rails {
+		welcome.Inventory.Interfaces = append(welcome.Inventory.Interfaces,
+			profile.Interface{Name: fmt.Sprint("eth", rail), Addresses: []string{fmt.Sprintf("198.18.%d.%d/24", rail, a.index+1)}})
+	}
 	if a.mpiVersion != "" {
 		welcome.Inventory.MPI, welcome.MPIError = &profile.MPILibrary{Version: a.mpiVersion}, ""
 	}
@@ -207,15 +223,19 @@ func (a *fakeAgent) welcome() *wire.Welcome {
 }
 
 func (a *fakeAgent) reach(target wire.Target) wire.Reached {
-	peer := a.cluster.agents[target.Index].name
-	if a.cluster.cut[[2]string{min(a.name, peer), max(a.name, peer)}] {
+	peer := a.cluster.agents[target.Index]
+	target.Addresses = slices.DeleteFunc(target.Addresses, func(address string) bool { return address == peer.deadAddress })
+	if a.cluster.cut[[2]string{min(a.name, peer.name), max(a.name, peer.name)}] || len(target.Addresses) == 0 || target.Source != "" && target.Source == a.deadAddress {
 		return wire.Reached{Index: target.Index, Error: "no route to host"}
 	}
 	return wire.Reached{Index: target.Index, Addresses: target.Addresses}
 }
 
 func (a *fakeAgent) open(id uint64, job wire.Job) {
-	a.job, a.frozen = id, false
+	a.job, a.frozen, a.port = id, false, ""
+	if job.OnRail {
+		a.port = job.Interfaces[0]
+	}
 	a.report(wire.Event{})
 	for slot := 0; slot < job.Ranks && job.Transport == profile.TCP; slot++ {
 		a.report(wire.Event{Slot: slot, Joined: true})
@@ -297,7 +317,7 @@ func (a *fakeAgent) portUse(own int64, took time.Duration) rank.PortUse {
 	if a.otherEnds {
 		a.otherRate = 0
 	}
-	return rank.PortUse{Own: own, Traffic: inventory.Traffic{Ports: map[string]inventory.PortTraffic{"eth0": moved}, Took: took}}
+	return rank.PortUse{Own: own, Traffic: inventory.Traffic{Ports: map[string]inventory.PortTraffic{cmp.Or(a.port, "eth0"): moved}, Took: took}}
 }
 
 // measure gives the results of a network on which all links are equal.

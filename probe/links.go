@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"ape/internal/lists"
@@ -25,6 +26,11 @@ type linkProbe struct {
 	session *session.Session
 	jobs    *mpijob.Runner
 	pace    loadPace
+	// share is the part of the time limit by which it must be done.
+	share float64
+	// otherRails is nil unless rails are measured at the same time. besideOtherRails is set while they may run beside a round.
+	otherRails       *sync.RWMutex
+	besideOtherRails bool
 	// history has an entry for each host of the session.
 	history []hostHistory
 	// fastest is the highest rate between two hosts so far, in bytes per second.
@@ -34,14 +40,15 @@ type linkProbe struct {
 	inVain   bool
 }
 
-func newLinkProbe(s *session.Session, jobs *mpijob.Runner) *linkProbe {
-	return &linkProbe{session: s, jobs: jobs, pace: firstPace, history: make([]hostHistory, len(s.Hosts)), lookedAt: time.Now()}
+func newLinkProbe(s *session.Session, jobs *mpijob.Runner, share float64) *linkProbe {
+	return &linkProbe{session: s, jobs: jobs, share: share, pace: firstPace, history: make([]hostHistory, len(s.Hosts)), lookedAt: time.Now()}
 }
 
 func planConfig(s *session.Session) plan.Config {
 	config := plan.Config{Options: s.Options}
 	for _, h := range s.Hosts {
 		config.Hosts, config.Kernels = append(config.Hosts, h.Name), append(config.Kernels, h.Kernel())
+		config.OnRail = config.OnRail || h.Port != nil
 	}
 	return config
 }
@@ -52,7 +59,7 @@ func indexes(hosts []*session.Host) []int {
 
 // measure runs stage after stage, each planned from the records of those before it.
 func (p *linkProbe) measure(ctx context.Context) error {
-	s, share := p.session, networkShare(p.session.Options)
+	s, share := p.session, p.share
 	for stage := range plan.Stages(planConfig(s), func() plan.State { return plan.State{Run: s.Log.Recorded(), Left: timeLeft(s, share)} }) {
 		if timeLeft(s, share) <= 0 {
 			p.noteLeftOut(stage, len(stage.Rounds))
@@ -185,11 +192,13 @@ func (p *linkProbe) runRound(ctx context.Context, r plan.Round, advance func(uni
 	if len(now) == 0 {
 		return left, nil
 	}
+	done := p.takeTurn(len(now) == 1 && now[0].Kind == plan.Stream)
 	if now[0].Kind == plan.Load {
 		p.load(now)
 	} else {
 		p.sweepAll(now, advance)
 	}
+	done()
 	var underWay []plan.Step
 	for _, s := range now {
 		p.noteOutcome(s)
@@ -248,6 +257,7 @@ func (p *linkProbe) peers(s plan.Step, label int, polite bool) (sender, receiver
 	sender = rank.Peer{Rank: p.jobs.Job.Rank(from, 0).Rank, Step: uint64(label), Polite: polite}
 	receiver = sender
 	receiver.Rank, receiver.Index, receiver.Address, receiver.Port = follower.Rank, to.Index, p.jobs.Network.Route(from, to), follower.Port
+	receiver.Source = p.jobs.Network.Source(from)
 	return sender, receiver
 }
 

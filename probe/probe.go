@@ -95,7 +95,7 @@ func measureNetwork(ctx context.Context, s *session.Session) error {
 	}
 	defer jobs.Close(ctx)
 	if s.Options.Wants(profile.SectionNetwork) {
-		err = newLinkProbe(s, jobs).measure(ctx)
+		err = measureLinks(ctx, s, jobs)
 	}
 	if err == nil && s.Options.Wants(profile.SectionCollectives) {
 		err = measureCollectives(ctx, s, jobs)

@@ -52,6 +52,9 @@ func (p *linkProbe) sweep(s *stepRun, round sweepRound, takingTurns bool) {
 	if heavy {
 		beside = round.steps - 1
 	}
+	if heavy && p.besideOtherRails {
+		beside++
+	}
 	sender, receiver := p.peers(s.Step, round.number, s.rest != nil)
 	order := rank.Sweep{
 		Peer: receiver, Sizes: p.session.Options.Sizes, Budget: s.Budget, NoTransit: s.Kind == plan.Stream,

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"ape/internal/netport"
 	"ape/internal/units"
 	"ape/probe/internal/inventory"
 	"ape/probe/internal/parallel"
@@ -22,8 +23,6 @@ const (
 	harmlessShare = 0.03
 	// assumedRate is the bytes per second of a port that names no speed, until a link has been timed.
 	assumedRate = 1e9 / 8
-	// managementFactor is how many times slower than a host's fastest port one must be to count as not for data.
-	managementFactor = 4
 	// ownChatter is the most that ape's orders and replies add to one look at the counters.
 	ownChatter = 16 << 10
 	// A glance clears an idle host. Any other is watched for longer, which tells a job from one burst,
@@ -51,6 +50,9 @@ func otherTraffic(s *session.Session, h *session.Host, traffic inventory.Traffic
 // dataPorts returns the ports that a job would use, and the bytes per second of the fastest if that is known. A library spreads
 // its bytes over the RDMA devices, so those are one set. Each interface is its own, since one may stand on another.
 func dataPorts(s *session.Session, h *session.Host) (sets [][]string, capacity float64) {
+	if port := h.Port; port != nil { // the other ports may be carrying ape's own rails
+		return [][]string{{netport.Counted(port.Device)}}, float64(port.BitsPerSecond) / 8
+	}
 	interfaces := reach.Interfaces(s, h)
 	var fastest int64
 	for _, port := range interfaces {
@@ -67,7 +69,7 @@ func dataPorts(s *session.Session, h *session.Host) (sets [][]string, capacity f
 	}
 	sets = [][]string{devices}
 	for _, port := range interfaces {
-		if managementFactor*port.BitsPerSecond > fastest || fastest == 0 {
+		if port.BitsPerSecond > 0 && !netport.ForManagement(port.BitsPerSecond, fastest) || fastest == 0 {
 			sets = append(sets, []string{port.Name})
 		}
 	}

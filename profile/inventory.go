@@ -47,6 +47,8 @@ type Interface struct {
 	Up   bool   `json:"up"`
 	// Physical is false for software devices. They have a speed only if they stand on hardware, as a bond does.
 	Physical bool `json:"physical"`
+	// Lower is a physical interface that a software device stands on, as a bond or a VLAN does.
+	Lower string `json:"lower,omitempty"`
 	// Addresses are in CIDR form.
 	Addresses     []string `json:"addresses,omitempty"`
 	MTU           int      `json:"mtu,omitempty"`
@@ -56,8 +58,10 @@ type Interface struct {
 
 // RDMAPort is one port of an InfiniBand, RoCE or similar device.
 type RDMAPort struct {
-	Device        string `json:"device"`
-	Port          int    `json:"port"`
+	Device string `json:"device"`
+	Port   int    `json:"port"`
+	// Interface is the network interface that belongs to the port, if any.
+	Interface     string `json:"interface,omitempty"`
 	LinkLayer     string `json:"link_layer,omitempty"`
 	Active        bool   `json:"active"`
 	BitsPerSecond int64  `json:"bits_per_second,omitempty"`

@@ -23,6 +23,8 @@ var kinds = []kind{
 	kindOf("iteration", func(r *Run) *[]Iteration { return &r.Iterations }, nil),
 	kindOf("failure", func(r *Run) *[]Failure { return &r.Failures }, Failure.droppedOnResume),
 	kindOf("busy", func(r *Run) *[]Busy { return &r.Busy }, func(Busy) bool { return true }),
+	kindOf("rail", func(r *Run) *[]Rail { return &r.Rails }, func(Rail) bool { return true }),
+	kindOf("rail-record", func(r *Run) *[]RailRecord { return &r.RailRecords }, RailRecord.droppedOnResume),
 	kindOf("notice", func(r *Run) *[]Notice { return &r.Notices }, Notice.droppedOnResume),
 	kindOf("finished", func(r *Run) *[]Finished { return &r.Finished }, nil),
 	kindOf("end", (*Run).endAsList, nil),

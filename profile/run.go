@@ -29,6 +29,8 @@ type Run struct {
 	Finished    []Finished
 	Resumes     []Resumed
 	Busy        []Busy
+	Rails       []Rail
+	RailRecords []RailRecord
 	// End is nil if the run is still going on, or was killed.
 	End *End
 }

@@ -21,6 +21,7 @@ type Input struct {
 	Failures    []profile.Failure
 	Collectives []profile.Collective
 	GPUs        []GPU
+	Rails       []Rail
 	// Imported is set if nothing can be retested, and Complete if the run reached its end.
 	Imported, Complete bool
 	Criteria           Criteria
@@ -47,6 +48,8 @@ type Result struct {
 	SmallestFault float64
 	// TooFast lists the links, by their ends, whose one stream is not to be believed.
 	TooFast [][2]int
+	// TooFastOnRails has such a list for each rail.
+	TooFastOnRails [][][2]int
 }
 
 // Run makes a diagnosis.
@@ -58,7 +61,7 @@ func Run(in Input) (r Result) {
 			r.Findings = append(r.Findings, e.allowingForBusyHosts(f))
 		}
 	}
-	r.Findings = withCausesJoined(r.Findings)
+	r.Findings = withCausesJoined(e.withRailFindings(r.Findings))
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(int(b.Certainty-a.Certainty), a.rank-b.rank, cmp.Compare(b.loss(), a.loss()))
 	})
@@ -69,6 +72,7 @@ func Run(in Input) (r Result) {
 	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}
+	e.addRailResults(&r)
 	return r
 }
 

@@ -24,6 +24,7 @@ type evidence struct {
 	oddBandwidths, oddLatencies []oddLink
 	starved                     []loadedFlow
 	limits                      []limit
+	rails                       []*rail
 }
 
 func gatherEvidence(in Input) *evidence {
@@ -44,6 +45,7 @@ func gatherEvidence(in Input) *evidence {
 	e.slowGroups = e.findSlowGroups()
 	e.oddBandwidths, e.oddLatencies = e.oddLinks(e.bandwidth), e.oddLinks(e.latency)
 	e.starved, e.limits = e.starvedFlows(), e.findLimits()
+	e.gatherRails()
 	return e
 }
 

@@ -24,6 +24,8 @@ type Finding struct {
 	// claim is the sentence's pattern. {part}, {sends}, {measured}, {expected}, {share} and {factor} come from the
 	// fields above. Text from a user or a host must not be in it: that goes into name, for {part}, or into {detail}.
 	claim, name, detail string
+	// rail is the name of the rail that it was found on, for {rail}.
+	rail string
 	// step is what to do next.
 	step string
 	// A confirmed cause joins a confirmed symptom of the same host.

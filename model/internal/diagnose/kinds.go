@@ -23,36 +23,44 @@ type kind struct {
 	kind   string
 	detect detector
 	drain  Drain
+	// onRail is the kind that its findings have when the detector is run on a rail. If it is empty, it is run on the hosts alone.
+	onRail string
 	// summary is the finding in a few words. It takes the placeholders of Finding.claim.
 	summary string
 }
 
 // kinds is the table of all kinds of finding. Among findings that are equally certain, its order is their rank.
 var kinds = []kind{
-	{kind: "wrong-bytes", detect: wrongBytes, drain: DrainCommonHost, summary: "{part} delivered wrong bytes"},
-	{kind: "failed-host", detect: failed(Host), drain: DrainAll, summary: "{part} failed"},
+	{kind: "wrong-bytes", onRail: "wrong-bytes", detect: wrongBytes, drain: DrainCommonHost, summary: "{part} delivered wrong bytes"},
+	{kind: "failed-host", onRail: "failed-port", detect: failed(Host), drain: DrainAll, summary: "{part} failed"},
+	{kind: "failed-port", detect: onlyOnRails, drain: DrainAll, summary: "{part} failed"},
 	{kind: "failed-device", detect: failed(Device), drain: DrainAll, summary: "{part} failed"},
-	{kind: "failed-link", detect: failed(Link), drain: DrainCommonHost, summary: "{part} failed"},
+	{kind: "failed-link", onRail: "failed-link", detect: failed(Link), drain: DrainCommonHost, summary: "{part} failed"},
 	{kind: "failed-collective", detect: failedCollectives, summary: "a collective failed"},
 	{kind: "unused-rdma", detect: unusedRDMA, summary: "RDMA is not used on {part}"},
-	{kind: "slow-uplink", detect: slowUplinks, summary: "a slow uplink above {part}"},
-	{kind: "slow-group", detect: slowGroups, summary: "low bandwidth among {part}"},
-	{kind: "slow-kind", detect: slowClasses, drain: DrainAll, summary: "low bandwidth on {part}"},
+	{kind: "slow-uplink", onRail: "slow-uplink", detect: slowUplinks, summary: "a slow uplink above {part}"},
+	{kind: "slow-group", onRail: "slow-group", detect: slowGroups, summary: "low bandwidth among {part}"},
+	{kind: "slow-kind", onRail: "slow-kind", detect: slowClasses, drain: DrainAll, summary: "low bandwidth on {part}"},
 	{kind: "missing-device", detect: both(missingPorts, missingGPUs), drain: DrainAll, summary: "a missing device at {part}"},
-	{kind: "slow-host", detect: both(slowHosts, lateHosts), drain: DrainAll, summary: "{part} {sends} slowly"},
+	{kind: "slow-host", onRail: "slow-port", detect: both(slowHosts, lateHosts), drain: DrainAll, summary: "{part} {sends} slowly"},
 	{kind: "slow-port", detect: both(slowPorts, underusedPorts), drain: DrainAll, summary: "a slow port on {part}"},
+	{kind: "miswired-port", detect: miswiredPorts, drain: DrainAll, summary: "{part} is miswired"},
+	{kind: "slow-rail", detect: slowRails, summary: "rail {rail} is slow"},
 	{kind: "narrow-pcie", detect: narrowPCIe, drain: DrainAll, summary: "a narrow PCIe link at {part}"},
 	{kind: "slow-device", detect: slowDevices, drain: DrainAll, summary: "{part} is slow"},
-	{kind: "slow-link", detect: slowLinks, summary: "{part} is slow"},
+	{kind: "slow-link", onRail: "slow-link", detect: slowLinks, summary: "{part} is slow"},
 	{kind: "host-past-limit", detect: hostsPastLimit, drain: DrainAll, summary: "{part} misses a limit"},
 	{kind: "link-past-limit", detect: linksPastLimit, summary: "{part} misses a limit"},
 	{kind: "mixed-mtu", detect: mixedMTUs, summary: "a different MTU on {part}"},
 	{kind: "mixed-mpi", detect: mixedMPIs, summary: "a different MPI on {part}"},
 	{kind: "mixed-driver", detect: mixedDrivers, summary: "a different driver on {part}"},
-	{kind: "unsteady-streams", detect: unsteadyStreams, summary: "streams are unsteady"},
+	{kind: "unsteady-streams", onRail: "unsteady-streams", detect: unsteadyStreams, summary: "streams are unsteady"},
 	{kind: "narrow-uplinks", detect: narrowUplinks, summary: "transfers between groups are slow"},
 	{kind: "oversubscribed-uplink", detect: oversubscribedUplinks, summary: "an oversubscribed uplink above {part}"},
 }
+
+// onlyOnRails is the detector of a kind that another row's onRail gives.
+func onlyOnRails(*evidence) []Finding { return nil }
 
 func both(first, second detector) detector {
 	return func(e *evidence) []Finding { return append(first(e), second(e)...) }

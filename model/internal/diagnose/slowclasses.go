@@ -46,7 +46,7 @@ func slowClasses(e *evidence) (findings []Finding) {
 		f := e.about(Hosts, hosts...).withFigures(typical.Speed, typical.Expected, bytesPerSecond)
 		f.Direction = typical.direction
 		findings = append(findings, f.saying(Confirmed,
-			fmt.Sprintf("Each of %d hosts ({part}) {sends} at about {measured}, {share} of the others' {expected}", len(hosts)),
+			fmt.Sprintf("Each of %d {hosts} ({part}) {sends} at about {measured}, {share} of the others' {expected}", len(hosts)),
 			"look for what they share, such as a switch, firmware or a setting; if they are older hardware, measure them apart"))
 	}
 	return findings

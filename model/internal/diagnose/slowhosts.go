@@ -68,7 +68,7 @@ func slowHosts(e *evidence) (findings []Finding) {
 		if out, in := units.Rate(own[matrix.Sending].Speed), units.Rate(own[matrix.Receiving].Speed); s.direction == Both && out != in {
 			does = fmt.Sprintf("sends at %s and receives at %s", out, in)
 		}
-		claim := fmt.Sprintf("{part} %s, with %s: {share} of the {expected} of similar hosts", does, words.Counted(s.Pairs, "peer"))
+		claim := fmt.Sprintf("{part} %s, with %s: {share} of the {expected} of similar {hosts}", does, words.Counted(s.Pairs, "peer"))
 		if s.certainty == Confirmed {
 			f = f.saying(Confirmed, claim, "check its cable, its port's speed and error counters, and its network card's PCIe link")
 		} else {
@@ -86,7 +86,7 @@ func lateHosts(e *evidence) (findings []Finding) {
 			f := e.about(Host, h).withFigures(t.Speed, t.Expected, seconds)
 			f.Direction = Both
 			findings = append(findings, f.saying(certaintyOf(t),
-				"{part} has a latency of {measured}, with "+words.Counted(t.Pairs, "peer")+": {factor} times the {expected} of similar hosts",
+				"{part} has a latency of {measured}, with "+words.Counted(t.Pairs, "peer")+": {factor} times the {expected} of similar {hosts}",
 				"check its load, its CPUs' power saving, and its network card's interrupt settings"))
 		}
 	}

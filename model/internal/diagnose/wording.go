@@ -23,7 +23,7 @@ func (f *Finding) putIntoWords(row kind) {
 
 func (f *Finding) fill(pattern, part string) string {
 	return strings.NewReplacer(
-		"{part}", part, "{detail}", f.detail,
+		"{part}", part, "{detail}", f.detail, "{rail}", f.rail, "{hosts}", map[bool]string{false: "hosts", true: "ports"}[f.rail != ""],
 		"{sends}", map[Direction]string{Out: "sends", In: "receives", Both: "sends and receives"}[f.Direction],
 		"{measured}", f.Unit.format(f.Measured), "{expected}", f.Unit.format(f.Expected),
 		"{share}", ratio.format(f.Measured/f.Expected), "{factor}", fmt.Sprintf("%.1f", 1/(1-f.loss())),
@@ -46,6 +46,8 @@ func (f *Finding) shortName() string {
 		return "the GPU driver of " + f.Hosts[0]
 	case f.Part == Device:
 		return endpoint.Of(f.Hosts[0], f.Device).String()
+	case f.Part != Link && f.rail != "":
+		return words.SomeOf(f.Hosts) + " on rail " + f.rail
 	case f.Part != Link:
 		return words.SomeOf(f.Hosts)
 	}

@@ -154,7 +154,7 @@ func (a *agent) welcome(id uint64) {
 		return
 	}
 	a.inventory = inventory.Read("/")
-	welcome := wire.Welcome{ReachPort: tcp.Port(listener), Scratch: string(a.scratch)}
+	welcome := wire.Welcome{ReachPort: tcp.Port(listener), Scratch: string(a.scratch), Cores: len(inventory.OnePerCore("/", inventory.AllowedCPUs()))}
 	if a.hello.WantMPI {
 		if a.inventory.MPI, err = a.findMPI(); err != nil {
 			welcome.MPIError = err.Error()

@@ -48,14 +48,18 @@ func (a *agent) openJob(id uint64, spec wire.Job) {
 	}}
 	if !spec.SharedKernel && !spec.Unbound {
 		allowed := inventory.AllowedCPUs()
-		j.cores = inventory.ChooseCores("/", spec.Ranks, inventory.NodeCPUs("/", a.portNode(spec), allowed), allowed)
+		cores := inventory.ChooseCores("/", (spec.Lane+1)*spec.Ranks, inventory.NodeCPUs("/", a.portNode(spec), allowed), allowed)
+		j.cores = cores[min(spec.Lane*spec.Ranks, len(cores)):]
 	}
 	if spec.Transport == profile.MPI {
 		network := mpi.Network{
 			HasRDMA: len(a.activeRDMA()) > 0, SharedKernel: spec.SharedKernel,
 			Crowded: spec.SharedKernel || len(inventory.AllowedCPUs()) < spec.Ranks, SharedMemory: a.sharedMemory,
 		}
-		if spec.Restrict {
+		if spec.OnRail {
+			network.OnRail, network.RDMA = true, spec.RDMA
+		}
+		if spec.Restrict || spec.OnRail {
 			network.Interfaces = spec.Interfaces
 		}
 		j.setup.Library = a.mpi.Library
@@ -76,7 +80,10 @@ func (a *agent) activeRDMA() []profile.RDMAPort {
 
 // portNode is the NUMA node of the port that the job's traffic should take, or nil if unknown.
 func (a *agent) portNode(spec wire.Job) *int {
-	if ports := a.activeRDMA(); len(ports) > 0 && spec.Transport == profile.MPI {
+	if spec.RDMA != nil {
+		return spec.RDMA.NUMANode
+	}
+	if ports := a.activeRDMA(); len(ports) > 0 && spec.Transport == profile.MPI && !spec.OnRail {
 		return slices.MaxFunc(ports, func(a, b profile.RDMAPort) int { return cmp.Compare(a.BitsPerSecond, b.BitsPerSecond) }).NUMANode
 	}
 	for _, candidate := range a.inventory.Interfaces {

@@ -63,7 +63,7 @@ func (a *agent) reachTarget(target wire.Target) wire.Reached {
 }
 
 func (a *agent) tryAddress(ctx context.Context, target wire.Target, address string) error {
-	conn, err := tcp.Dial(ctx, tcp.Identity{Token: a.hello.Token, Index: target.Index}, address, target.Port, uint64(target.Bytes))
+	conn, err := tcp.DialFrom(ctx, tcp.Identity{Token: a.hello.Token, Index: target.Index}, target.Source, address, target.Port, uint64(target.Bytes))
 	if err != nil {
 		return err
 	}

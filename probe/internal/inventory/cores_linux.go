@@ -39,7 +39,7 @@ func NodeCPUs(root string, node *int, allowed []int) []int {
 // It returns nil if no list has enough.
 func ChooseCores(root string, count int, lists ...[]int) []int {
 	for _, cpus := range lists {
-		if cores := onePerCore(root, cpus); len(cores) > count {
+		if cores := OnePerCore(root, cpus); len(cores) > count {
 			return cores[1 : count+1]
 		} else if len(cores) == count {
 			return cores
@@ -48,7 +48,8 @@ func ChooseCores(root string, count int, lists ...[]int) []int {
 	return nil
 }
 
-func onePerCore(root string, cpus []int) []int {
+// OnePerCore keeps the first of the CPUs that are threads of one core.
+func OnePerCore(root string, cpus []int) []int {
 	var chosen []int
 	seen := map[string]bool{}
 	for _, cpu := range cpus {

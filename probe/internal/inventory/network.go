@@ -59,7 +59,23 @@ func (l link) describe(dir kernelfs.Dir) profile.Interface {
 	if device, found := hardwareAtOrBelow(dir); found {
 		iface.BitsPerSecond, iface.NUMANode = interfaceSpeed(dir.Text("speed")), numaNode(device)
 	}
+	iface.Lower = lowerHardware(dir)
 	return iface
+}
+
+// lowerHardware names the first physical interface below a software device.
+func lowerHardware(dir kernelfs.Dir) string {
+	for _, entry := range dir.Names() {
+		if name, isLower := strings.CutPrefix(entry, "lower_"); isLower {
+			if _, physical := hardware(dir.Sub(entry)); physical {
+				return name
+			}
+			if below := lowerHardware(dir.Sub(entry)); below != "" {
+				return below
+			}
+		}
+	}
+	return ""
 }
 
 // hardwareAtOrBelow also finds a device under a bond, VLAN or bridge, which then has a speed that means something.

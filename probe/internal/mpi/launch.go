@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"ape/internal/lists"
+	"ape/profile"
 )
 
 // Layout is a job to launch.
@@ -83,6 +84,9 @@ type Network struct {
 	// Interfaces, if any, are the only ones that connect the hosts.
 	Interfaces []string
 	HasRDMA    bool
+	// OnRail asks for one port: RDMA, or if that is nil the first of Interfaces.
+	OnRail bool
+	RDMA   *profile.RDMAPort
 	// SharedKernel is set if a peer that counts as another host could be reached through memory.
 	SharedKernel bool
 	// Crowded is set if ranks may outnumber cores.
@@ -91,8 +95,23 @@ type Network struct {
 	SharedMemory string
 }
 
-// RankEnv gives the settings for a rank as NAME=value. What the site has set is left alone.
+// RankEnv gives the settings for a rank as NAME=value. What the site has set is left alone, except for the choice of a port on a rail.
 func (in *Install) RankEnv(network Network) []string {
+	env := in.hostEnv(network)
+	switch {
+	case network.RDMA != nil:
+		device := network.RDMA.Device
+		port := device + ":" + strconv.Itoa(network.RDMA.Port)
+		// libfabric's verbs take a prefix, so that mlx5_1 may be mlx5_10. The counters show which it was.
+		return append(env, "UCX_NET_DEVICES="+port, "OMPI_MCA_btl_openib_if_include="+port, "FI_EFA_IFACE="+device, "FI_VERBS_DEVICE_NAME="+device)
+	case network.OnRail:
+		name := network.Interfaces[0]
+		return append(env, "UCX_NET_DEVICES="+name, "OMPI_MCA_btl_tcp_if_include="+name, "FI_TCP_IFACE="+name)
+	}
+	return env
+}
+
+func (in *Install) hostEnv(network Network) []string {
 	var env []string
 	set := func(name, value string) {
 		if _, chosen := os.LookupEnv(name); !chosen && value != "" {

@@ -82,10 +82,14 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 		launch.Interfaces = r.Network.Ports(hosts...)
 	}
 	parallel.Each(hosts, func(h *session.Host) {
-		j.open(h, byName, wire.Job{
+		spec := wire.Job{
 			Transport: j.transport, Interfaces: r.Network.Ports(h), Restrict: restrict,
 			SharedKernel: j.SharesKernel(h), Ranks: len(j.members[h].ranks), Unbound: ranksOn != nil,
-		})
+		}
+		if h.Port != nil {
+			spec.OnRail, spec.RDMA, spec.Lane = true, h.Port.RDMA, r.session.Lane
+		}
+		j.open(h, byName, spec)
 	})
 	if j.transport == profile.MPI && j.Healthy() {
 		j.stopLauncher = r.session.Launcher.StartMPI(hosts, launch, func(exit wire.Reply) {

@@ -18,6 +18,8 @@ type Config struct {
 	Options profile.Options
 	// Rate is the bytes per second to expect until a link has been timed, or zero for no idea.
 	Rate float64
+	// OnRail is set if the hosts are the ports of a rail. There are several of those, so each gets a sample and short sweeps.
+	OnRail bool
 }
 
 // State is how far a run has come.

@@ -16,6 +16,7 @@ type simulation struct {
 	options profile.Options
 	kernels []string
 	limit   time.Duration
+	onRail  bool
 	// before, if set, sees each stage before it runs.
 	before func(Stage)
 	// after, if set, may alter each new timing.
@@ -40,7 +41,7 @@ func (s *simulation) state() State {
 
 func (s *simulation) run() *model.Model {
 	s.Run.Header.Options = s.options
-	for stage := range Stages(Config{Hosts: s.Hosts, Kernels: s.kernels, Options: s.options}, s.state) {
+	for stage := range Stages(Config{Hosts: s.Hosts, Kernels: s.kernels, Options: s.options, OnRail: s.onRail}, s.state) {
 		if s.stages = append(s.stages, stage); s.before != nil {
 			s.before(stage)
 		}

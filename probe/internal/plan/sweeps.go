@@ -45,17 +45,20 @@ func (p *planner) budget() time.Duration {
 	if p.turns(stepsOf(shifted(p.live(), 0), Sweep, 0)) > fewHosts || p.Left/time.Duration(100*n) < budget {
 		return hurriedBudget
 	}
+	if p.OnRail {
+		return shortestBudget
+	}
 	return budget
 }
 
 func (p *planner) sweepRounds(w wiring) []Round {
 	hosts := shuffled(p.live(), 4)
 	sweeps := func(pairs []pair) []Step { return stepsOf(p.missing(pairs, Sweep), Sweep, p.budget()) }
-	if len(hosts) <= fewHosts {
+	if len(hosts) <= fewHosts && !p.OnRail {
 		return oneByOne(sweeps(everyPair(p.live())))
 	}
-	asked := p.Options.AllPairs || len(p.Options.Sizes) > 0
-	if asked || len(hosts) <= wholeSurveyUpTo {
+	asked := p.Options.AllPairs || len(p.Options.Sizes) > 0 && !p.OnRail
+	if asked || len(hosts) <= wholeSurveyUpTo && !p.OnRail {
 		// The sample leads, in case time runs out.
 		all := w.pack(sweeps(distinct(p.rings(w, false), everyPair(hosts))))
 		if asked || p.cost(all).Time <= p.Left/2 && p.allPairsAreCheap(w, hosts) {
@@ -126,6 +129,9 @@ func (m measured) wasDisturbed() bool { return m.beside > 0 && m.alone > disturb
 
 // selfRounds times two ranks on each host. Among many hosts on one kernel, one stands for all.
 func (p *planner) selfRounds() []Round {
+	if p.OnRail {
+		return nil
+	}
 	hosts, perKernel := p.live(), map[string]int{}
 	if len(hosts) > fewHosts && p.Kernels != nil && !p.Options.AllPairs && len(p.Options.Sizes) == 0 {
 		hosts = slices.DeleteFunc(hosts, func(host int) bool {

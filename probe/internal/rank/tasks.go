@@ -48,6 +48,8 @@ type Peer struct {
 	Address string
 	Port    int
 	Step    uint64
+	// Source, if set, is the address to connect from.
+	Source string `json:",omitempty"`
 	// Polite asks to sleep while waiting, because more ranks are at work than there are cores.
 	Polite bool
 }

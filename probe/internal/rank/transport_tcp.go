@@ -41,7 +41,7 @@ func startTCP(setup wire.Setup) (transport, wire.Ready, error) {
 func (t *tcpTransport) connect(peer Peer, leading bool) (path, error) {
 	if leading {
 		id := tcp.Identity{Token: t.token, Index: peer.Index}
-		conn, err := tcp.Dial(context.Background(), id, peer.Address, peer.Port, peer.Step)
+		conn, err := tcp.DialFrom(context.Background(), id, peer.Source, peer.Address, peer.Port, peer.Step)
 		if err != nil {
 			return nil, err
 		}

@@ -13,8 +13,9 @@ import (
 
 // address is one way to a host.
 type address struct {
-	ip   netip.Addr
-	port profile.Interface
+	ip     netip.Addr
+	subnet netip.Prefix
+	port   profile.Interface
 }
 
 // candidates lists the addresses at which peers might reach a host, best first: the fastest
@@ -24,13 +25,13 @@ func candidates(inventory profile.Inventory) []address {
 	for _, port := range inventory.Interfaces {
 		for _, cidr := range port.Addresses {
 			if prefix, err := netip.ParsePrefix(cidr); err == nil && (prefix.Addr().Is4() || prefix.Addr().IsGlobalUnicast()) {
-				list = append(list, address{prefix.Addr(), port})
+				list = append(list, address{prefix.Addr(), prefix.Masked(), port})
 			}
 		}
 	}
 	if len(list) == 0 {
 		// Enough for one machine listed under two names.
-		return []address{{netip.AddrFrom4([4]byte{127, 0, 0, 1}), profile.Interface{Name: "lo"}}}
+		return []address{{ip: netip.AddrFrom4([4]byte{127, 0, 0, 1}), port: profile.Interface{Name: "lo"}}}
 	}
 	slices.SortStableFunc(list, func(a, b address) int {
 		return cmp.Or(cmp.Compare(b.port.BitsPerSecond, a.port.BitsPerSecond), cmp.Compare(a.ip.BitLen(), b.ip.BitLen()))
@@ -38,9 +39,12 @@ func candidates(inventory profile.Inventory) []address {
 	return list
 }
 
-// allowed are the candidates on the interfaces or subnets that the user has chosen, if any.
+// allowed are the candidates on the interfaces or subnets that the user has chosen, if any. A rail chooses one of those.
 func allowed(s *session.Session, h *session.Host) []address {
 	chosen := s.Options.Interfaces
+	if h.Port != nil && h.Port.Interface != "" {
+		chosen = []string{h.Port.Interface}
+	}
 	return slices.DeleteFunc(candidates(h.Inventory), func(a address) bool {
 		return len(chosen) > 0 && !slices.ContainsFunc(chosen, func(choice string) bool {
 			subnet, err := netip.ParsePrefix(choice)

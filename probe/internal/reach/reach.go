@@ -121,7 +121,7 @@ func (n *Network) discovery(hosts []*session.Host, first, last int) []attempt {
 func (n *Network) try(ctx context.Context, attempts []attempt) {
 	targets := map[*session.Host][]wire.Target{}
 	for _, a := range attempts {
-		target := wire.Target{Index: a.to.Index, Port: a.to.ReachPort, Bytes: fullPackets(a.addresses)}
+		target := wire.Target{Index: a.to.Index, Source: n.Source(a.from), Port: a.to.ReachPort, Bytes: fullPackets(a.addresses)}
 		for _, address := range a.addresses {
 			target.Addresses = append(target.Addresses, address.ip.String())
 		}
@@ -216,6 +216,10 @@ func (n *Network) reportCuts(hosts []*session.Host) {
 		} else {
 			isolated = append(isolated, h)
 		}
+	}
+	if len(connected) == 0 && len(hosts) > 0 && hosts[0].Port != nil {
+		n.session.Log.Notice(profile.SectionNetwork, "No two of its ports can exchange data.")
+		return // the site may have kept them apart, so this is no fault of any one link
 	}
 	if len(connected) > 0 {
 		for _, h := range isolated {

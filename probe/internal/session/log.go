@@ -87,6 +87,15 @@ func (l *Log) Stage(name string, total int, after time.Duration) (advance func(u
 	return advance
 }
 
+// report passes on the progress of another log.
+func (l *Log) report(stage string, done, total int, after time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.closed {
+		l.progress(stage, done, total, after)
+	}
+}
+
 // Fail records that a link or a device has just failed. For a host there is Session.FailHost.
 func (l *Log) Fail(failure profile.Failure) {
 	failure.Time = time.Now()

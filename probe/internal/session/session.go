@@ -30,6 +30,8 @@ type Session struct {
 	// Hosts are in the order of the user's list, failed ones included.
 	Hosts []*Host
 	Began time.Time
+	// Lane is the number of the lane that a rail's session runs in.
+	Lane int
 
 	// token is the secret by which the agents and ranks of this run know each other.
 	token string
@@ -130,12 +132,16 @@ func (s *Session) Ping(ctx context.Context, hosts []*Host) bool {
 // Close ends the agents. Nothing is recorded from here on.
 func (s *Session) Close() {
 	s.Log.close()
-	parallel.Each(s.Hosts, func(h *Host) {
+	closeAgents(s.Hosts)
+	s.Launcher.Close()
+}
+
+func closeAgents(hosts []*Host) {
+	parallel.Each(hosts, func(h *Host) {
 		if h.Agent != nil {
 			h.Agent.close()
 		}
 	})
-	s.Launcher.Close()
 }
 
 // Host is a host as the user listed it, and as its agent described it.
@@ -146,6 +152,8 @@ type Host struct {
 	Index int
 	// Agent is nil if the host could not be reached.
 	Agent *Agent
+	// Port is nil except in a rail's session, where Name is the port's.
+	Port *Port
 
 	// failing makes a second failure wait until the first is recorded.
 	failing      sync.Once
@@ -160,6 +168,14 @@ func (h *Host) Busy() bool { return h.busy.Load() }
 
 // Failed reports whether a failure has been blamed on the host.
 func (h *Host) Failed() bool { return h.failed.Load() }
+
+// Node is the host's own name, also in a rail's session.
+func (h *Host) Node() string {
+	if h.Port != nil {
+		return h.Port.Host
+	}
+	return h.Name
+}
 
 // Kernel is the same for hosts that share cores and memory, such as containers on one machine.
 func (h *Host) Kernel() string { return cmp.Or(h.Inventory.BootID, "host "+h.Name) }

@@ -129,7 +129,7 @@ func (l *Launcher) StartMPI(hosts []*session.Host, launch wire.Launch, ended fun
 	printed := new(transcript.Head)
 	t := tasks{output: printed, options: append([]string{"--job-name=ape-ranks", mpi}, l.args...), command: []string{"/bin/sh", "-c", rankScript, "ape-rank"}}
 	for i, h := range hosts {
-		t.nodes = append(t.nodes, slices.Repeat([]string{h.Name}, launch.Hosts[i].Ranks)...)
+		t.nodes = append(t.nodes, slices.Repeat([]string{h.Node()}, launch.Hosts[i].Ranks)...)
 		if !slices.Contains(t.command, h.Scratch) {
 			t.command = append(t.command, h.Scratch)
 		}

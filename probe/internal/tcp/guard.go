@@ -68,7 +68,16 @@ func Port(listener *net.TCPListener) int {
 
 // Dial connects to the listener id. ctx bounds the handshake too.
 func Dial(ctx context.Context, id Identity, address string, port int, label uint64) (*net.TCPConn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(address, strconv.Itoa(port)))
+	return DialFrom(ctx, id, "", address, port, label)
+}
+
+// DialFrom is Dial from a source address, by which routing rules pick a port. The kernel chooses if that is empty, or of another family.
+func DialFrom(ctx context.Context, id Identity, source, address string, port int, label uint64) (*net.TCPConn, error) {
+	var dialer net.Dialer
+	if ip := net.ParseIP(source); ip != nil && (ip.To4() == nil) == (net.ParseIP(address).To4() == nil) {
+		dialer.LocalAddr = &net.TCPAddr{IP: ip}
+	}
+	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(address, strconv.Itoa(port)))
 	if err != nil {
 		return nil, err
 	}

@@ -47,6 +47,8 @@ type Target struct {
 	Index     int
 	Addresses []string
 	Port      int
+	// Source, if set, is the address to connect from.
+	Source string `json:",omitempty"`
 	// Bytes is a size that fills several packets.
 	Bytes int
 }
@@ -63,6 +65,11 @@ type Job struct {
 	Restrict bool
 	// SharedKernel is set if another host of the job has the same cores and memory.
 	SharedKernel bool
+	// OnRail keeps the ranks to one port, whatever the site has set: RDMA, or if that is nil the first of Interfaces.
+	OnRail bool              `json:",omitempty"`
+	RDMA   *profile.RDMAPort `json:",omitempty"`
+	// Lane counts the other jobs on the host whose cores this one must leave alone.
+	Lane int `json:",omitempty"`
 }
 
 // Launch asks the first host of a job to run the MPI launcher. It is done when that exits.

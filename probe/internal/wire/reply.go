@@ -68,6 +68,8 @@ type Welcome struct {
 	// ReachPort is where the agent answers Reach.
 	ReachPort int
 	Scratch   string
+	// Cores counts those that the agent may use.
+	Cores int
 }
 
 // Reached is the outcome of trying one target.
