@@ -36,7 +36,9 @@ const (
 type Spec struct {
 	Racks      []int  // hosts per rack; by default one rack of two
 	LinkMbit   int    // each host's link, each way; 0 is unshaped
-	UplinkMbit int    // each rack's uplink, each way; by default LinkMbit
+	UplinkMbit int    // each rack's uplink, each way; by default LinkMbit. With Spines, each of its cables
+	Rails      int    // ports per host, by default one. Each rail is a network of its own, with the same racks
+	Spines     int    // if not 0, routers join the racks of the first rail, and a hash sends each flow over one of so many spines
 	Seed       int64  // if not 0, puts the hosts into racks at random
 	Docker0    bool   // every host gets a docker0 with one and the same address
 	SharedHome bool   // one home for all hosts, as with NFS; the login node keeps its own
@@ -57,7 +59,7 @@ type Cluster struct {
 type node struct {
 	name   string
 	number int       // 0 for the login node
-	rack   int       // an index into Spec.Racks
+	rack   int       // an index into Spec.Racks; the login node has a rack of its own after those
 	init   *exec.Cmd // its first process, which keeps the node's namespaces alive
 	sshd   *exec.Cmd
 	slurmd *exec.Cmd
@@ -70,6 +72,7 @@ func Start(tb testing.TB, spec Spec) *Cluster {
 		spec.Racks = []int{2}
 	}
 	spec.UplinkMbit = cmp.Or(spec.UplinkMbit, spec.LinkMbit)
+	spec.Rails = cmp.Or(spec.Rails, 1)
 	spec.Shell = cmp.Or(spec.Shell, "/bin/bash")
 	requireTools(tb)
 	spec.Shell = need.Tool(tb, spec.Shell, "apt-get install "+filepath.Base(spec.Shell))
@@ -90,6 +93,9 @@ func Start(tb testing.TB, spec Spec) *Cluster {
 	}
 	c.check(c.writeFiles())
 	c.check(c.wire())
+	if spec.Spines > 0 {
+		c.check(c.route())
+	}
 	c.check(c.eachNode(c.boot))
 	return c
 }
@@ -119,7 +125,7 @@ func (c *Cluster) assignRacks() {
 	if c.spec.Seed != 0 {
 		rand.New(rand.NewPCG(uint64(c.spec.Seed), 0)).Shuffle(len(racks), func(i, j int) { racks[i], racks[j] = racks[j], racks[i] })
 	}
-	c.nodes = map[string]*node{Login: {name: Login}}
+	c.nodes = map[string]*node{Login: {name: Login, rack: len(c.spec.Racks)}}
 	for i, rack := range racks {
 		name := fmt.Sprintf("n%02d", i+1)
 		c.hosts = append(c.hosts, name)

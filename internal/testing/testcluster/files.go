@@ -21,8 +21,8 @@ func (c *Cluster) writeFiles() error {
 	// Only the Ed25519 key is on record, as after a first login with OpenSSH.
 	hostKey := strings.TrimSpace(f.read(c.path("host_ed25519.pub")))
 	for _, name := range append(c.Hosts(), Login) {
-		hosts += fmt.Sprintf("%s %s %[2]s.cluster.test\n", c.nodes[name].address(), name)
-		knownHosts += fmt.Sprintf("%s,%[1]s.cluster.test,%s %s\n", name, c.nodes[name].address(), hostKey)
+		hosts += fmt.Sprintf("%s %s %[2]s.cluster.test\n", c.nodes[name].address(0), name)
+		knownHosts += fmt.Sprintf("%s,%[1]s.cluster.test,%s %s\n", name, c.nodes[name].address(0), hostKey)
 	}
 	f.write(c.path("hosts"), hosts, 0o644)
 	account := func(name string, id int, home string) string {

@@ -11,112 +11,115 @@ import (
 // switches names the namespace that holds the bridges.
 const switches = "net"
 
-// Direction is a way along a host's link, seen from the host.
-type Direction int
-
-// The directions.
-const (
-	Out Direction = 1 << iota
-	In
-	Both = Out | In
-)
-
-// PayloadBytesPerSecond is what TCP carries on a link of mbit: 1448 bytes in each frame of 1514.
-func PayloadBytesPerSecond(mbit int) float64 { return float64(mbit) * 1e6 / 8 * 1448 / 1514 }
-
-// SetRate changes a host's link. A rate of 0 is unshaped.
-func (c *Cluster) SetRate(host string, mbit int, way Direction) {
-	c.tb.Helper()
-	n := c.node(host)
-	set := func(space, device string) {
-		var tc batch
-		tc.shape(device, max(mbit, 1))
-		if mbit == 0 { // deleting fails unless there is a shaper
-			tc.add("qdisc del dev %s root", device)
-		}
-		c.check(tc.run("tc", "-n", c.namespace(space)))
-	}
-	if way&Out != 0 {
-		set(host, "eth0")
-	}
-	if way&In != 0 {
-		set(switches, n.port())
-	}
-}
-
-// Cut drops all of a host's packets silently. Its link stays up.
-func (c *Cluster) Cut(host string) {
-	c.tb.Helper()
-	c.check(run(exec.Command("ip", "-n", c.namespace(switches), "link", "set", "dev", c.node(host).port(), "nomaster")))
-}
-
-// Heal undoes Cut.
-func (c *Cluster) Heal(host string) {
-	c.tb.Helper()
-	var ip batch
-	ip.plug(c.node(host).port(), c.node(host).bridge())
-	c.check(ip.run("ip", "-n", c.namespace(switches)))
-}
-
-func (n *node) bridge() string {
-	if n.name == Login {
-		return "spine"
-	}
-	return fmt.Sprint("rack", n.rack)
-}
-
 func (c *Cluster) namespace(name string) string { return filepath.Base(c.root) + "-" + name }
 
-// Addresses come from the range that RFC 2544 keeps for benchmarks.
-func (n *node) address() string { return fmt.Sprintf("198.18.0.%d", n.number+1) }
-func (n *node) mac() string     { return fmt.Sprintf("02:00:00:00:00:%02x", n.number+1) }
-func (n *node) port() string    { return "to-" + n.name }
+// inside runs a command in a network namespace.
+func (c *Cluster) inside(space string, command ...string) *exec.Cmd {
+	return exec.Command("ip", append([]string{"netns", "exec", c.namespace(space)}, command...)...)
+}
+
+// Address is that of one of a host's ports.
+func (c *Cluster) Address(host string, port int) string {
+	c.tb.Helper()
+	return c.node(host).address(port)
+}
+
+// address comes from the range that RFC 2544 keeps for benchmarks.
+func (n *node) address(port int) string {
+	if port == 0 {
+		return fmt.Sprintf("198.18.0.%d", n.number+1)
+	}
+	return fmt.Sprintf("198.19.%d.%d", 100+port, n.number+1)
+}
+
+// prefix is an address with its subnet. That of the first rail also holds the routers.
+func (n *node) prefix(port int) string {
+	if port == 0 {
+		return n.address(port) + "/16"
+	}
+	return n.address(port) + "/24"
+}
+
+func (n *node) mac(port int) string        { return fmt.Sprintf("02:00:00:00:%02x:%02x", port, n.number+1) }
+func (n *node) switchPort(port int) string { return fmt.Sprintf("to-%s-%d", n.name, port) }
+
+// rackSwitch names a rack's bridge on a rail. That of the login node's rack joins the others, unless routers do.
+func rackSwitch(rack, rail int) string { return fmt.Sprintf("rail%d-rack%d", rail, rack) }
+
+// ports counts a node's. The login node is on the first rail only.
+func (c *Cluster) ports(n *node) int {
+	if n.name == Login {
+		return 1
+	}
+	return c.spec.Rails
+}
+
+func (c *Cluster) routed(rail int) bool { return rail == 0 && c.spec.Spines > 0 }
 
 // wire makes the namespaces, the switches and the cables.
 func (c *Cluster) wire() error {
 	var spaces, ip, tc batch
-	ip.add("link add name spine up type bridge")
-	for rack := range c.spec.Racks {
-		up, down := fmt.Sprint("up", rack), fmt.Sprint("down", rack)
-		ip.add("link add name rack%d up type bridge", rack)
-		ip.cable(up, "name "+down)
-		ip.plug(up, fmt.Sprint("rack", rack))
-		ip.plug(down, "spine")
-		tc.shape(up, c.spec.UplinkMbit)
-		tc.shape(down, c.spec.UplinkMbit)
+	core := c.nodes[Login].rack
+	for rail := range c.spec.Rails {
+		for rack := range core + 1 {
+			ip.add("link add name %s up type bridge", rackSwitch(rack, rail))
+		}
+		for rack := 0; rack < core && !c.routed(rail); rack++ {
+			up, down := fmt.Sprintf("up%d-%d", rail, rack), fmt.Sprintf("down%d-%d", rail, rack)
+			ip.cable(up, "name "+down)
+			ip.plug(up, rackSwitch(rack, rail))
+			ip.plug(down, rackSwitch(core, rail))
+			tc.shape(up, c.spec.UplinkMbit)
+			tc.shape(down, c.spec.UplinkMbit)
+		}
 	}
 	for _, name := range append(c.Hosts(), Login) {
 		n := c.nodes[name]
 		spaces.add("netns add %s", c.namespace(name))
-		ip.cable(n.port(), fmt.Sprintf("name eth0 address %s netns %s", n.mac(), c.namespace(name)))
-		ip.plug(n.port(), n.bridge())
-		if name != Login {
-			tc.shape(n.port(), c.spec.LinkMbit)
+		for port := range c.ports(n) {
+			ip.cable(n.switchPort(port), fmt.Sprintf("name %s netns %s", PortName(port), c.namespace(name)))
+			ip.plug(n.switchPort(port), rackSwitch(n.rack, port))
+			if name != Login {
+				tc.shape(n.switchPort(port), c.spec.LinkMbit)
+			}
 		}
 	}
 	return errors.Join(spaces.run("ip"), ip.run("ip", "-n", c.namespace(switches)), tc.run("tc", "-n", c.namespace(switches)))
 }
 
-// configure sets up a node's end of its cable.
+// configure sets up a node's ends of its cables.
 func (c *Cluster) configure(n *node) error {
-	var ip, tc batch
-	ip.add("link set dev lo up")
-	ip.add("addr add %s/16 dev eth0", n.address())
-	ip.add("link set dev eth0 up")
-	// All namespaces share one ARP table of 1024 entries, which 33 hosts overflow. Fixed entries do not count.
-	for _, peer := range c.nodes {
-		if peer != n {
-			ip.add("neigh add %s lladdr %s dev eth0 nud permanent", peer.address(), peer.mac())
-		}
-	}
+	var tc batch
+	ip := c.interfaces(n)
 	if n.name != Login {
-		tc.shape("eth0", c.spec.LinkMbit)
-		if c.spec.Docker0 {
-			ip.add("link add name docker0 up type bridge")
-			ip.add("addr add 198.19.0.1/24 dev docker0")
+		for port := range c.ports(n) {
+			tc.shape(PortName(port), c.spec.LinkMbit)
 		}
 	}
 	return errors.Join(ip.run("ip", "-n", c.namespace(n.name)), tc.run("tc", "-n", c.namespace(n.name)))
+}
+
+// interfaces gives a node its addresses and its neighbours.
+func (c *Cluster) interfaces(n *node) (ip batch) {
+	ip.add("link set dev lo up")
+	for port := range c.ports(n) {
+		ip.add("addr add %s dev %s", n.prefix(port), PortName(port))
+		ip.add("link set dev %s address %s up", PortName(port), n.mac(port))
+		for _, peer := range c.nodes {
+			switch {
+			case peer == n || port >= c.ports(peer):
+			case c.routed(port) && peer.rack != n.rack:
+				ip.neighbour(peer.address(port), routerMAC, PortName(port))
+			default:
+				ip.neighbour(peer.address(port), peer.mac(port), PortName(port))
+			}
+		}
+	}
+	if n.name != Login && c.spec.Docker0 {
+		ip.add("link add name docker0 up type bridge")
+		ip.add("addr add 198.19.0.1/24 dev docker0")
+	}
+	return ip
 }
 
 // batch is a list of commands for one call of ip or tc.
@@ -130,6 +133,11 @@ func (b *batch) cable(device, peer string) {
 }
 
 func (b *batch) plug(device, bridge string) { b.add("link set dev %s master %s up", device, bridge) }
+
+// neighbour adds a fixed entry. All namespaces share one ARP table of 1024 others, which 33 hosts overflow.
+func (b *batch) neighbour(address, mac, device string) {
+	b.add("neigh add %s lladdr %s dev %s nud permanent", address, mac, device)
+}
 
 func (b *batch) shape(device string, mbit int) {
 	if mbit > 0 {

@@ -69,7 +69,7 @@ func (c *Cluster) boot(n *node) error {
 	if err := c.configure(n); err != nil {
 		return err
 	}
-	n.init = exec.Command("ip", "netns", "exec", c.namespace(n.name), "unshare", "--uts", "--ipc", "--mount",
+	n.init = c.inside(n.name, "unshare", "--uts", "--ipc", "--mount",
 		"sh", "-ec", bootScript, "boot", n.name, c.path("fstab-"+n.name), c.path("other_keys"))
 	if err := c.launch(n, n.init, "boot", n.booted); err != nil || n.name == Login {
 		return err
