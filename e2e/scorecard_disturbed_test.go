@@ -1,14 +1,10 @@
 package e2e
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -94,10 +90,7 @@ func newDisturbedTrial(b *testing.B, lot *rand.Rand) *disturbedTrial {
 // APE_TRIALS sets their number, and APE_MISJUDGED a folder in which to keep the runs that were misjudged.
 func BenchmarkScorecardDisturbedLab(b *testing.B) {
 	seed := property.Seed(b)
-	trials, err := strconv.Atoi(cmp.Or(os.Getenv("APE_TRIALS"), "30"))
-	if err != nil {
-		b.Fatal(err)
-	}
+	trials := trialCount(b, 30)
 	var ran, healthyListed, healthyPassed, slow, slowPassed, slowNamed int
 	for i := range trials {
 		b.Run(fmt.Sprint(i), func(b *testing.B) {
@@ -116,9 +109,7 @@ func BenchmarkScorecardDisturbedLab(b *testing.B) {
 			}
 			if wronged || pass && t.slow != "" || ended.status != exitDone {
 				b.Errorf("misjudged, or ended with status %d:\n%s%s", ended.status, ended.stdout, ended.stderr)
-				if keep := os.Getenv("APE_MISJUDGED"); keep != "" {
-					t.check(os.CopyFS(filepath.Join(keep, fmt.Sprintf("disturbed-%d-%d", seed, i)), os.DirFS(t.path("out"))))
-				}
+				t.keepMisjudged(fmt.Sprintf("disturbed-%d-%d", seed, i))
 			}
 		})
 	}
@@ -131,11 +122,4 @@ func BenchmarkScorecardDisturbedLab(b *testing.B) {
 		atMost(b, float64(slowPassed), 0, "slow-passed")
 		b.ReportMetric(float64(slowNamed), "slow-named")
 	})
-}
-
-func oneIf(holds bool) int {
-	if holds {
-		return 1
-	}
-	return 0
 }

@@ -1,10 +1,7 @@
 package e2e
 
 import (
-	"cmp"
 	"math/rand/v2"
-	"os"
-	"strconv"
 	"testing"
 	"time"
 
@@ -15,13 +12,7 @@ import (
 // drawLabRacks splits 4 to 16 hosts into two racks or more, of two hosts or more.
 func drawLabRacks(random *rand.Rand) (sizes []int, hosts int) {
 	hosts = 4 + random.IntN(13)
-	for range 2 + random.IntN(min(hosts/2, 4)-1) {
-		sizes = append(sizes, 2)
-	}
-	for range hosts - 2*len(sizes) {
-		sizes[random.IntN(len(sizes))]++
-	}
-	return sizes, hosts
+	return splitHosts(random, hosts, between(random, 2, min(hosts/2, 4)), 2), hosts
 }
 
 // BenchmarkScorecardIdleLab runs ape on healthy clusters with racks drawn by lot. APE_TRIALS lowers their number.
@@ -29,10 +20,7 @@ func BenchmarkScorecardIdleLab(b *testing.B) {
 	// All links together carry what two cores can shape without falling behind. Slower links would only take longer.
 	const allLinksMbit, fastestMbit = 2400, 400
 	seed := property.Seed(b)
-	trials, err := strconv.Atoi(cmp.Or(os.Getenv("APE_TRIALS"), "40"))
-	if err != nil {
-		b.Fatal(err)
-	}
+	trials := trialCount(b, 40)
 	var withProblem, passed, exact float64
 	for trial := range uint64(trials) {
 		random := rand.New(rand.NewPCG(seed+trial, 14))
