@@ -71,8 +71,14 @@ func idlePorts(hosts []series.Host) map[string][]string {
 		if h.Inventory == nil || len(h.UsedPorts) == 0 {
 			continue
 		}
+		used := slices.Clone(h.UsedPorts)
+		for _, port := range h.Inventory.RDMA {
+			if slices.Contains(h.UsedPorts, port.Device) {
+				used = append(used, port.Interface) // it is the same cable
+			}
+		}
 		note := func(port string, active bool) {
-			if active && !slices.Contains(h.UsedPorts, port) {
+			if active && !slices.Contains(used, port) {
 				hostsOf[port] = slices.Compact(append(hostsOf[port], h.Name))
 			}
 		}

@@ -69,6 +69,15 @@ func carriedBy(port string) change {
 	}
 }
 
+// overRoCE makes mlx5_0 the RDMA device of eth0, and the only one.
+func overRoCE(run *profile.Run) {
+	for i := range run.Inventories {
+		host := &run.Inventories[i]
+		host.RDMA = host.RDMA[:1]
+		host.RDMA[0].LinkLayer, host.RDMA[0].Interface, host.Interfaces[0].BitsPerSecond = "Ethernet", "eth0", host.RDMA[0].BitsPerSecond
+	}
+}
+
 func withoutGPUs(prefixes ...string) change {
 	return func(run *profile.Run) {
 		gpus, timings := run.GPUs, run.Timings
@@ -128,9 +137,17 @@ func TestFindingsOfParts(t *testing.T) {
 			func(r *profile.Run) { r.Add(streamed("b", "a", 12e9)); r.Add(streamed("a", "b", 12e9)) }}, "problem slow-host b both", "port mlx5_0:1 at 100 Gb/s"},
 		"all far below": {[]change{slowing(8, betweenHosts)}, "problem slow-port a,b,c,d", "12% of the line rate"},
 		"fallen to TCP": {[]change{slowing(20, betweenHosts), carriedBy("eth0")}, "problem unused-rdma a,b,c,d", "fallen back to TCP"},
-		"mixed MTU":     {[]change{func(r *profile.Run) { r.Inventories[2].Interfaces[0].MTU = 1500 }}, "note mixed-mtu c", "9000 on 3 hosts, but 1500 on c"},
-		"mixed MPI":     {[]change{func(r *profile.Run) { r.Inventories[0].MPI.Version = "MPICH 4.0.2" }}, "note mixed-mpi a", "MPICH 4.0.2 on a"},
-		"mixed drivers": {[]change{everyGPU(func(g *profile.GPU) { g.Driver += fmt.Sprint(".", oneIf(g.Host == "d")) })}, "note mixed-driver d", "550.1 on d"},
+		"RoCE that its interface counts too": {changes: []change{overRoCE, carriedBy("eth0,mlx5_0"), slowing(20, betweenHosts)},
+			want: "problem slow-port a,b,c,d", words: "line rate of port mlx5_0:1"},
+		"Soft-RoCE": {changes: []change{overRoCE, slowing(20, betweenHosts), func(r *profile.Run) {
+			for _, host := range r.Inventories {
+				host.RDMA[0].Software = true
+			}
+		}}},
+		"TCP beside RoCE": {[]change{overRoCE, carriedBy("eth0"), slowing(20, betweenHosts)}, "note unused-rdma a,b,c,d", "fallen back to TCP"},
+		"mixed MTU":       {[]change{func(r *profile.Run) { r.Inventories[2].Interfaces[0].MTU = 1500 }}, "note mixed-mtu c", "9000 on 3 hosts, but 1500 on c"},
+		"mixed MPI":       {[]change{func(r *profile.Run) { r.Inventories[0].MPI.Version = "MPICH 4.0.2" }}, "note mixed-mpi a", "MPICH 4.0.2 on a"},
+		"mixed drivers":   {[]change{everyGPU(func(g *profile.GPU) { g.Driver += fmt.Sprint(".", oneIf(g.Host == "d")) })}, "note mixed-driver d", "550.1 on d"},
 	} {
 		run := gpuCluster()
 		for _, apply := range c.changes {

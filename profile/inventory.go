@@ -58,14 +58,16 @@ type Interface struct {
 
 // RDMAPort is one port of an InfiniBand, RoCE or similar device.
 type RDMAPort struct {
-	Device string `json:"device"`
-	Port   int    `json:"port"`
-	// Interface is the network interface that belongs to the port, if any.
-	Interface     string `json:"interface,omitempty"`
+	Device        string `json:"device"`
+	Port          int    `json:"port"`
 	LinkLayer     string `json:"link_layer,omitempty"`
 	Active        bool   `json:"active"`
 	BitsPerSecond int64  `json:"bits_per_second,omitempty"`
 	NUMANode      *int   `json:"numa_node,omitempty"`
+	// Interface is the network interface on the same cable, if there is one: Ethernet under RoCE, or IP over InfiniBand.
+	Interface string `json:"interface,omitempty"`
+	// Software is set if the processor does the work of the card, as in Soft-RoCE. The line rate is then out of reach.
+	Software bool `json:"software,omitempty"`
 }
 
 // MPILibrary is the MPI that a host would run.

@@ -18,8 +18,11 @@ func (e *evidence) portUseOf(h int) (use portUse) {
 	}
 	ports := portsOf(e.inventory[h])
 	carried := func(p port) bool { return slices.Contains(e.Series.Hosts[h].UsedPorts, p.device) }
-	// IP over InfiniBand moves the counters of both the interface and the RDMA device.
-	overIP := e.Series.Transport == profile.TCP || slices.ContainsFunc(ports, func(p port) bool { return carried(p) && !p.rdma })
+	// IP over InfiniBand moves the counters of both the interface and the RDMA device. On Ethernet only RDMA moves the device's.
+	underRoCE := func(p port) bool {
+		return slices.ContainsFunc(ports, func(roce port) bool { return roce.ethernet && roce.iface == p.name && carried(roce) })
+	}
+	overIP := e.Series.Transport == profile.TCP || slices.ContainsFunc(ports, func(p port) bool { return carried(p) && !p.rdma && !underRoCE(p) })
 	for _, p := range ports {
 		if carried(p) && p.rdma != overIP && p.bitsPerSecond > use.carrier.bitsPerSecond {
 			use.carrier = p
@@ -96,7 +99,12 @@ func underusedPorts(e *evidence) []Finding {
 	for _, h := range e.underused(func(h int) port { return uses[h].bypassed }).hosts {
 		uses[h].carrier = port{} // the unused RDMA explains it
 	}
-	u := e.underused(func(h int) port { return uses[h].carrier })
+	u := e.underused(func(h int) port {
+		if uses[h].carrier.software {
+			return port{}
+		}
+		return uses[h].carrier
+	})
 	if u.hosts == nil {
 		return nil
 	}

@@ -17,11 +17,15 @@ type port struct {
 	up, physical, rdma bool
 	// ethernet is set for RDMA that a card may offer although the network was never set up for it.
 	ethernet bool
+	// iface is the interface of an RDMA port, if it has one.
+	iface string
+	// software is set for RDMA without a card, whose line rate is out of reach.
+	software bool
 }
 
 func portsOf(i *profile.Inventory) (ports []port) {
 	for _, p := range i.RDMA {
-		ports = append(ports, port{fmt.Sprintf("%s:%d", p.Device, p.Port), p.Device, p.BitsPerSecond, p.Active, true, true, p.LinkLayer == "Ethernet"})
+		ports = append(ports, port{fmt.Sprintf("%s:%d", p.Device, p.Port), p.Device, p.BitsPerSecond, p.Active, true, true, p.LinkLayer == "Ethernet", p.Interface, p.Software})
 	}
 	for _, p := range i.Interfaces {
 		ports = append(ports, port{name: p.Name, device: p.Name, bitsPerSecond: p.BitsPerSecond, up: p.Up, physical: p.Physical})

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"math"
 	"net"
 	"path/filepath"
@@ -105,7 +106,8 @@ func readRDMA(root kernelfs.Dir) []profile.RDMAPort {
 		dir := class.Sub(name)
 		for _, number := range dir.Sub("ports").Numbered("") {
 			port := readPort(dir.Sub("ports").Sub(strconv.Itoa(number)))
-			port.Device, port.Port = name, number
+			port.Device, port.Port, port.Interface = name, number, interfaceOf(dir, number)
+			port.Software = dir.Text("parent") != ""
 			if device, ok := hardware(dir); ok {
 				port.NUMANode = numaNode(device)
 			}
@@ -113,6 +115,23 @@ func readRDMA(root kernelfs.Dir) []profile.RDMAPort {
 		}
 	}
 	return ports
+}
+
+// interfaceOf finds the network interface of an RDMA device's port. A RoCE port names it with its first address, and
+// Soft-RoCE also while it is down. Otherwise it is the one on the same PCI function, whose ports count from zero.
+func interfaceOf(device kernelfs.Dir, port int) string {
+	if name := cmp.Or(device.Sub("ports").Sub(strconv.Itoa(port)).Text("gid_attrs/ndevs/0"), device.Text("parent")); name != "" {
+		return name
+	}
+	siblings := device.Sub("device/net")
+	for _, name := range siblings.Names() {
+		dir := siblings.Sub(name)
+		isPartition := dir.Text("iflink") != dir.Text("ifindex")
+		if dir.Text("dev_port") == strconv.Itoa(port-1) && !isPartition {
+			return name
+		}
+	}
+	return ""
 }
 
 func readPort(dir kernelfs.Dir) profile.RDMAPort {

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -18,6 +19,8 @@ const (
 	headerBytes = 100
 	// segmentBytes is the usual size of a TCP segment.
 	segmentBytes = 1500
+	// largestRDMAPayload is the highest MTU of InfiniBand and RoCE.
+	largestRDMAPayload = 4096
 )
 
 // Traffic is what a host's interfaces and RDMA devices moved in some time, both ways together.
@@ -33,48 +36,89 @@ type PortTraffic struct{ Bytes, Packets int64 }
 
 // CountTraffic reads the counters under root, and returns the function that gives the traffic since.
 func CountTraffic(root string) (since func() Traffic) {
-	began, before := time.Now(), readTraffic(root)
+	began, before := time.Now(), readTotals(root)
 	return func() Traffic {
-		now := readTraffic(root)
-		t := Traffic{Ports: map[string]PortTraffic{}, Resent: max(now.Resent-before.Resent, 0), Took: time.Since(began)}
-		for name, start := range before.Ports {
-			if end := now.Ports[name]; end.Bytes > start.Bytes { // or it was idle, reset or removed
+		now := readTotals(root)
+		t := Traffic{Ports: map[string]PortTraffic{}, Resent: max(now.resent-before.resent, 0), Took: time.Since(began)}
+		for name, start := range before.ports {
+			if end := now.ports[name]; end.Bytes > start.Bytes { // or it was idle, reset or removed
 				t.Ports[name] = PortTraffic{end.Bytes - start.Bytes, end.Packets - start.Packets}
 			}
+		}
+		for device, iface := range before.softRoCE {
+			t.reassign(iface, device, now.ports[device].Packets-before.ports[device].Packets)
 		}
 		return t
 	}
 }
 
-func readTraffic(root string) Traffic {
-	t := Traffic{Ports: map[string]PortTraffic{}}
+// reassign gives a Soft-RoCE device its packets' share of the bytes, which only its interface counts.
+func (t Traffic) reassign(iface, device string, packets int64) {
+	all := t.Ports[iface]
+	if packets = min(packets, all.Packets); packets <= 0 {
+		return
+	}
+	// An interface may count many TCP segments as one packet, which raises the mean.
+	size := min(float64(all.Bytes)/float64(all.Packets), largestRDMAPayload+headerBytes)
+	own := PortTraffic{int64(math.Round(size * float64(packets))), packets}
+	t.Ports[device], t.Ports[iface] = own, PortTraffic{all.Bytes - own.Bytes, all.Packets - own.Packets}
+}
+
+// totals is what a host's counters read at one moment.
+type totals struct {
+	ports  map[string]PortTraffic
+	resent int64
+	// softRoCE has the interface of each RDMA device that counts only packets.
+	softRoCE map[string]string
+}
+
+func readTotals(root string) totals {
+	t := totals{ports: map[string]PortTraffic{}, softRoCE: map[string]string{}}
 	if proc, err := procfs.NewFS(filepath.Join(root, "proc")); err == nil {
 		devices, _ := proc.NetDev()
 		for name, d := range devices {
-			t.Ports[name] = PortTraffic{int64(d.RxBytes + d.TxBytes), int64(d.RxPackets + d.TxPackets)}
+			t.ports[name] = PortTraffic{int64(d.RxBytes + d.TxBytes), int64(d.RxPackets + d.TxPackets)}
 		}
 		if self, err := proc.Self(); err == nil {
 			if snmp, _ := self.Snmp(); snmp.RetransSegs != nil {
-				t.Resent = int64(*snmp.RetransSegs)
+				t.resent = int64(*snmp.RetransSegs)
 			}
 		}
 	}
-	delete(t.Ports, "lo")
+	delete(t.ports, "lo")
 	devices := kernelfs.Dir(root).Sub("sys/class/infiniband")
 	for _, name := range devices.Names() {
-		ports := devices.Sub(name).Sub("ports")
-		count := func(unit string) (sum int64) {
-			for _, port := range ports.Names() {
-				for _, way := range []string{"xmit", "rcv"} {
-					n, _ := strconv.ParseInt(ports.Sub(port).Text("counters/port_"+way+"_"+unit), 10, 64)
-					sum += n
-				}
-			}
-			return sum
-		}
-		t.Ports[name] = PortTraffic{4 * count("data"), count("packets")} // data is counted in words of four bytes
+		t.addRDMA(name, devices.Sub(name))
 	}
 	return t
+}
+
+// addRDMA sums a device's ports, by whichever counters its driver keeps.
+func (t totals) addRDMA(name string, device kernelfs.Dir) {
+	var sum PortTraffic
+	for _, number := range device.Sub("ports").Numbered("") {
+		port := device.Sub("ports").Sub(strconv.Itoa(number))
+		var bytes, packets int64
+		if words, ok := bothWays(port, "counters/port_xmit_data", "counters/port_rcv_data"); ok {
+			bytes = 4 * words
+			packets, _ = bothWays(port, "counters/port_xmit_packets", "counters/port_rcv_packets")
+		} else if bytes, ok = bothWays(port, "hw_counters/tx_bytes", "hw_counters/rx_bytes"); ok { // EFA
+			packets, _ = bothWays(port, "hw_counters/tx_pkts", "hw_counters/rx_pkts")
+		} else if packets, ok = bothWays(port, "hw_counters/sent_pkts", "hw_counters/rcvd_pkts"); ok {
+			t.softRoCE[name] = interfaceOf(device, number)
+		}
+		sum = PortTraffic{sum.Bytes + bytes, sum.Packets + packets}
+	}
+	t.ports[name] = sum
+}
+
+func bothWays(port kernelfs.Dir, sent, received string) (sum int64, ok bool) {
+	out, err := readCounter(port.Path(sent))
+	if err != nil {
+		return 0, false
+	}
+	in, _ := readCounter(port.Path(received))
+	return out + in, true
 }
 
 // Carrier names the ports that moved a fair part of the given bytes, with commas between them: those that a
