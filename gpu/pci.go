@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 
 	"ape/internal/kernelfs"
@@ -21,9 +19,6 @@ const (
 	// displayClass covers VGA and 3D controllers, and leaves out NVSwitches and a card's audio.
 	displayClass = "0x03"
 )
-
-// gigatransfers is the speed of each PCIe generation, from the first.
-var gigatransfers = []float64{2.5, 5, 8, 16, 32, 64, 128}
 
 // pciDevice is an address as sysfs spells it, such as "0000:3b:00.0".
 type pciDevice string
@@ -54,14 +49,8 @@ func (d pciDevice) dir() kernelfs.Dir { return sysfs.Sub("bus/pci/devices").Sub(
 
 // link reads the "current" or the "max" link.
 func (d pciDevice) link(which string) profile.PCIeLink {
-	number, _, _ := strings.Cut(d.dir().Text(which+"_link_speed"), " ")
-	speed, _ := strconv.ParseFloat(number, 64)
-	width, _ := strconv.Atoi(d.dir().Text(which + "_link_width"))
-	if width > 32 {
-		// A device that is not on a real link, or does not answer, reads as all ones.
-		width = 0
-	}
-	return profile.PCIeLink{Generation: slices.Index(gigatransfers, speed) + 1, Width: width}
+	generation, width := d.dir().PCIeLink(which)
+	return profile.PCIeLink{Generation: generation, Width: width}
 }
 
 // passedThrough reports whether the device is set aside for a virtual machine.

@@ -77,6 +77,8 @@ const (
 	MiswiredPort Kind = "miswired-port"
 	// SlowRail is a rail whose ports are all slower than those of similar rails. It names no host.
 	SlowRail Kind = "slow-rail"
+	// PortErrors is a port whose link went down during the run, or had far too many symbol errors.
+	PortErrors Kind = "port-errors"
 	// SlowUplink is an uplink far below those of the other groups.
 	SlowUplink     Kind = "slow-uplink"
 	Oversubscribed Kind = "oversubscribed-uplink"
@@ -128,6 +130,7 @@ func (m *Model) Undecided() []Retest { return m.retests }
 func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.Tree, criteria Criteria) diagnose.Input {
 	return diagnose.Input{
 		Series: set, Tree: tree, Failures: run.Failures, Collectives: run.Collectives,
+		PortErrors: run.PortErrors, AskedForTCP: run.Header.Options.Transport == string(profile.TCP),
 		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, Criteria: diagnose.Criteria(criteria),
 		GPUs: lists.Map(m.GPUs, func(g GPU) diagnose.GPU {
 			_, copied := m.Link(g.Host, g.Endpoint())

@@ -131,8 +131,8 @@ func TestFindingsOfParts(t *testing.T) {
 		"lost GPU":     {[]change{withoutGPUs("d/gpu3")}, "problem missing-device d", "3 GPUs, against 4 on 3 similar hosts"},
 		"lost GPUs":    {[]change{withoutGPUs("d/gpu")}, "problem missing-device d", "0 GPUs"},
 		"CPU hosts":    {changes: []change{withoutGPUs("c/gpu", "d/gpu")}},
-		"lost port":    {[]change{func(r *profile.Run) { r.Inventories[1].RDMA[1].Active = false }}, "problem missing-device b", "down: mlx5_1:1"},
-		"slow port":    {[]change{slowPort}, "problem slow-port b", "100 Gb/s, against 200 Gb/s"},
+		"lost port":    {[]change{func(r *profile.Run) { r.Inventories[1].RDMA[1].Active = false }}, "problem missing-device b mlx5_1", "down: mlx5_1:1"},
+		"slow port":    {[]change{slowPort}, "problem slow-port b mlx5_0", "100 Gb/s, against 200 Gb/s"},
 		"slow port and host": {[]change{slowPort, slowing(2, func(t *profile.Timing) bool { return betweenHosts(t) && (t.From == "b" || t.To == "b") }),
 			func(r *profile.Run) { r.Add(streamed("b", "a", 12e9)); r.Add(streamed("a", "b", 12e9)) }}, "problem slow-host b both", "port mlx5_0:1 at 100 Gb/s"},
 		"all far below": {[]change{slowing(8, betweenHosts)}, "problem slow-port a,b,c,d", "12% of the line rate"},
@@ -170,7 +170,7 @@ func TestAFindingCarriesItsFigures(t *testing.T) {
 		"device 8 16 lanes":                        func(r *profile.Run) { r.GPUs[5].Link.Width = 8 },
 		"device 3 4 generation":                    func(r *profile.Run) { r.GPUs[5].Link.Generation = 3 },
 		"host 0 4 devices":                         withoutGPUs("d/gpu"),
-		"host 1e+11 2e+11 bits_per_second":         func(r *profile.Run) { r.Inventories[1].RDMA[0].BitsPerSecond = 100e9 },
+		"device 1e+11 2e+11 bits_per_second":       func(r *profile.Run) { r.Inventories[1].RDMA[0].BitsPerSecond = 100e9 },
 		"hosts 3e+09 2.5e+10 bytes_per_second":     slowing(8, betweenHosts),
 	} {
 		run := gpuCluster()

@@ -89,6 +89,7 @@ func Run(ctx context.Context, config Config) error {
 
 // measureNetwork times the links and then the collectives, in the same job if it lasts.
 func measureNetwork(ctx context.Context, s *session.Session) error {
+	defer watchPortErrors(ctx, s)()
 	jobs, err := mpijob.NewRunner(ctx, s)
 	if err != nil {
 		return err

@@ -21,6 +21,8 @@ type Inventory struct {
 	RDMA        []RDMAPort  `json:"rdma,omitempty"`
 	// MPI is nil if the host has no MPI that ape can load.
 	MPI *MPILibrary `json:"mpi,omitempty"`
+	// BrokenMPI is set if it has a launcher, or the user named one, and yet no MPI that ape can load.
+	BrokenMPI bool `json:"broken_mpi,omitempty"`
 	// Settings are the variables in force that steer MPI, as NAME=value.
 	Settings []string `json:"settings,omitempty"`
 }
@@ -47,13 +49,22 @@ type Interface struct {
 	Up   bool   `json:"up"`
 	// Physical is false for software devices. They have a speed only if they stand on hardware, as a bond does.
 	Physical bool `json:"physical"`
-	// Lower is a physical interface that a software device stands on, as a bond or a VLAN does.
-	Lower string `json:"lower,omitempty"`
 	// Addresses are in CIDR form.
 	Addresses     []string `json:"addresses,omitempty"`
 	MTU           int      `json:"mtu,omitempty"`
 	BitsPerSecond int64    `json:"bits_per_second,omitempty"`
 	NUMANode      *int     `json:"numa_node,omitempty"`
+	// Members are the physical interfaces below a bond, VLAN or bridge.
+	Members []string `json:"members,omitempty"`
+	Card    Card     `json:"card,omitzero"`
+}
+
+// Card is the hardware behind a port.
+type Card struct {
+	// Link is the PCIe link now, and BestLink the most that the card can do.
+	Link     PCIeLink `json:"link,omitzero"`
+	BestLink PCIeLink `json:"best_link,omitzero"`
+	Firmware string   `json:"firmware,omitempty"`
 }
 
 // RDMAPort is one port of an InfiniBand, RoCE or similar device.
@@ -68,6 +79,7 @@ type RDMAPort struct {
 	Interface string `json:"interface,omitempty"`
 	// Software is set if the processor does the work of the card, as in Soft-RoCE. The line rate is then out of reach.
 	Software bool `json:"software,omitempty"`
+	Card     Card `json:"card,omitzero"`
 }
 
 // MPILibrary is the MPI that a host would run.

@@ -25,6 +25,7 @@ var kinds = []kind{
 	kindOf("busy", func(r *Run) *[]Busy { return &r.Busy }, func(Busy) bool { return true }),
 	kindOf("rail", func(r *Run) *[]Rail { return &r.Rails }, func(Rail) bool { return true }),
 	kindOf("rail-record", func(r *Run) *[]RailRecord { return &r.RailRecords }, RailRecord.droppedOnResume),
+	kindOf("port-errors", func(r *Run) *[]PortErrors { return &r.PortErrors }, nil),
 	kindOf("notice", func(r *Run) *[]Notice { return &r.Notices }, Notice.droppedOnResume),
 	kindOf("finished", func(r *Run) *[]Finished { return &r.Finished }, nil),
 	kindOf("end", (*Run).endAsList, nil),

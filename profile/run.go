@@ -31,6 +31,7 @@ type Run struct {
 	Busy        []Busy
 	Rails       []Rail
 	RailRecords []RailRecord
+	PortErrors  []PortErrors
 	// End is nil if the run is still going on, or was killed.
 	End *End
 }

@@ -73,3 +73,18 @@ func (d Dir) NUMANode(name string) *int {
 	}
 	return nil
 }
+
+// gigatransfers is the speed of each PCIe generation, from the first.
+var gigatransfers = []float64{2.5, 5, 8, 16, 32, 64, 128}
+
+// PCIeLink reads the "current" or the "max" link of a PCI device. What is unknown is zero.
+func (d Dir) PCIeLink(which string) (generation, width int) {
+	number, _, _ := strings.Cut(d.Text(which+"_link_speed"), " ")
+	speed, _ := strconv.ParseFloat(number, 64)
+	width, _ = strconv.Atoi(d.Text(which + "_link_width"))
+	if width > 32 {
+		// A device that is not on a real link, or does not answer, reads as all ones.
+		width = 0
+	}
+	return slices.Index(gigatransfers, speed) + 1, width
+}

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/model/internal/series"
 	"ape/model/internal/topology"
 	"ape/profile"
@@ -20,8 +21,11 @@ type Input struct {
 	// Failures and Collectives are the run's records.
 	Failures    []profile.Failure
 	Collectives []profile.Collective
+	PortErrors  []profile.PortErrors
 	GPUs        []GPU
 	Rails       []Rail
+	// AskedForTCP is set if the user chose that transport.
+	AskedForTCP bool
 	// Imported is set if nothing can be retested, and Complete if the run reached its end.
 	Imported, Complete bool
 	Criteria           Criteria
@@ -55,13 +59,14 @@ type Result struct {
 // Run makes a diagnosis.
 func Run(in Input) (r Result) {
 	e := gatherEvidence(in)
+	e.surveyPorts()
 	for rank, row := range kinds {
 		for _, f := range row.detect(e) {
 			f.Kind, f.rank = row.kind, rank
 			r.Findings = append(r.Findings, e.allowingForBusyHosts(f))
 		}
 	}
-	r.Findings = withCausesJoined(e.withRailFindings(r.Findings))
+	r.Findings = lists.Map(e.withCausesJoined(e.withRailFindings(r.Findings)), e.withCauses)
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(int(b.Certainty-a.Certainty), a.rank-b.rank, cmp.Compare(b.loss(), a.loss()))
 	})
@@ -69,31 +74,10 @@ func Run(in Input) (r Result) {
 		r.Findings[i].putIntoWords(kinds[r.Findings[i].rank])
 	}
 	r.Retests, r.SmallestFault, r.TooFast, r.Missing = e.retests(), e.smallestFault(), e.tooFast(), e.undecided()
+	r.Missing = append(r.Missing, e.unmeasuredRDMA()...)
 	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}
 	e.addRailResults(&r)
 	return r
-}
-
-// withCausesJoined lets a fault of a host's ports explain the host's low bandwidth, so that one fault is one finding.
-func withCausesJoined(findings []Finding) (joined []Finding) {
-	symptomOf := map[string]int{}
-	for _, f := range findings {
-		if f.isSymptom && f.Certainty == Confirmed {
-			symptomOf[f.Hosts[0]], joined = len(joined), append(joined, f)
-		}
-	}
-	for _, f := range findings {
-		if f.isCause && f.Certainty == Confirmed {
-			if at, ok := symptomOf[f.Hosts[0]]; ok {
-				joined[at].causes = append(joined[at].causes, f)
-				continue
-			}
-		}
-		if !f.isSymptom || f.Certainty != Confirmed {
-			joined = append(joined, f)
-		}
-	}
-	return joined
 }

@@ -18,6 +18,7 @@ type evidence struct {
 	// judged counts the hosts that are live and not busy.
 	judged      int
 	failedLinks map[[2]int]bool
+	portSurvey
 
 	bandwidth, latency          comparison
 	slowGroups                  map[int]matrix.Term

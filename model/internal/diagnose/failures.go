@@ -69,7 +69,15 @@ func (e *evidence) failureFinding(failure profile.Failure) Finding {
 	if failure.Cause != profile.CauseWrongBytes {
 		event = "failed"
 	}
-	return f.because(failure, "{part} "+event, step)
+	f = f.because(failure, "{part} "+event, step)
+	switch {
+	case failure.Device != "" || f.step != step: // a GPU has no ports, and a hint knows more than they do
+	case failure.Cause == profile.CauseStalled:
+		f = f.seekingCauses("check the load and the switch ports' error counters, then run again")
+	case failure.Cause == profile.CauseUnreachable:
+		f = f.seekingCauses("")
+	}
+	return f
 }
 
 // because ends a claim with a failure's reason, and takes its hint for the next step if it has one.

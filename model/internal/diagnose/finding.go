@@ -31,6 +31,8 @@ type Finding struct {
 	// A confirmed cause joins a confirmed symptom of the same host.
 	isSymptom, isCause bool
 	causes             []Finding
+	seeksCauses        bool
+	stepWithoutCause   string
 	rank               int
 }
 

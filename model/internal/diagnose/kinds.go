@@ -46,6 +46,7 @@ var kinds = []kind{
 	{kind: "slow-port", detect: both(slowPorts, underusedPorts), drain: DrainAll, summary: "a slow port on {part}"},
 	{kind: "miswired-port", detect: miswiredPorts, drain: DrainAll, summary: "{part} is miswired"},
 	{kind: "slow-rail", detect: slowRails, summary: "rail {rail} is slow"},
+	{kind: "port-errors", detect: portErrors, drain: DrainAll, summary: "link errors on {part}"},
 	{kind: "narrow-pcie", detect: narrowPCIe, drain: DrainAll, summary: "a narrow PCIe link at {part}"},
 	{kind: "slow-device", detect: slowDevices, drain: DrainAll, summary: "{part} is slow"},
 	{kind: "slow-link", onRail: "slow-link", detect: slowLinks, summary: "{part} is slow"},

@@ -98,7 +98,8 @@ func hostsPastLimit(e *evidence) (findings []Finding) {
 			}
 			if speed > 0 {
 				findings = append(findings, f.withFigures(speed, l.least, l.unit).saying(Confirmed, claim,
-					"check its port and its cable, or if all hosts miss the limit, the transport"))
+					"check its port and its cable, or if all hosts miss the limit, the transport").
+					seekingCauses(switchSideStep+", or if all hosts miss the limit, check the transport"))
 			}
 		}
 	}
@@ -123,7 +124,7 @@ func linksPastLimit(e *evidence) (findings []Finding) {
 		links, others := worstOf(links)
 		for _, link := range links {
 			findings = append(findings, e.aboutLink(link.Ends, link.direction).withFigures(link.Speed, l.least, l.unit).
-				saying(Confirmed, "{part} has a "+l.figure+" of {measured}, and the limit is {expected}"+others, linkStep))
+				saying(Confirmed, "{part} has a "+l.figure+" of {measured}, and the limit is {expected}"+others, linkStep).seekingCauses(""))
 		}
 	}
 	return findings

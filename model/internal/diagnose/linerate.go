@@ -1,8 +1,10 @@
 package diagnose
 
 import (
+	"fmt"
 	"slices"
 
+	"ape/internal/words"
 	"ape/profile"
 )
 
@@ -16,7 +18,7 @@ func (e *evidence) portUseOf(h int) (use portUse) {
 	if e.inventory[h] == nil {
 		return use
 	}
-	ports := portsOf(e.inventory[h])
+	ports := e.ports[h]
 	carried := func(p port) bool { return slices.Contains(e.Series.Hosts[h].UsedPorts, p.device) }
 	// IP over InfiniBand moves the counters of both the interface and the RDMA device. On Ethernet only RDMA moves the device's.
 	underRoCE := func(p port) bool {
@@ -108,10 +110,27 @@ func underusedPorts(e *evidence) []Finding {
 	if u.hosts == nil {
 		return nil
 	}
-	step := "one TCP stream may not fill such a port, so compare with `iperf3 -P 8`, and check the MTU and the socket buffers"
+	step, otherwise := "one TCP stream may not fill such a port, so compare with `iperf3 -P 8`, and check the MTU and the socket buffers", ""
 	if u.port.rdma {
-		step = "check the network cards' PCIe links, and the ports' error counters"
+		step, otherwise = "check the network cards' PCIe links, and the ports' error counters", "compare with `ib_write_bw`, and check the switches' ports and MPI's settings"
 	}
 	return []Finding{e.underuseFinding(u).saying(confirmedIf(u.port.rdma && u.share < brokenShare),
-		"Streams of {part} reach {measured} at best, {share} of the line rate of port {detail}", step)}
+		"Streams of {part} reach {measured} at best, {share} of the line rate of port {detail}", step).seekingCauses(otherwise)}
+}
+
+// unmeasuredRDMA says so if MPI failed on hosts with active RDMA ports, and the run went over TCP in its place.
+func (e *evidence) unmeasuredRDMA() []string {
+	var hosts []string
+	hasMPI := false
+	for h, inventory := range e.described() {
+		hasMPI = hasMPI || inventory.MPI != nil || inventory.BrokenMPI
+		if slices.ContainsFunc(e.ports[h], func(p port) bool { return p.rdma && p.up }) {
+			hosts = append(hosts, e.Series.Names[h])
+		}
+	}
+	if e.Series.Transport != profile.TCP || e.AskedForTCP || !hasMPI || len(hosts) < 2 {
+		return nil
+	}
+	return []string{fmt.Sprintf("MPI could not be used, so the run fell back to TCP and did not measure the active RDMA ports of %s. "+
+		"See why with `ape doctor`, or ask for `--transport tcp`.", words.SomeOf(hosts))}
 }

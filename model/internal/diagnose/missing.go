@@ -10,16 +10,20 @@ import (
 )
 
 // shortage is a host with fewer of something than is usual among similar hosts.
-type shortage struct{ host, has, usual, others int }
+type shortage struct {
+	host, has, usual, others int
+	// common is set if many hosts have that number.
+	common bool
+}
 
 // shortages leaves out many hosts that have half as many or fewer: they were built so.
 func shortages(all censuses[int]) (found []shortage) {
 	for _, c := range all.sorted() {
 		usual := c.usual()
 		for _, n := range slices.Sorted(maps.Keys(c)) {
-			if n < usual && (2*n > usual || !isClass(len(c[n]), c.size())) {
+			if common := isClass(len(c[n]), c.size()); n < usual && (2*n > usual || !common) {
 				for _, h := range c[n] {
-					found = append(found, shortage{h, n, usual, len(c[usual])})
+					found = append(found, shortage{h, n, usual, len(c[usual]), common})
 				}
 			}
 		}
@@ -61,31 +65,54 @@ func missingGPUs(e *evidence) (findings []Finding) {
 	return findings
 }
 
+// missingPorts counts each host's data ports, since similar hosts may have their cables in different sockets.
 func missingPorts(e *evidence) (findings []Finding) {
-	named := map[int]bool{} // an RDMA port that is down takes its interface along
+	named := map[int][]port{}
 	for i, thing := range []string{"active RDMA port", "working network port"} {
-		rdma, all, down := i == 0, censuses[int]{}, map[int][]string{}
-		for h, inventory := range e.described() {
-			ports, up := portsOf(inventory), 0
-			for _, p := range ports {
-				if p.rdma == rdma && p.physical && p.up {
+		rdma, all, down := i == 0, censuses[int]{}, map[int][]port{}
+		for h := range e.described() {
+			up := 0
+			for _, p := range e.ports[h] {
+				switch {
+				case p.rdma != rdma || !p.physical || !e.isDataPort(h, p):
+				case p.up:
 					up++
-				} else if p.rdma == rdma && p.physical {
-					down[h] = append(down[h], p.name)
+				default:
+					down[h] = append(down[h], p)
 				}
 			}
-			if len(ports) > 0 {
+			if len(e.ports[h]) > 0 {
 				all.count(topic{class: e.class[h]}, up, h)
 			}
 		}
-		for _, s := range slices.DeleteFunc(shortages(all), func(s shortage) bool { return named[s.host] }) {
-			f := e.shortageFinding(s, thing, rdma && len(down[s.host]) > 0, "check the port's cable and switch port, and that `lspci` shows its card")
-			if len(down[s.host]) > 0 {
-				f.detail = " (down: " + words.SomeOf(down[s.host]) + ")"
+		for _, s := range shortages(all) {
+			// An RDMA port that is down takes its interface along. A card that is gone, or an older inventory, does not say which.
+			earlier, isNamed := named[s.host]
+			if isNamed && (len(earlier) == 0 || earlier[0].iface == "" || len(down[s.host]) == 0) {
+				continue
 			}
-			f.isCause, named[s.host] = true, true
-			findings = append(findings, f)
+			named[s.host] = down[s.host]
+			if len(down[s.host]) == 0 {
+				f := e.shortageFinding(s, thing, false, "check that `lspci` shows its network cards, and that their driver is loaded")
+				f.isCause = true
+				findings = append(findings, f)
+			}
+			for _, p := range down[s.host] {
+				if !p.hasRDMAPort(earlier) {
+					findings = append(findings, e.downPort(s, thing, p))
+				}
+			}
 		}
 	}
 	return findings
+}
+
+// downPort is only a suspect if the port has no address and many hosts are as short of ports: it may never have had a cable.
+func (e *evidence) downPort(s shortage, thing string, p port) Finding {
+	f := e.shortageFinding(s, thing, p.rdma || p.addressed, "check the port's cable and switch port, and that `lspci` shows its card")
+	f.Part, f.Device, f.name, f.detail, f.isCause = Device, p.device, f.Hosts[0], " (down: "+p.name+")", true
+	if s.common && !p.addressed {
+		return f.saying(Suspected, f.claim+". Many hosts lack as many, so it may be a spare", "see whether it should have a cable, and if so check its switch")
+	}
+	return f
 }

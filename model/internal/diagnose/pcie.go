@@ -6,6 +6,8 @@ import (
 	"ape/profile"
 )
 
+const reseatStep = "reseat the card and its riser, and check the slot's settings in the firmware"
+
 // pcieLink is a GPU's link, and the best one of similar GPUs.
 type pcieLink struct {
 	gpu       *GPU
@@ -64,8 +66,7 @@ func narrowPCIe(e *evidence) (findings []Finding) {
 		if l.own.Width == l.best.Width {
 			f = f.withFigures(float64(l.own.Generation), float64(l.best.Generation), generation)
 		}
-		findings = append(findings, f.saying(Confirmed, fmt.Sprintf("{part} has a PCIe link of %s, where similar GPUs have %s", pcieName(l.own), pcieName(l.best)),
-			"reseat the card and its riser, and check the slot's settings in the firmware"))
+		findings = append(findings, f.saying(Confirmed, fmt.Sprintf("{part} has a PCIe link of %s, where similar GPUs have %s", pcieName(l.own), pcieName(l.best)), reseatStep))
 	}
 	if len(asBuilt) == 0 {
 		return findings

@@ -2,16 +2,15 @@ package diagnose
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
-	"ape/internal/words"
+	"ape/internal/netport"
 	"ape/profile"
 )
 
 // port is an interface or an RDMA port.
 type port struct {
-	// device is the name that a timing's conditions have for it.
+	// device is the name that a timing's conditions and a finding have for it. The name of an RDMA port also has its number.
 	name, device       string
 	bitsPerSecond      int64
 	up, physical, rdma bool
@@ -21,45 +20,146 @@ type port struct {
 	iface string
 	// software is set for RDMA without a card, whose line rate is out of reach.
 	software bool
+	// addressed is set if its interface, or a bond or VLAN above that, has an address. Someone then meant to use it.
+	addressed bool
+	// members are the physical interfaces below a bond, VLAN or bridge.
+	members []string
+	card    profile.Card
 }
 
+func rdmaPortName(device string, number int) string { return fmt.Sprintf("%s:%d", device, number) }
+
 func portsOf(i *profile.Inventory) (ports []port) {
+	addressed := addressedInterfaces(i)
 	for _, p := range i.RDMA {
-		ports = append(ports, port{fmt.Sprintf("%s:%d", p.Device, p.Port), p.Device, p.BitsPerSecond, p.Active, true, true, p.LinkLayer == "Ethernet", p.Interface, p.Software})
+		ports = append(ports, port{
+			name: rdmaPortName(p.Device, p.Port), device: p.Device, bitsPerSecond: p.BitsPerSecond, up: p.Active, physical: true, rdma: true,
+			ethernet: p.LinkLayer == "Ethernet", iface: p.Interface, software: p.Software, addressed: addressed[p.Interface], card: p.Card,
+		})
 	}
 	for _, p := range i.Interfaces {
-		ports = append(ports, port{name: p.Name, device: p.Name, bitsPerSecond: p.BitsPerSecond, up: p.Up, physical: p.Physical})
+		ports = append(ports, port{
+			name: p.Name, device: p.Name, bitsPerSecond: p.BitsPerSecond, up: p.Up, physical: p.Physical,
+			addressed: addressed[p.Name], members: p.Members, card: p.Card,
+		})
 	}
 	return ports
 }
 
-// slowPorts names the ports that came up at a lower rate than the same port of similar hosts.
-func slowPorts(e *evidence) (findings []Finding) {
-	rates, inUse := censuses[int64]{}, map[topic]bool{}
+func addressedInterfaces(i *profile.Inventory) map[string]bool {
+	addressed := map[string]bool{}
+	for _, p := range i.Interfaces {
+		if _, ok := subnetOf(p); !ok {
+			continue
+		}
+		addressed[p.Name] = true
+		// An older inventory shows by its speed that an interface stands on hardware, but not on which.
+		onAny := !p.Physical && p.BitsPerSecond > 0 && p.Members == nil
+		for _, below := range i.Interfaces {
+			if onAny && below.Physical || slices.Contains(p.Members, below.Name) {
+				addressed[below.Name] = true
+			}
+		}
+	}
+	return addressed
+}
+
+// onCablesOf returns the ports of a host that share a cable with the named devices: those, an RDMA port's interface or the
+// reverse, and the members of a bond. RDMA ports come first.
+func (e *evidence) onCablesOf(h int, devices ...string) (found []port) {
+	names := slices.Clone(devices)
+	for _, p := range e.ports[h] { // an RDMA port comes before its interface
+		if slices.Contains(names, p.device) {
+			names = append(append(names, p.iface), p.members...)
+		}
+	}
+	for _, p := range e.ports[h] {
+		if slices.Contains(names, p.device) || p.iface != "" && slices.Contains(names, p.iface) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// portSurvey is the hosts' ports, with what is usual for the port of each name among similar hosts.
+type portSurvey struct {
+	// ports is empty for a host with no inventory.
+	ports [][]port
+	// fastest is the usual line rate of the fastest port, by class.
+	fastest   map[int]int64
+	dataPorts map[topic]bool
+	lineRates censuses[int64]
+	cards     cardCensus
+	errors    map[hostPort]errorRises
+}
+
+func (e *evidence) surveyPorts() {
+	e.portSurvey = portSurvey{ports: make([][]port, len(e.class)), fastest: map[int]int64{}, dataPorts: map[topic]bool{}, lineRates: censuses[int64]{}}
+	for h, host := range e.Series.Hosts {
+		if host.Inventory != nil {
+			e.ports[h] = portsOf(host.Inventory)
+		}
+	}
+	fastest := censuses[int64]{}
 	for h, inventory := range e.described() {
-		for _, p := range portsOf(inventory) {
-			if t := (topic{e.class[h], p.name}); p.up && p.physical && p.bitsPerSecond > 0 {
-				rates.count(t, p.bitsPerSecond, h)
-				inUse[t] = inUse[t] || p.bitsPerSecond == fastestPort(inventory) || slices.Contains(e.Series.Hosts[h].UsedPorts, p.device)
+		fastest.count(topic{class: e.class[h]}, fastestPort(inventory), h)
+		for _, p := range e.ports[h] {
+			if p.up && p.physical && p.bitsPerSecond > 0 {
+				e.lineRates.count(e.topicOf(h, p), p.bitsPerSecond, h)
 			}
 		}
 	}
-	named := map[[2]int64]bool{} // an RDMA port and its interface are one cable
-	for t, c := range rates.sorted() {
-		usual := c.usual()
-		for _, rate := range slices.Sorted(maps.Keys(c)) {
-			for _, h := range c[rate] {
-				cable := [2]int64{int64(h), rate}
-				if rate >= usual || isClass(len(c[rate]), c.size()) || named[cable] {
-					continue
-				}
-				f := e.about(Host, h).withFigures(float64(rate), float64(usual), bitsPerSecond)
-				f.detail, f.isCause, named[cable] = t.name, true, true
-				findings = append(findings, f.saying(confirmedIf(inUse[t]),
-					"{part} has its port {detail} at {measured}, against {expected} on "+words.Counted(len(c[usual]), "similar host"),
-					"reseat or replace the cable, and check the speed set on the switch port"))
+	for t, c := range fastest {
+		e.fastest[t.class] = c.usual()
+	}
+	e.findDataPorts()
+	e.cards, e.errors = e.countCards(), e.sumErrors()
+}
+
+func (e *evidence) topicOf(h int, p port) topic { return topic{e.class[h], p.name} }
+
+// findDataPorts tells the ports that jobs depend on from management and spare ones. A fault changes how a port looks on its
+// own host, so it goes by the port of that name on all similar hosts: it carried timings on one, or is fit for data on half.
+func (e *evidence) findDataPorts() {
+	lead := map[topic]int{}
+	for h := range e.described() {
+		for _, p := range e.onCablesOf(h, e.Series.Hosts[h].UsedPorts...) {
+			if p.up {
+				e.dataPorts[e.topicOf(h, p)] = true
+			}
+		}
+		for _, p := range e.ports[h] {
+			if e.isFitForData(h, p) {
+				lead[e.topicOf(h, p)]++
+			} else if p.up || !p.addressed {
+				lead[e.topicOf(h, p)]--
 			}
 		}
 	}
-	return findings
+	for t, by := range lead {
+		e.dataPorts[t] = e.dataPorts[t] || by >= 0
+	}
+}
+
+// isFitForData reports whether a port is up, is among the fast ones, and has an address if it needs one.
+func (e *evidence) isFitForData(h int, p port) bool {
+	fastest, needsAddress := e.fastest[e.class[h]], !p.rdma || p.ethernet && p.iface != ""
+	fast := fastest == 0 || p.bitsPerSecond > 0 && !netport.ForManagement(p.bitsPerSecond, fastest)
+	return p.up && fast && (p.addressed || !needsAddress)
+}
+
+func (e *evidence) isDataPort(h int, p port) bool {
+	return e.dataPorts[e.topicOf(h, p)] || e.isFitForData(h, p)
+}
+
+// aboutPort starts a finding on one port of a host.
+func (e *evidence) aboutPort(h int, device string) Finding {
+	f := e.about(Device, h)
+	f.Device = device
+	return f
+}
+
+// hasRDMAPort reports whether an interface is that of one of the given RDMA ports, which then stands for their one cable.
+func (p port) hasRDMAPort(among []port) bool {
+	return !p.rdma && slices.ContainsFunc(among, func(other port) bool { return other.iface == p.name })
 }

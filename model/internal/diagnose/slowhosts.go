@@ -70,7 +70,7 @@ func slowHosts(e *evidence) (findings []Finding) {
 		}
 		claim := fmt.Sprintf("{part} %s, with %s: {share} of the {expected} of similar {hosts}", does, words.Counted(s.Pairs, "peer"))
 		if s.certainty == Confirmed {
-			f = f.saying(Confirmed, claim, "check its cable, its port's speed and error counters, and its network card's PCIe link")
+			f = f.saying(Confirmed, claim, "check its cable, its port's speed and error counters, and its network card's PCIe link").seekingCauses(switchSideStep)
 		} else {
 			f = f.saying(s.certainty, claim+notConfirmed, "measure it again with `ape run` and three other hosts")
 		}

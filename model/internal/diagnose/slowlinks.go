@@ -120,7 +120,7 @@ func (e *evidence) linkFindings(links []oddLink, unit Unit, claim string) (findi
 			if certainty != Confirmed {
 				ending, step = ending+notConfirmed, "measure the pair again with `ape run`"
 			}
-			findings = append(findings, e.aboutLink(l.Ends, l.direction).withFigures(l.Speed, l.Expected, unit).saying(certainty, claim+ending, step))
+			findings = append(findings, e.aboutLink(l.Ends, l.direction).withFigures(l.Speed, l.Expected, unit).saying(certainty, claim+ending, step).seekingCauses(""))
 		}
 	}
 	return findings

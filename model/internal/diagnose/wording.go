@@ -11,14 +11,16 @@ import (
 	"ape/profile"
 )
 
-// putIntoWords makes the Summary and the Message. A cause's next step is more to the point than its symptom's.
+// putIntoWords makes the Summary and the Message.
 func (f *Finding) putIntoWords(row kind) {
 	f.Summary = f.fill(row.summary, f.shortName())
-	evidence, step := f.fill(f.claim, f.fullName()), f.step
+	evidence := f.fill(f.claim, f.fullName())
 	for _, cause := range f.causes {
-		evidence, step = evidence+"; "+cause.fill(cause.claim, cause.fullName()), cause.step
+		if told := "; " + cause.fill(cause.claim, cause.fullName()); !strings.Contains(evidence, told) { // it may be a finding by itself too
+			evidence += told
+		}
 	}
-	f.Message = evidence + ". Next step: " + step + "."
+	f.Message = evidence + ". Next step: " + f.step + "."
 }
 
 func (f *Finding) fill(pattern, part string) string {

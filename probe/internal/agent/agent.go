@@ -40,7 +40,8 @@ type agent struct {
 	mpi          *mpi.Install
 	sharedMemory string
 
-	job atomic.Pointer[job]
+	job        atomic.Pointer[job]
+	portErrors atomic.Pointer[func() profile.PortErrors]
 
 	working sync.Mutex
 	worker  *worker
@@ -109,6 +110,8 @@ func (a *agent) handle(order wire.Order) {
 		go func() { a.reply(wire.Reply{ID: order.ID, Done: true, Reached: a.reach(order.Reach)}) }()
 	case order.CountTraffic > 0:
 		go a.countTraffic(order.ID, order.CountTraffic)
+	case order.PortErrors:
+		go a.readPortErrors(order.ID)
 	case order.Open != nil:
 		a.openJob(order.ID, *order.Open)
 	case order.Launch != nil:
@@ -157,7 +160,7 @@ func (a *agent) welcome(id uint64) {
 	welcome := wire.Welcome{ReachPort: tcp.Port(listener), Scratch: string(a.scratch), Cores: len(inventory.OnePerCore("/", inventory.AllowedCPUs()))}
 	if a.hello.WantMPI {
 		if a.inventory.MPI, err = a.findMPI(); err != nil {
-			welcome.MPIError = err.Error()
+			welcome.MPIError, a.inventory.BrokenMPI = err.Error(), !errors.Is(err, mpi.ErrAbsent)
 		}
 		a.sharedMemory = a.scratch.sharedMemory()
 	}

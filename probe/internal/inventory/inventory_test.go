@@ -60,7 +60,7 @@ func (f files) addLink(index int, name, speed, device string, flags net.Flags, a
 	if device != "" {
 		f[dir+"device"] = "-> " + device
 	}
-	return link{net.Interface{Index: index, Name: name, MTU: 1500, HardwareAddr: mac, Flags: flags}, addresses}
+	return link{Interface: net.Interface{Index: index, Name: name, MTU: 1500, HardwareAddr: mac, Flags: flags}, addresses: addresses}
 }
 
 const up = net.FlagUp | net.FlagRunning

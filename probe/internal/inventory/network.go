@@ -17,6 +17,7 @@ import (
 type link struct {
 	net.Interface
 	addresses []string
+	firmware  string
 }
 
 // liveLinks asks the kernel and not sysfs, which shows the namespace of whoever mounted it.
@@ -24,7 +25,7 @@ func liveLinks() []link {
 	interfaces, _ := net.Interfaces()
 	links := make([]link, len(interfaces))
 	for i, iface := range interfaces {
-		links[i].Interface = iface
+		links[i].Interface, links[i].firmware = iface, firmwareOf(iface.Name)
 		addresses, _ := iface.Addrs()
 		for _, address := range addresses {
 			links[i].addresses = append(links[i].addresses, address.String())
@@ -52,42 +53,40 @@ func (l link) describe(dir kernelfs.Dir) profile.Interface {
 		Addresses: l.addresses,
 		MTU:       l.MTU,
 	}
-	// If these differ, dir describes another namespace's interface of the same name.
-	if dir.Text("ifindex") != strconv.Itoa(l.Index) || dir.Text("address") != l.HardwareAddr.String() {
+	if !l.isShownBy(dir) {
 		return iface
 	}
-	_, iface.Physical = hardware(dir)
-	if device, found := hardwareAtOrBelow(dir); found {
+	device, found := hardware(dir)
+	if found {
+		iface.Physical, iface.Card = true, readCard(device, l.firmware)
+	} else if iface.Members = members(dir); iface.Members != nil {
+		device, found = hardware(dir.Sub("..").Sub(iface.Members[0]))
+	}
+	if found {
 		iface.BitsPerSecond, iface.NUMANode = interfaceSpeed(dir.Text("speed")), numaNode(device)
 	}
-	iface.Lower = lowerHardware(dir)
 	return iface
 }
 
-// lowerHardware names the first physical interface below a software device.
-func lowerHardware(dir kernelfs.Dir) string {
-	for _, entry := range dir.Names() {
-		if name, isLower := strings.CutPrefix(entry, "lower_"); isLower {
-			if _, physical := hardware(dir.Sub(entry)); physical {
-				return name
-			}
-			if below := lowerHardware(dir.Sub(entry)); below != "" {
-				return below
-			}
-		}
-	}
-	return ""
+// isShownBy is false if dir describes another namespace's interface of the same name.
+func (l link) isShownBy(dir kernelfs.Dir) bool {
+	return dir.Text("ifindex") == strconv.Itoa(l.Index) && dir.Text("address") == l.HardwareAddr.String()
 }
 
-// hardwareAtOrBelow also finds a device under a bond, VLAN or bridge, which then has a speed that means something.
-func hardwareAtOrBelow(dir kernelfs.Dir) (device kernelfs.Dir, found bool) {
-	device, found = hardware(dir)
-	for _, name := range dir.Names() {
-		if !found && strings.HasPrefix(name, "lower_") {
-			device, found = hardwareAtOrBelow(dir.Sub(name))
+// members lists the physical interfaces under a bond, VLAN or bridge, which then has a speed that means something.
+func members(dir kernelfs.Dir) (names []string) {
+	for _, entry := range dir.Names() {
+		name, isBelow := strings.CutPrefix(entry, "lower_")
+		if !isBelow {
+			continue
+		}
+		if _, physical := hardware(dir.Sub(entry)); physical {
+			names = append(names, name)
+		} else {
+			names = append(names, members(dir.Sub(entry))...)
 		}
 	}
-	return device, found
+	return names
 }
 
 // interfaceSpeed converts Mbit/s. Drivers write "unknown" as -1, in 16 or 32 bits.
@@ -109,7 +108,7 @@ func readRDMA(root kernelfs.Dir) []profile.RDMAPort {
 			port.Device, port.Port, port.Interface = name, number, interfaceOf(dir, number)
 			port.Software = dir.Text("parent") != ""
 			if device, ok := hardware(dir); ok {
-				port.NUMANode = numaNode(device)
+				port.NUMANode, port.Card = numaNode(device), readCard(device, dir.Text("fw_ver"))
 			}
 			ports = append(ports, port)
 		}

@@ -55,6 +55,7 @@ func TestOnlyWhatStandsOnHardwareHasASpeed(t *testing.T) {
 	for _, port := range readInterfaces(f.write(t), links) {
 		speeds[port.Name] = port.BitsPerSecond
 		wantEqual(t, port.Physical, port.Name == "eth0")
+		wantEqual(t, port.Members, map[string][]string{"bond0": {"eth0"}, "vlan7": {"eth0"}}[port.Name])
 		wantEqual(t, port.NUMANode != nil, port.BitsPerSecond > 0)
 	}
 	wantEqual(t, speeds, map[string]int64{"eth0": 25e9, "bond0": 50e9, "vlan7": 50e9, "veth0": 0, "br0": 0})

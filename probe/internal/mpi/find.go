@@ -33,6 +33,9 @@ const (
 
 var launcherNames = []string{"mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.hydra"}
 
+// ErrAbsent is the error of a host that has no MPI at all.
+var ErrAbsent = errors.New("no mpirun or mpiexec is on the PATH")
+
 // Find locates the launcher, which is mpirun if given, and its library.
 // With the wrong library a launcher starts N jobs of one rank each, so the launcher decides.
 func Find(ctx context.Context, mpirun string) (*Install, error) {
@@ -75,7 +78,7 @@ func findLauncher(mpirun string) (string, error) {
 	if mpirun != "" {
 		return "", fmt.Errorf("there is no program %s", mpirun)
 	}
-	return "", errors.New("no mpirun or mpiexec is on the PATH")
+	return "", ErrAbsent
 }
 
 var openMPIBanner = regexp.MustCompile(`\((?:Open MPI|OpenRTE)\) (\d+)\.`)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"ape/internal/lists"
 	"ape/internal/netport"
@@ -49,8 +50,8 @@ func (n *Network) InterfaceRails() []session.Rail {
 func onePerCable(addresses []address, inventory profile.Inventory) (kept []address) {
 	hasHardware, seen := slices.ContainsFunc(inventory.Interfaces, func(i profile.Interface) bool { return i.Physical }), map[string]bool{}
 	for _, a := range addresses {
-		cable := cmp.Or(a.port.Lower, a.port.Name)
-		if !seen[cable] && (a.port.Physical || a.port.Lower != "" || !hasHardware) {
+		cable := cmp.Or(strings.Join(a.port.Members, ","), a.port.Name)
+		if !seen[cable] && (a.port.Physical || len(a.port.Members) > 0 || !hasHardware) {
 			kept, seen[cable] = append(kept, a), true
 		}
 	}

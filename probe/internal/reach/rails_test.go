@@ -47,7 +47,7 @@ func TestInterfacesFormRails(t *testing.T) {
 		return append([]profile.Interface{card("a", fmt.Sprintf("10.1.0.%d/24", host), 100), card("b", fmt.Sprintf("10.2.0.%d/24", host), 100)}, more...)
 	}
 	software := func(name, cidr, lower string) profile.Interface {
-		return profile.Interface{Name: name, Up: true, Addresses: []string{cidr}, Lower: lower}
+		return profile.Interface{Name: name, Up: true, Addresses: []string{cidr}, Members: strings.Fields(lower)}
 	}
 	for name, c := range map[string]struct {
 		first, second []profile.Interface

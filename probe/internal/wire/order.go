@@ -14,8 +14,10 @@ type Order struct {
 	Reach []Target `json:",omitempty"`
 	// CountTraffic asks for the inventory.Traffic of this long, as the Result.
 	CountTraffic time.Duration `json:",omitempty"`
-	Open         *Job          `json:",omitempty"`
-	Launch       *Launch       `json:",omitempty"`
+	// PortErrors asks the agent to read its ports' error counters. Every second one is answered with a record of both readings.
+	PortErrors bool    `json:",omitempty"`
+	Open       *Job    `json:",omitempty"`
+	Launch     *Launch `json:",omitempty"`
 	// Shell is a command that the MPI launcher wanted to run on this host through ssh.
 	Shell string `json:",omitempty"`
 	Close *Close `json:",omitempty"`
