@@ -75,7 +75,7 @@ func Compare(before, after Side) Difference {
 	c.warn()
 	c.compareHosts()
 	c.compareFailures()
-	c.compareNetwork()
+	c.compareNetwork(c.comparePorts())
 	c.compareDevices()
 	c.comparePeers()
 	c.compareAllreduces()

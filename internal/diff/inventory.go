@@ -41,11 +41,42 @@ func traitsOf(i profile.Inventory) map[trait]description {
 	return traits
 }
 
+// cardTraits are compared only where both runs have them, since an older run has none.
+func cardTraits(i profile.Inventory) map[trait]description {
+	traits := map[trait]description{}
+	add := func(name string, card profile.Card) {
+		if card.Firmware != "" {
+			traits[trait("the firmware of "+name)] = description(card.Firmware)
+		}
+		if link := card.Link; link.Width > 0 {
+			traits[trait("the PCIe link of "+name)] = description(fmt.Sprintf("generation %d x%d", link.Generation, link.Width))
+		}
+	}
+	for _, port := range i.RDMA {
+		add(port.Device, port.Card)
+	}
+	for _, port := range i.Interfaces {
+		if port.Up && !slices.ContainsFunc(i.RDMA, func(p profile.RDMAPort) bool { return p.Interface == port.Name }) {
+			add(port.Name, port.Card)
+		}
+	}
+	return traits
+}
+
 // hostTraits has the GPUs' traits only where the other run has that very GPU too.
 func hostTraits(side, other Side) map[string]map[trait]description {
 	hosts, shared := map[string]map[trait]description{}, map[string]bool{}
+	otherCards := map[string]map[trait]description{}
+	for _, i := range other.Run.Inventories {
+		otherCards[i.Host] = cardTraits(i)
+	}
 	for _, i := range side.Run.Inventories {
 		traits := traitsOf(i)
+		for name, value := range cardTraits(i) {
+			if otherCards[i.Host][name] != "" {
+				traits[name] = value
+			}
+		}
 		if !lookedForMPI(side) || !lookedForMPI(other) {
 			delete(traits, "MPI")
 		}

@@ -21,7 +21,8 @@ const (
 	withinHostThreshold = 2.5
 )
 
-func (c *comparison) compareNetwork() {
+// compareNetwork blames nothing for a change that a port has explained.
+func (c *comparison) compareNetwork(isExplained func(*linkChange) bool) {
 	figures := []figure{bandwidth, latency}
 	if c.sharedKernel {
 		figures = figures[:1] // their latency is that of the scheduler
@@ -32,6 +33,9 @@ func (c *comparison) compareNetwork() {
 			all, f.minThreshold, f.maxThreshold = c.linkChanges(f, true), withinHostThreshold, withinHostThreshold
 		}
 		c.Compared += len(all)
+		for _, s := range all {
+			s.explained = isExplained(s)
+		}
 		noise := noiseThreshold(all)
 		b := blame{c, f, all, min(max(noise, f.minThreshold), f.maxThreshold)}
 		b.wholeCluster(max(noise, f.minThreshold))

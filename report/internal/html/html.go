@@ -30,6 +30,7 @@ type page struct {
 	HostFacts   []hostFacts
 	Groups      groupSection
 	Network     network
+	Ports       portGrid
 	GPUs        gpuSection
 	Compute     computeSection
 	Collectives collectiveSection
@@ -62,13 +63,15 @@ func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigu
 		Hosts:       layout.Hosts,
 		HostFacts:   hostFactsOf(m),
 		Groups:      groupSectionOf(m, layout),
-		Network:     networkOf(run, m, layout, links),
+		Network:     networkOf(run, m, layout, links, 1),
+		Ports:       portGridOf(m, layout),
 		GPUs:        gpuSectionOf(run, m),
 		Compute:     computeSectionOf(run, m),
 		Collectives: collectiveSectionOf(run, m),
 		Training:    trainingSectionOf(run, m),
 		Inventory:   inventoryOf(run, m),
 	}
+	p.Network.Rails = railNetworksOf(run, m)
 	if !m.Started.IsZero() {
 		p.Started = m.Started.UTC().Format("2 January 2006, 15:04 MST")
 	}

@@ -95,15 +95,25 @@ func interfaceLines(interfaces []profile.Interface) []string {
 		if i.MTU > 0 {
 			mtu = fmt.Sprintf("MTU %d", i.MTU)
 		}
-		lines = append(lines, view.Joined(i.Name, speed, mtu, downUnless(i.Up)))
+		lines = append(lines, view.Joined(i.Name, speed, mtu, cardLine(i.Card), downUnless(i.Up)))
 	}
 	return orNone(lines, "none found")
 }
 
 func rdmaLines(ports []profile.RDMAPort) []string {
 	return orNone(lists.Map(ports, func(p profile.RDMAPort) string {
-		return view.Joined(fmt.Sprintf("%s port %d", p.Device, p.Port), p.LinkLayer, bitRate(p.BitsPerSecond), downUnless(p.Active))
+		return view.Joined(fmt.Sprintf("%s port %d", p.Device, p.Port), p.LinkLayer, bitRate(p.BitsPerSecond), cardLine(p.Card), downUnless(p.Active))
 	}), "none found")
+}
+
+func cardLine(card profile.Card) string {
+	labelled := func(label, text string) string {
+		if text == "" {
+			return ""
+		}
+		return label + " " + text
+	}
+	return view.Joined(labelled("PCIe", pcie(card.Link)), labelled("firmware", card.Firmware))
 }
 
 func mpiLines(library *profile.MPILibrary) []string {

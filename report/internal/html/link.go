@@ -44,12 +44,12 @@ const (
 )
 
 // linkDetails describes as many links as the page has room for.
-func linkDetails(m *model.Model, cells []cell, failed map[view.Pair]string) []linkDetail {
+func linkDetails(m *model.Model, cells []cell, failed map[view.Pair]string, sharing int) []linkDetail {
 	hosts, limit := len(m.Hosts), maxDetails
 	if hosts > maxVectorHosts {
 		limit = maxBitmapDetails
 	}
-	return lists.Map(worthShowing(m, cells, limit), func(c cell) linkDetail {
+	return lists.Map(worthShowing(m, cells, limit/sharing), func(c cell) linkDetail {
 		d := detailOf(c.link)
 		d.From, d.To, d.Failed, d.Error = c.at/hosts, c.at%hosts, c.failed, plain.Lines(failed[c.link.Pair()])
 		return d

@@ -3,6 +3,7 @@ package html
 import (
 	"slices"
 
+	"ape/internal/lists"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -19,9 +20,22 @@ type network struct {
 	Estimates estimates    `json:"estimates"`
 	// Blamed has the places of the most serious slow host, or of both ends of the most serious slow link. The page starts there.
 	Blamed []int `json:"blamed"`
+	// Rails are the same for each rail, with its ports for hosts. Only they have a Name.
+	Rails []network `json:"rails,omitempty"`
+	Name  string    `json:"name,omitempty"`
 }
 
-func networkOf(run *profile.Run, m *model.Model, layout hostLayout, links []*view.LinkFigures) network {
+func railNetworksOf(run *profile.Run, m *model.Model) []network {
+	return lists.Map(m.Rails, func(rail model.Rail) network {
+		run, on := view.OnRail(run, m, rail)
+		n := networkOf(run, on, layoutOf(on), view.FiguresOf(run, on), len(m.Rails))
+		n.Name = rail.Name
+		return n
+	})
+}
+
+// networkOf takes the number of networks that share the page's room for the samples of links.
+func networkOf(run *profile.Run, m *model.Model, layout hostLayout, links []*view.LinkFigures, sharing int) network {
 	failed := view.FailedLinks(run)
 	n := network{section: sectionOf(run, m, profile.SectionNetwork, "link", len(links)+len(failed)), hostLayout: layout}
 	cells := cellsOf(layout.index, links, failed)
@@ -29,7 +43,7 @@ func networkOf(run *profile.Run, m *model.Model, layout hostLayout, links []*vie
 		n.HeatMaps = append(n.HeatMaps, heatMapOf(what, links, cells))
 	}
 	n.Bitmap, n.HeatChart = len(n.Hosts) > maxVectorHosts, heatMapChart()
-	n.Links, n.Estimates = linkDetails(m, cells, failed), estimatesOf(m, n.Hosts, cells)
+	n.Links, n.Estimates = linkDetails(m, cells, failed, sharing), estimatesOf(m, n.Hosts, cells)
 	if i := slices.IndexFunc(m.Findings, func(f model.Finding) bool { return f.Severity == model.Problem && blamesSpeed(f) }); i >= 0 {
 		for _, host := range m.Findings[i].Hosts {
 			n.Blamed = append(n.Blamed, layout.index[host])

@@ -61,6 +61,9 @@ func newCollector(run *profile.Run, m *model.Model, links []*view.LinkFigures, p
 	c.addCoverage(run, m)
 	c.addGroups(m)
 	c.addHostFigures(links)
+	c.addPorts(m)
+	c.addPortFindings(m)
+	c.addPortErrors(run)
 	withPairs := len(m.Hosts) <= cmp.Or(pairLimit, defaultPairMetricsLimit)
 	if withPairs {
 		c.addLinks(run, links)

@@ -43,11 +43,7 @@ func (c *collector) addFindings(m *model.Model) {
 		ofRun[f.Severity]++
 		for i, host := range f.Hosts {
 			problems[host] += view.OneIf(f.Severity == model.Problem)
-			direction := f.Direction
-			if i == 1 && f.Part == model.PartLink && direction == model.Out {
-				direction = model.In
-			}
-			counts[[4]string{host, string(f.Kind), string(f.Severity), string(direction)}]++
+			counts[[4]string{host, string(f.Kind), string(f.Severity), string(directionAt(f, i))}]++
 			if endpoint.Of(host, f.Device).IsGPU() {
 				ofGPUs[[4]string{host, f.Device, string(f.Kind), string(f.Severity)}]++
 			}
@@ -64,6 +60,14 @@ func (c *collector) addFindings(m *model.Model) {
 	for labels, count := range ofGPUs {
 		c.gauge(gpuFindings, count, labels[:]...)
 	}
+}
+
+// directionAt is a finding's direction as seen from the host at a place in its list.
+func directionAt(f model.Finding, place int) model.Direction {
+	if place == 1 && f.Part == model.PartLink && f.Direction == model.Out {
+		return model.In
+	}
+	return f.Direction
 }
 
 func (c *collector) addCoverage(run *profile.Run, m *model.Model) {

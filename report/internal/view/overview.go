@@ -154,7 +154,7 @@ func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
 	if len(links)+len(m.Collectives)+len(m.Trained) > 0 {
 		facts = append(facts, Fact{"Transport", TransportOf(m)})
 	}
-	facts = append(facts, groupFacts(m)...)
+	facts = slices.Concat(facts, groupFacts(m), railFacts(m))
 	if len(m.GPUs) > 0 {
 		facts = append(facts, Fact{"GPUs", GPUCount(m)})
 	}

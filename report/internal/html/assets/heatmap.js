@@ -20,11 +20,9 @@ class HeatMap {
   static MIN_DOT = 2;
 
   constructor(network, onPick) {
-    this.network = network;
-    this.count = network.hosts.length;
     this.frame = byId("heatmap-frame");
     // Vectors print best, but thousands of them are slow.
-    this.chart = echarts.init(byId("heatmap-chart"), null, { renderer: this.count > 32 ? "canvas" : "svg", width: 1, height: 1 });
+    this.chart = echarts.init(byId("heatmap-chart"), null, { renderer: network.hosts.length > 32 ? "canvas" : "svg", width: 1, height: 1 });
     const marks = byId("heatmap-marks");
     marks.addEventListener("click", (event) => onPick(...this.pairAt(event)));
     marks.addEventListener("mousemove", (event) => this.hover(event));
@@ -32,6 +30,10 @@ class HeatMap {
     this.measure = network.firstMeasure;
     tabs(document.querySelector("#heatmap .tabs"), this.measure, (measure) => { this.measure = measure; this.draw(); });
     onRestyle(this.frame, () => this.draw());
+  }
+
+  show(network) {
+    [this.network, this.count, this.chosen] = [network, network.hosts.length, null];
     this.draw();
   }
 

@@ -10,16 +10,17 @@ function interpolate(corners, x) {
 }
 
 class LinkPanel {
-  constructor(network, onPick) {
-    this.network = network;
+  constructor(onPick) {
     this.chart = echarts.init(byId("link-chart"), null, { renderer: "svg" });
     this.pickers = [byId("link-from"), byId("link-to")];
-    for (const picker of this.pickers) {
-      picker.append(...network.hosts.map((host, i) => new Option(host.name, i)));
-      picker.addEventListener("change", () => onPick(...this.pickers.map((p) => p.selectedIndex)));
-    }
+    for (const picker of this.pickers) picker.addEventListener("change", () => onPick(...this.pickers.map((p) => p.selectedIndex)));
     tabs(document.querySelector("#link .tabs"), 0, (tab) => { this.asRate = tab === 1; this.draw(); });
     onRestyle(byId("link"), () => this.draw());
+  }
+
+  show(network) {
+    this.network = network;
+    for (const picker of this.pickers) picker.replaceChildren(...network.hosts.map((host, i) => new Option(host.name, i)));
   }
 
   select(from, to) {

@@ -39,24 +39,47 @@ class Network {
     return [from, to];
   }
 
+  // first is the link to start with: the one that is blamed, or else the slowest.
+  first() { return this.blamed?.length === 2 ? this.blamed : this.slowest(this.blamed?.[0]); }
+
+  placeOf(name) { return this.hosts.findIndex((host) => host.name === name); }
+
+  // inAddress gives the link that the address asks for, by its ends or by one host or port, if this network has it.
   inAddress() {
     const query = new URLSearchParams(location.hash.slice(1));
-    const ends = ["from", "to"].map((key) => this.hosts.findIndex((host) => host.name === query.get(key)));
-    return ends.includes(-1) ? null : ends;
+    const [from, to, one] = [query.get("from"), query.get("to"), query.get("port") ?? query.get("host")].map((name) => this.placeOf(name));
+    return from >= 0 && to >= 0 ? [from, to] : one >= 0 ? this.slowest(one) : null;
   }
 }
 
-const network = new Network(JSON.parse(byId("network-data").textContent));
+// network is the one that is shown: that of the whole hosts, or of one rail.
+let network;
 {
+  const data = JSON.parse(byId("network-data").textContent);
+  const networks = [data, ...(data.rails ?? [])].map((one) => new Network(one));
   const pick = (from, to) => {
     location.replace("#" + new URLSearchParams({ from: network.hosts[from].name, to: network.hosts[to].name }));
     byId("link-title").scrollIntoView({ block: "nearest" });
   };
-  const views = [new LinkPanel(network, pick)];
-  if (byId("heatmap")) views.push(new HeatMap(network, pick));
-  const show = (ends) => ends && views.forEach((view) => view.select(...ends));
-  const ofHost = () => hostInAddress() && network.slowest(network.hosts.findIndex(({ name }) => name === hostInAddress().name));
-  addEventListener("hashchange", () => show(network.inAddress() ?? ofHost()));
-  show(network.inAddress() ?? ofHost() ?? (network.blamed?.length === 2 ? network.blamed : network.slowest(network.blamed?.[0])));
-  if (network.inAddress()) byId("network").scrollIntoView();
+  const views = [new LinkPanel(pick)];
+  if (byId("heatmap")) views.push(new HeatMap(networks[0], pick));
+  const show = (chosen, ends) => {
+    if (chosen !== network) views.forEach((view) => view.show(chosen));
+    network = chosen;
+    views.forEach((view) => view.select(...ends));
+    if (byId("rail")) byId("rail").selectedIndex = networks.indexOf(chosen);
+  };
+  const asked = () => networks.find((one) => one.inAddress());
+  addEventListener("hashchange", () => {
+    if (asked()) show(asked(), asked().inAddress());
+    if (location.hash.startsWith("#port=")) byId("network").scrollIntoView();
+  });
+  byId("rail")?.addEventListener("change", ({ target }) => {
+    const chosen = networks[target.selectedIndex];
+    show(chosen, chosen.first());
+    pick(...chosen.first());
+  });
+  const start = asked() ?? networks.find((one) => one.blamed) ?? networks[0];
+  show(start, start.inAddress() ?? start.first());
+  if (asked() && !hostInAddress()) byId("network").scrollIntoView();
 }
