@@ -50,6 +50,12 @@ func TestRails(t *testing.T) {
 		r.wantBlamed("")
 		r.wantPorts(3, "fail[n2] n2/eth1 failed")
 	})
+	inMemory(t, "a host that lacks a port does not pass", 4, func(_ *testing.T, r *fakeRun) {
+		r.withRails(3, 0)
+		r.cluster.host("n2").rails--
+		r.finish()
+		r.wantPorts(3, "inconclusive[]")
+	})
 	inMemory(t, "a rail that passes nothing blames no port", 3, func(_ *testing.T, r *fakeRun) {
 		r.withRails(2, 0)
 		for i, a := range r.cluster.agents {

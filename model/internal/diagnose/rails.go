@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"ape/internal/endpoint"
@@ -83,7 +85,7 @@ func (r *rail) withPorts(f Finding) Finding {
 	ports := lists.Map(f.Hosts, endpoint.Parse)
 	switch f.Part {
 	case Host, Device:
-		f.Part, f.Device = Device, ports[0].Device
+		f.Part, f.Device, f.Direction = Device, ports[0].Device, cmp.Or(f.Direction, Both)
 	case Link:
 		f.Device, f.PeerDevice = ports[0].Device, ports[len(ports)-1].Device
 	case Cluster:
@@ -149,7 +151,30 @@ func (e *evidence) addRailResults(result *Result) {
 		result.TooFastOnRails = append(result.TooFastOnRails, r.tooFast())
 		if !r.management {
 			result.Missing = append(result.Missing, r.undecided()...)
+			result.Missing = append(result.Missing, e.absentFrom(r)...)
 			result.SmallestFault = max(result.SmallestFault, r.smallestFault())
 		}
 	}
+}
+
+// absentFrom names the hosts that have no port on a rail that most similar hosts are on, as after an address was lost.
+func (e *evidence) absentFrom(r *rail) (missing []string) {
+	on, lead := map[string]bool{}, map[int]int{}
+	for _, port := range r.Ports {
+		on[port.Host] = true
+	}
+	var absent []int
+	for h := range e.class {
+		if e.isJudged(h) && on[e.Series.Names[h]] {
+			lead[e.class[h]]++
+		} else if e.isJudged(h) {
+			lead[e.class[h]]--
+			absent = append(absent, h)
+		}
+	}
+	if absent = lists.Filter(absent, func(h int) bool { return lead[e.class[h]] > 0 }); len(absent) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("No port of %s is on rail %s, unlike those of similar hosts. Check the port's state and address, or measure unlike hosts apart.",
+		words.SomeOf(e.about(Hosts, absent...).Hosts), r.Name)}
 }

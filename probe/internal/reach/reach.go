@@ -48,6 +48,7 @@ const (
 	// allPairsUpTo is the number of hosts whose pairs are all tried before MPI starts, which a cut could hang.
 	allPairsUpTo = 128
 	reachHint    = "\nhint: check the route and the firewall between them; ape and MPI both listen on unprivileged ports"
+	portHint     = "\nhint: check its cable, its switch port and VLAN, and the host's firewall"
 )
 
 // Find finds the addresses that connect the hosts, tries every pair, and reports those that fail.
@@ -223,8 +224,11 @@ func (n *Network) reportCuts(hosts []*session.Host) {
 	}
 	if len(connected) > 0 {
 		for _, h := range isolated {
-			why := session.WithOutput("it cannot exchange data with any other host", n.Cut(h, connected[0]))
-			n.session.FailHost(h, profile.CauseUnreachable, why+reachHint)
+			what, hint := "it cannot exchange data with any other host", reachHint
+			if h.Port != nil {
+				what, hint = "it cannot exchange data with any other port of its rail", portHint
+			}
+			n.session.FailHost(h, profile.CauseUnreachable, session.WithOutput(what, n.Cut(h, connected[0]))+hint)
 		}
 		hosts = connected
 	}
