@@ -21,6 +21,8 @@ type Finding struct {
 	// PeerDevice is the receiver of a link from Device.
 	PeerDevice string    `json:"peer_device,omitempty"`
 	Direction  Direction `json:"direction,omitempty"`
+	// Via has the addresses of the routers at the ends of a cable between switches, where they answered.
+	Via []string `json:"via,omitempty"`
 	// Unconfirmed marks a suspect that no retest has agreed or disagreed with. It is a Note.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Measured and Expected are nil if the finding has no figure, as after a failure. Expected is that of similar parts, or a limit.
@@ -79,6 +81,11 @@ const (
 	SlowRail Kind = "slow-rail"
 	// PortErrors is a port whose link went down during the run, or had far too many symbol errors.
 	PortErrors Kind = "port-errors"
+	// LossyPort loses packets well below its line rate.
+	LossyPort Kind = "lossy-port"
+	// SlowPath and LossyPath are a cable between switches. They name the hosts of its rack, and drain none.
+	SlowPath  Kind = "slow-path"
+	LossyPath Kind = "lossy-path"
 	// SlowUplink is an uplink far below those of the other groups.
 	SlowUplink     Kind = "slow-uplink"
 	Oversubscribed Kind = "oversubscribed-uplink"
@@ -161,7 +168,7 @@ func (m *Model) dropStreams(set *series.Set, links [][2]int) {
 func findingOf(found diagnose.Finding) Finding {
 	f := Finding{
 		Kind: Kind(found.Kind), Severity: Note, Part: Part(found.Part), Hosts: found.Hosts, Device: found.Device, PeerDevice: found.PeerDevice,
-		Direction: Direction(found.Direction), Unconfirmed: found.Certainty == diagnose.Suspected,
+		Direction: Direction(found.Direction), Via: found.Via, Unconfirmed: found.Certainty == diagnose.Suspected,
 		Unit: string(found.Unit), Summary: found.Summary, Message: found.Message,
 	}
 	if found.Unit != "" {

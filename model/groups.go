@@ -12,7 +12,7 @@ import (
 // Group is a set of hosts behind one uplink: a switch or a rack.
 type Group struct {
 	Hosts []string `json:"hosts"`
-	// UplinkBytesPerSecond is the uplink's effective capacity each way, or nil if unknown.
+	// UplinkBytesPerSecond is the uplink's effective capacity each way, or nil if unknown. Where routers show several cables, it is their total.
 	UplinkBytesPerSecond *float64 `json:"uplink_bytes_per_second"`
 	// UplinkAtLeast is set if the uplink was never filled, so that its capacity is only a lower bound.
 	UplinkAtLeast bool `json:"uplink_at_least,omitempty"`
@@ -29,6 +29,7 @@ const (
 	Unresolved   Evidence = "none"
 	ByLatency    Evidence = "latency"
 	ByContention Evidence = "contention"
+	ByRouters    Evidence = "routers"
 	ByBoth       Evidence = "latency and contention"
 )
 

@@ -62,7 +62,7 @@ func (p *linkProbe) measure(ctx context.Context) error {
 	s, share := p.session, p.share
 	for stage := range plan.Stages(planConfig(s), func() plan.State { return plan.State{Run: s.Log.Recorded(), Left: timeLeft(s, share)} }) {
 		if timeLeft(s, share) <= 0 {
-			p.noteLeftOut(stage, len(stage.Rounds))
+			p.noteLeftOut(stage, stage.Length())
 			continue
 		}
 		if stage.Note != "" {
@@ -90,11 +90,15 @@ func (p *linkProbe) lookForBusyHosts(ctx context.Context) (found bool) {
 
 func (p *linkProbe) noteLeftOut(stage plan.Stage, rounds int) {
 	p.session.Log.NoticeOnce(stage.Name, profile.Notice{Section: profile.SectionNetwork,
-		Message: fmt.Sprintf("%s: the time limit left out %d of %d rounds.", stage.Name, rounds, len(stage.Rounds))})
+		Message: fmt.Sprintf("%s: the time limit left out %d of %d rounds.", stage.Name, rounds, stage.Length())})
 }
 
 // run measures each step of a stage, except those that a failure rules out.
 func (p *linkProbe) run(ctx context.Context, stage plan.Stage) error {
+	if len(stage.Flows) > 0 {
+		p.runFlows(ctx, stage)
+		return nil
+	}
 	rounds, total := stage.Rounds, 0
 	for _, r := range rounds {
 		total += len(r) * unitsPerStep

@@ -41,6 +41,14 @@ func Preview(hosts []profile.Host, options profile.Options, rate float64) []Plan
 			spent, planned.Bytes = spent+cost.Time, planned.Bytes+cost.Bytes
 			planned.Rounds, planned.Measurements, planned.AtOnce = planned.Rounds+1, planned.Measurements+len(r), max(planned.AtOnce, len(r))
 		}
+		for _, r := range stage.Flows {
+			if stage.Limit > 0 && spent >= stage.Limit {
+				break
+			}
+			cost := plan.CostOfFlows(r)
+			spent, planned.Bytes = spent+cost.Time, planned.Bytes+cost.Bytes
+			planned.Rounds, planned.Measurements, planned.AtOnce = planned.Rounds+1, planned.Measurements+len(r), max(planned.AtOnce, len(r))
+		}
 		planned.Seconds = spent.Seconds()
 		if stage.Limit > 0 {
 			state.Left -= spent

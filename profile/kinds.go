@@ -18,6 +18,7 @@ var kinds = []kind{
 	kindOf("inventory", func(r *Run) *[]Inventory { return &r.Inventories }, nil),
 	kindOf("gpu", func(r *Run) *[]GPU { return &r.GPUs }, nil),
 	kindOf(kindTiming, func(r *Run) *[]Timing { return &r.Timings }, nil),
+	kindOf("flow", func(r *Run) *[]Flow { return &r.Flows }, nil),
 	kindOf("collective", func(r *Run) *[]Collective { return &r.Collectives }, Collective.droppedOnResume),
 	kindOf("layout", func(r *Run) *[]Layout { return &r.Layouts }, nil),
 	kindOf("iteration", func(r *Run) *[]Iteration { return &r.Iterations }, nil),

@@ -21,6 +21,7 @@ type Run struct {
 	Inventories []Inventory
 	GPUs        []GPU
 	Timings     []Timing
+	Flows       []Flow
 	Collectives []Collective
 	Layouts     []Layout
 	Iterations  []Iteration

@@ -13,6 +13,14 @@ import (
 // SigmasPerMAD turns a median absolute deviation into the standard deviation of a normal distribution.
 const SigmasPerMAD = 1.4826
 
+// The error budget. Every threshold follows from these rates and from the number of parts.
+const (
+	// FalseAlarms is the most healthy runs in which one sort of part is called bad.
+	FalseAlarms = 0.0003
+	// FalseSuspects is the same for calling it a suspect.
+	FalseSuspects = 0.01
+)
+
 // Median sorts values, which must not be empty, and returns their median.
 func Median(values []float64) float64 {
 	slices.Sort(values)

@@ -23,6 +23,14 @@ type Config struct {
 	// Spines splits each leaf's uplink into that many cables. Routes are static, by receiver,
 	// so flows can collide on a cable even where the fabric is non-blocking.
 	Spines int
+	// Hashed has a hash of each connection's ends choose its cables. Each spine then has CoresPerSpine cables out of its pod.
+	Hashed        bool
+	CoresPerSpine int
+	Routers       Routers
+	// FlowNoise is the relative standard deviation of what a plain TCP flow lacks of its rate. Loss is the share of packets that all lose.
+	FlowNoise, Loss float64
+	BadCables       []BadCable
+	LossyHosts      []LossyHost
 	// Latency is that of two hosts on one leaf. Hop is added for each further switch on the path.
 	Latency, Hop float64
 	// HostOffset is the most that a host adds to the latency of all its pairs.
@@ -49,6 +57,31 @@ type SlowHost struct {
 	Host    int
 	Out, In float64
 }
+
+// LossyHost loses these shares of the packets that it sends and receives.
+type LossyHost struct {
+	Host    int
+	Out, In float64
+}
+
+// BadCable leads from a leaf to a spine or, with ToCore, from that spine to a core. Out and In are as in SlowHost, and Out is upwards.
+type BadCable struct {
+	Leaf, Spine, Core int
+	ToCore            bool
+	Out, In           float64
+	LossOut, LossIn   float64
+}
+
+// Routers says how the switches answer a trace.
+type Routers int
+
+// The kinds of Routers.
+const (
+	Silent Routers = iota
+	OneAddress
+	// AddressPerPort answers with the address of the port that the packet came in at.
+	AddressPerPort
+)
 
 // Pair is a directed pair of hosts, by their places in Hosts.
 type Pair struct{ From, To int }
@@ -86,8 +119,11 @@ type Fabric struct {
 	places     []place
 	// capacity is by wire: one direction of one cable.
 	capacity []float64
-	slowPair map[Pair]int
-	cores    int
+	loss     map[int]float64
+	// flowRandom is apart, so that flows do not change the timings of a seed.
+	flowRandom *rand.Rand
+	slowPair   map[Pair]int
+	cores      int
 }
 
 // New wires a fabric.
@@ -96,6 +132,7 @@ func New(config Config) *Fabric {
 		Run:        &profile.Run{Header: profile.Header{Format: profile.Format}},
 		config:     config,
 		random:     rand.New(rand.NewPCG(config.Seed, 0xfab)),
+		flowRandom: rand.New(rand.NewPCG(config.Seed, 0xf10)),
 		conditions: &profile.Conditions{Transport: profile.MPI, Library: "simulated", RanksPerHost: 1},
 	}
 	f.wireUp()

@@ -32,7 +32,7 @@ func (f *Fabric) Load(pairs ...Pair) {
 	for i := 0; i < len(weights) && f.config.Unfairness > 0; i++ {
 		weights[i] = f.blur(1, f.config.Unfairness)
 	}
-	rates, bytes := f.share(pairs, weights), f.message()
+	rates, bytes := f.share(f.paths(pairs), weights), f.message()
 	for i, p := range pairs {
 		f.record(profile.UnderLoad, p, bytes, f.blur(float64(bytes)/rates[i], f.config.LoadNoise), 0)
 	}

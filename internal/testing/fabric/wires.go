@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"ape/internal/lists"
 )
 
 // place is where a host is plugged in. A cable is two wires: its number going up, and the next coming down.
@@ -30,11 +32,11 @@ func (f *Fabric) cables(count int, capacity float64) (first int) {
 
 func (f *Fabric) wireUp() {
 	c := f.config
-	spines, unbounded := max(1, c.Spines), math.Inf(1)
+	spines, podCables, unbounded := f.spines(), max(1, f.spines()*c.CoresPerSpine), math.Inf(1)
 	podCable, pod := 0, -1
 	for leaf, size := range c.Leaves {
 		if leaf%cmp.Or(c.LeavesPerPod, len(c.Leaves)) == 0 {
-			podCable, pod = f.cables(1, cmp.Or(c.PodUplink, unbounded)), pod+1
+			podCable, pod = f.cables(podCables, cmp.Or(c.PodUplink, unbounded)/float64(podCables)), pod+1
 		}
 		leafCable := f.cables(spines, cmp.Or(c.Uplink, float64(size)*c.Link)/float64(spines))
 		var offset float64
@@ -53,6 +55,19 @@ func (f *Fabric) wireUp() {
 		f.capacity[f.places[slow.Host].cable] *= cmp.Or(slow.Out, 1)
 		f.capacity[f.places[slow.Host].cable+1] *= cmp.Or(slow.In, 1)
 	}
+	f.loss = map[int]float64{}
+	for _, lossy := range c.LossyHosts {
+		f.loss[f.places[lossy.Host].cable], f.loss[f.places[lossy.Host].cable+1] = lossy.Out, lossy.In
+	}
+	for _, bad := range c.BadCables {
+		below := f.places[slices.IndexFunc(f.places, func(p place) bool { return p.leaf == bad.Leaf })]
+		up := below.leafCable + 2*bad.Spine
+		if bad.ToCore {
+			up = below.podCable + 2*(bad.Spine*c.CoresPerSpine+bad.Core)
+		}
+		f.capacity[up], f.capacity[up+1] = f.capacity[up]*cmp.Or(bad.Out, 1), f.capacity[up+1]*cmp.Or(bad.In, 1)
+		f.loss[up], f.loss[up+1] = bad.LossOut, bad.LossIn
+	}
 	f.slowPair = map[Pair]int{}
 	for _, pair := range c.SlowPairs {
 		f.slowPair[pair] = f.wire(c.Link * c.SlowPairShare)
@@ -63,18 +78,20 @@ func (f *Fabric) wireUp() {
 // memoryRate is that of two ranks on one host.
 const memoryRate = 10e9
 
-// path lists the wires from one host to another.
-func (f *Fabric) path(p Pair) []int {
+// path lists the wires from one host to another, for a connection from a source port.
+func (f *Fabric) path(p Pair, port int) []int {
 	if p.From == p.To {
 		return nil
 	}
 	from, to := f.places[p.From], f.places[p.To]
 	wires := append(make([]int, 0, 8), from.cable, to.cable+1, f.cores)
+	spine, core := f.choose(p, port)
 	if from.leaf != to.leaf {
-		wires = append(wires, from.leafCable+2*to.spine, to.leafCable+2*to.spine+1)
+		wires = append(wires, from.leafCable+2*spine, to.leafCable+2*spine+1)
 	}
 	if from.pod != to.pod {
-		wires = append(wires, from.podCable, to.podCable+1)
+		cable := 2 * (spine*f.config.CoresPerSpine + core)
+		wires = append(wires, from.podCable+cable, to.podCable+cable+1)
 	}
 	if wire, ok := f.slowPair[p]; ok {
 		wires = append(wires, wire)
@@ -84,16 +101,20 @@ func (f *Fabric) path(p Pair) []int {
 
 // Rates returns the true rates of flows that run together and share each wire max-min fairly.
 func (f *Fabric) Rates(flows []Pair) []float64 {
-	return f.share(flows, slices.Repeat([]float64{1}, len(flows)))
+	return f.share(f.paths(flows), slices.Repeat([]float64{1}, len(flows)))
+}
+
+func (f *Fabric) paths(flows []Pair) [][]int {
+	return lists.Map(flows, func(p Pair) []int { return f.path(p, 0) })
 }
 
 // share divides each full wire among its flows by their weights.
-func (f *Fabric) share(flows []Pair, weights []float64) []float64 {
-	rates, paths := make([]float64, len(flows)), make([][]int, len(flows))
+func (f *Fabric) share(paths [][]int, weights []float64) []float64 {
+	rates := make([]float64, len(paths))
 	used, users := make([]float64, len(f.capacity)), make([]float64, len(f.capacity))
 	var rising []int
-	for i, flow := range flows {
-		if paths[i] = f.path(flow); paths[i] == nil {
+	for i, path := range paths {
+		if path == nil {
 			rates[i] = memoryRate
 			continue
 		}

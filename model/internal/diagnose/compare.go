@@ -32,7 +32,10 @@ type comparison struct {
 }
 
 // isJudged reports whether an endpoint is a host whose speed says something of its health.
-func (e *evidence) isJudged(h int) bool { return e.Series.IsLive(h) && e.Series.Hosts[h].Busy == "" }
+// That of a host with a lossy port says nothing more.
+func (e *evidence) isJudged(h int) bool {
+	return e.Series.IsLive(h) && e.Series.Hosts[h].Busy == "" && !e.paths.lossyHost[h]
+}
 
 // network yields the links between judged hosts.
 func (e *evidence) network() iter.Seq[*series.Series] {
@@ -58,7 +61,7 @@ func (e *evidence) compareBandwidth() comparison {
 			largest := slices.MaxFunc(streams, func(a, b *profile.Timing) int { return cmp.Compare(a.Bytes, b.Bytes) })
 			streams = ofSize(streams, max(largest.Bytes, series.BulkBytes))
 		}
-		in.Pairs = appendPair(in.Pairs, link.From, link.To, withoutCrowded(streams), series.Rate)
+		in.Pairs = appendPair(in.Pairs, link.From, link.To, e.withoutBadPaths(link, withoutCrowded(streams)), series.Rate)
 	}
 	c := comparison{unit: bytesPerSecond}
 	if sizes := e.commonSizes(series.BulkBytes, math.MaxInt64); len(in.Pairs) == 0 && len(sizes) > 0 {

@@ -20,6 +20,7 @@ type evidence struct {
 	failedLinks map[[2]int]bool
 	portSurvey
 
+	paths                       pathFaults
 	bandwidth, latency          comparison
 	slowGroups                  map[int]matrix.Term
 	oddBandwidths, oddLatencies []oddLink
@@ -30,6 +31,7 @@ type evidence struct {
 
 func gatherEvidence(in Input) *evidence {
 	e := &evidence{Input: in, inventory: make([]*profile.Inventory, len(in.Series.Hosts)), failedLinks: map[[2]int]bool{}}
+	e.findPathFaults()
 	for h, host := range in.Series.Hosts {
 		if in.Series.IsLive(h) {
 			e.inventory[h] = host.Inventory

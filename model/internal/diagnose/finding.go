@@ -15,6 +15,7 @@ type Finding struct {
 	Hosts              []string
 	Device, PeerDevice string
 	Direction          Direction
+	Via                []string
 	// Measured and Expected mean nothing if there is no Unit, as after a failure.
 	Measured, Expected float64
 	Unit               Unit

@@ -55,7 +55,7 @@ func (f *Fit) findFaster() (faster Faster) {
 		distinct := len(slices.Compact(slices.Clone(fast))) // many tables write one timing in both directions
 		elsewhere := (earlierFast + float64(allFast-len(fast))) / float64(earlier+allTimings)
 		chance := float64(len(f.Pairs)) * math.Pow(elsewhere, float64(distinct))
-		if counts[set] = distinct > 1 && 2*len(fast) >= timings[set] && chance < falseSuspects; counts[set] {
+		if counts[set] = distinct > 1 && 2*len(fast) >= timings[set] && chance < stats.FalseSuspects; counts[set] {
 			all = append(all, fast...)
 		}
 	}

@@ -8,15 +8,8 @@ import (
 	"ape/internal/stats"
 )
 
-// The error budget. Every threshold follows from these rates and from the number of parts.
-const (
-	// falseAlarms is the most healthy runs in which one sort of part is called slow.
-	falseAlarms = 0.0003
-	// falseSuspects is the same for calling it a suspect.
-	falseSuspects = 0.01
-	// decisive is the log-likelihood ratio at the end of a one-sided 99% interval.
-	decisive = 2.7
-)
+// decisive is the log-likelihood ratio at the end of a one-sided 99% interval.
+const decisive = 2.7
 
 // noise is how timings scatter round their true speed: most within sigma, and a share far below or far above.
 type noise struct {
@@ -117,7 +110,7 @@ func (s *sample) judge(t test) Term {
 		return term
 	}
 	s.keepFastestPairs(t.margin)
-	needed := math.Log(float64(t.parts) / falseAlarms)
+	needed := math.Log(float64(t.parts) / stats.FalseAlarms)
 	s.pairLimit, s.pairBest = math.Inf(1), make([]float64, len(s.pairs))
 	if t.fewestPairs > 1 {
 		s.pairLimit = 0.75 * (needed + s.agreement())
@@ -143,7 +136,7 @@ func (s *sample) judge(t test) Term {
 	case offset >= -t.margin:
 	case term.evidence >= needed && s.reference > 1 && best-s.likelihood(-t.margin) >= decisive && alone && len(s.pairs) >= t.fewestPairs:
 		term.State = Slow
-	case term.evidence >= math.Log(float64(t.parts)/falseSuspects):
+	case term.evidence >= math.Log(float64(t.parts)/stats.FalseSuspects):
 		term.State = Suspect
 	default:
 		term.State = Low

@@ -73,5 +73,5 @@ func (f *Fit) Together(pairs []int, parts int) Term {
 // Clustered reports whether a side has more odd pairs than chance would give any side, if so many of all pairs are odd.
 func (f *Fit) Clustered(h, way, odd, allOdd int) bool {
 	chance := distuv.Binomial{N: float64(len(f.pairsOf[h][way])), P: float64(allOdd) / float64(len(f.Pairs))}
-	return odd > 1 && chance.Survival(float64(odd-1)) < falseAlarms/float64(2*len(f.Sides))
+	return odd > 1 && chance.Survival(float64(odd-1)) < stats.FalseAlarms/float64(2*len(f.Sides))
 }

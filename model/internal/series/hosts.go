@@ -51,6 +51,9 @@ func (s *Set) listHosts(run *profile.Run) {
 		s.markAnswered(t.From, c.FromPort)
 		s.markAnswered(t.To, c.ToPort)
 	}
+	for i := range run.Flows {
+		s.markAnswered(run.Flows[i].From, "")
+	}
 	for _, b := range run.Busy {
 		h := s.host(b.Host)
 		h.Answered, h.Busy = true, cmp.Or(b.Reason, "another job")

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"ape/internal/endpoint"
+	"ape/internal/paths"
 	"ape/profile"
 )
 
@@ -68,6 +69,8 @@ type Set struct {
 	// from pageable memory that Links leaves out. Matmuls has one series for each endpoint.
 	Links, PageableLinks, Matmuls []Series
 	Collectives                   []Collective
+	// Paths has the plain TCP flows between the Hosts.
+	Paths *paths.Survey
 }
 
 // Group sorts the timings of a run into series. It leaves out those that no clock could give, those of
@@ -75,6 +78,7 @@ type Set struct {
 func Group(run *profile.Run) *Set {
 	s := &Set{Number: make(map[string]int, len(run.Header.Hosts))}
 	s.listHosts(run)
+	s.Paths = paths.Read(run, s.Names)
 	s.Transport, s.Library = ownTransport(run)
 	all := s.allSeries(run)
 	s.Links = make([]Series, 0, len(all))

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/paths"
 	"ape/model/internal/series"
 	"ape/profile"
 )
@@ -13,6 +14,9 @@ import (
 type observations struct {
 	// hosts has the live hosts' places in the series.
 	hosts []int
+	// number has the place in hosts of each host of the series, or -1. The hosts of paths go by the series.
+	number []int32
+	paths  *paths.Survey
 	// transits has each transit time in seconds, by the size of its message.
 	transits map[int64][]pairValue
 	// timed counts the transit times of each size, with those that only mirror another.
@@ -29,11 +33,11 @@ type pairValue struct {
 }
 
 func observe(set *series.Set) observations {
-	hosts, number := liveHosts(set), make([]int32, len(set.Hosts))
+	hosts, number := liveHosts(set), slices.Repeat([]int32{-1}, len(set.Hosts))
 	for i, host := range hosts {
 		number[host] = int32(i)
 	}
-	seen := observations{hosts: hosts, transits: map[int64][]pairValue{}, timed: map[int64]int{}, streams: make([]float64, len(hosts))}
+	seen := observations{hosts: hosts, number: number, paths: set.Paths, transits: map[int64][]pairValue{}, timed: map[int64]int{}, streams: make([]float64, len(hosts))}
 	for link := range set.Network() {
 		from, to := number[link.From], number[link.To]
 		var mirrored []*profile.Timing

@@ -1,9 +1,14 @@
 // Package topology finds the groups of hosts that share a switch or a rack, and gives the path between two hosts.
 // Pairs that seem near each other suggest groups, which are kept if they predict the timings: first the latencies,
-// and then the rates under load. docs/groups.md has the method.
+// and then the rates under load. Routers that answer tell the racks directly. docs/groups.md has the method.
 package topology
 
-import "ape/model/internal/series"
+import (
+	"slices"
+
+	"ape/internal/lists"
+	"ape/model/internal/series"
+)
 
 // Evidence is the kind of timing that groups rest on.
 type Evidence string
@@ -12,6 +17,7 @@ const (
 	unresolved     Evidence = "none"
 	fromLatency    Evidence = "latency"
 	fromContention Evidence = "contention"
+	fromRouters    Evidence = "routers"
 	fromBoth       Evidence = "latency and contention"
 )
 
@@ -23,8 +29,13 @@ func Find(set *series.Set, sharedKernel bool) Tree {
 	seen := observe(set)
 	byLatency := seen.latencyLevels(sharedKernel)
 	load := newSurvey(len(seen.hosts), seen.flows)
-	levels, doubt := load.explain(byLatency)
-	if doubt != nil {
+	routed := seen.routedLevels()
+	var levels []partition
+	var doubt *Doubt
+	if len(routed) > 0 {
+		byLatency = lists.Filter(byLatency, func(p partition) bool { return p.within(routed[0]) })
+		levels = seen.explainWithin(routed[0], append(byLatency, routed...))
+	} else if levels, doubt = load.explain(byLatency); doubt != nil {
 		doubt.hosts = seen.hosts
 	}
 	tree := newTree(len(set.Hosts), seen.hosts, levels)
@@ -33,6 +44,8 @@ func Find(set *series.Set, sharedKernel bool) Tree {
 	case len(levels) == 0:
 		tree.Evidence, tree.WhyUngrouped = unresolved, seen.whyUngrouped(sharedKernel, doubt != nil)
 		return tree
+	case len(routed) > 0 && levels[0].equal(routed[0]):
+		tree.Evidence = fromRouters
 	case len(byLatency) == 0:
 		tree.Evidence = fromContention
 	case load.bearsOut(load.predict(levels), load.predict(nil)):
@@ -43,6 +56,9 @@ func Find(set *series.Set, sharedKernel bool) Tree {
 	load.describeUplinks(levels, seen.streams, func(level, host int) *Group {
 		return &tree.Levels[level][tree.Places[seen.hosts[host]][level]]
 	})
+	if len(routed) > 0 {
+		seen.totalUplinks(&tree, slices.IndexFunc(levels, routed[0].equal))
+	}
 	return tree
 }
 

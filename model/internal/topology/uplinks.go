@@ -4,15 +4,12 @@ import (
 	"math"
 	"slices"
 
+	"ape/internal/paths"
 	"ape/internal/stats"
 )
 
-const (
-	// An uplink was filled in a round if its flows could have carried this much more without it.
-	filledMargin = 1.2
-	// fewestFillings keeps one disturbed round from passing for a capacity.
-	fewestFillings = 3
-)
+// fewestFillings keeps one disturbed round from passing for a capacity.
+const fewestFillings = 3
 
 // describeUplinks fills in the capacity and oversubscription of each host's group at each level.
 func (s *survey) describeUplinks(levels []partition, streams []float64, groupOf func(level, host int) *Group) {
@@ -90,7 +87,7 @@ func (sh *sharing) fitCapacities() (filled []bool) {
 			for i, demand := range sh.demands(round) {
 				if c := sh.channels[i]; c.flows > 0 && demand >= sh.capacity[i/2] {
 					full[i/2] = append(full[i/2], c.carried)
-					if demand >= filledMargin*max(c.carried, sh.capacity[i/2]) {
+					if demand >= paths.FilledMargin*max(c.carried, sh.capacity[i/2]) {
 						fillings[i/2]++
 					}
 				}

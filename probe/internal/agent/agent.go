@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"ape/internal/transcript"
+	"ape/probe/internal/flow"
 	"ape/probe/internal/inventory"
 	"ape/probe/internal/mpi"
 	"ape/probe/internal/tcp"
@@ -108,6 +109,10 @@ func (a *agent) handle(order wire.Order) {
 		go a.welcome(order.ID)
 	case order.Reach != nil:
 		go func() { a.reply(wire.Reply{ID: order.ID, Done: true, Reached: a.reach(order.Reach)}) }()
+	case order.Flows != nil:
+		go func() {
+			a.reply(wire.Reply{ID: order.ID, Done: true, Result: wire.Pack(flow.Run(a.hello.Token, order.Flows))})
+		}()
 	case order.CountTraffic > 0:
 		go a.countTraffic(order.ID, order.CountTraffic)
 	case order.PortErrors:
@@ -148,7 +153,7 @@ func (a *agent) countTraffic(id uint64, span time.Duration) {
 }
 
 func (a *agent) welcome(id uint64) {
-	listener, err := tcp.Listen(tcp.Identity{Token: a.hello.Token, Index: a.hello.Index}, echo)
+	listener, err := tcp.Listen(tcp.Identity{Token: a.hello.Token, Index: a.hello.Index}, servePeer)
 	if err == nil {
 		err = a.setUp(a.hello.Setup)
 	}

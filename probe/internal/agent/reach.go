@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"ape/probe/internal/flow"
 	"ape/probe/internal/parallel"
 	"ape/probe/internal/tcp"
 	"ape/probe/internal/wire"
@@ -22,6 +23,14 @@ const (
 	// Those that lead nowhere would each take the whole timeout.
 	otherAddressGrace = 500 * time.Millisecond
 )
+
+func servePeer(conn *net.TCPConn, label uint64) {
+	if label == flow.Label {
+		flow.Receive(conn)
+	} else {
+		echo(conn, label)
+	}
+}
 
 // echo sends back as many bytes as the peer's label says, once it has them all.
 func echo(conn *net.TCPConn, bytes uint64) {

@@ -38,8 +38,10 @@ func Stages(config Config, look func() State) iter.Seq[Stage] {
 	return func(yield func(Stage) bool) {
 		p := &planner{Config: config, known: newKnown(config.Hosts), look: look, yield: yield}
 		p.refresh()
+		p.traceRoutes()
 		p.mapHosts()
 		p.sweepPairs()
+		p.testPaths()
 		p.retestSuspects()
 		p.after = 0
 		p.sweepWithinHosts()
@@ -83,7 +85,7 @@ func (p *planner) groups() *model.Model {
 
 // do has a stage run in at most a share of the time left, and reports whether there was anything to run.
 func (p *planner) do(stage Stage, share float64) bool {
-	if p.stopped || len(stage.Rounds) == 0 {
+	if p.stopped || stage.Length() == 0 {
 		return false
 	}
 	stage.After = p.after

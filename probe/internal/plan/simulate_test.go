@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"ape/internal/lists"
 	"ape/internal/testing/fabric"
 	"ape/model"
 	"ape/profile"
@@ -20,8 +21,10 @@ type simulation struct {
 	// before, if set, sees each stage before it runs.
 	before func(Stage)
 	// after, if set, may alter each new timing.
-	after  func(*profile.Timing)
-	stages []Stage
+	after func(*profile.Timing)
+	// afterFlows, if set, follows each round of flows.
+	afterFlows func()
+	stages     []Stage
 }
 
 func simulate(config fabric.Config) *simulation {
@@ -51,9 +54,21 @@ func (s *simulation) run() *model.Model {
 				s.play(r)
 			}
 		}
+		for _, r := range stage.Flows {
+			if s.state().Left > 0 && (stage.Limit == 0 || s.Elapsed-began < stage.Limit) {
+				s.Flows(CostOfFlows(r).Time, lists.Map(r, simulatedFlow)...)
+				if s.afterFlows != nil {
+					s.afterFlows()
+				}
+			}
+		}
 	}
 	s.Run.Add(profile.End{})
 	return model.Build(s.Run)
+}
+
+func simulatedFlow(f Flow) fabric.Flow {
+	return fabric.Flow{Pair: fabric.Pair{From: f.From, To: f.To}, Pattern: f.Pattern, SourcePort: f.SourcePort, Trace: f.Trace, Retest: f.Retest, Packets: f.Packets}
 }
 
 func (s *simulation) play(r Round) {

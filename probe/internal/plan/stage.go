@@ -41,6 +41,8 @@ type Stage struct {
 	// Name is for the progress bar. Consecutive stages may share one.
 	Name   string
 	Rounds []Round
+	// Flows has rounds of plain TCP flows, in a stage that has no other Rounds.
+	Flows [][]Flow
 	// Limit, unless it is zero, is the time after which to begin no more of the rounds.
 	Limit time.Duration
 	// After is a guess at the time of the stages to come.
@@ -48,6 +50,9 @@ type Stage struct {
 	// Note, if any, tells the user why the stage is needed.
 	Note string
 }
+
+// Length counts the rounds of either sort.
+func (s Stage) Length() int { return len(s.Rounds) + len(s.Flows) }
 
 // pair is a directed pair of hosts, by their places in the host list.
 type pair struct{ from, to int }

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"ape/internal/lists"
 	"ape/model"
 )
 
@@ -60,11 +61,16 @@ func (w wiring) path(s Step) []cable {
 }
 
 // pack puts each step in the first round in which all of its path is free.
-func (w wiring) pack(steps []Step) (rounds []Round) {
-	booked := map[cable]*calendar{}
-	for _, s := range steps {
+func (w wiring) pack(steps []Step) []Round {
+	return lists.Map(packBy(steps, w.path), func(round []Step) Round { return round })
+}
+
+// packBy puts each item in the first round in which all that it needs is free.
+func packBy[T any, Need comparable](items []T, needs func(T) []Need) (rounds [][]T) {
+	booked := map[Need]*calendar{}
+	for _, item := range items {
 		var path []*calendar
-		for _, each := range w.path(s) {
+		for _, each := range needs(item) {
 			if booked[each] == nil {
 				booked[each] = new(calendar)
 			}
@@ -77,7 +83,7 @@ func (w wiring) pack(steps []Step) (rounds []Round) {
 		if round == len(rounds) {
 			rounds = append(rounds, nil)
 		}
-		rounds[round] = append(rounds[round], s)
+		rounds[round] = append(rounds[round], item)
 	}
 	return rounds
 }

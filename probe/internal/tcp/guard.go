@@ -74,9 +74,22 @@ func Dial(ctx context.Context, id Identity, address string, port int, label uint
 // DialFrom is Dial from a source address, by which routing rules pick a port. The kernel chooses if that is empty, or of another family.
 func DialFrom(ctx context.Context, id Identity, source, address string, port int, label uint64) (*net.TCPConn, error) {
 	var dialer net.Dialer
-	if ip := net.ParseIP(source); ip != nil && (ip.To4() == nil) == (net.ParseIP(address).To4() == nil) {
-		dialer.LocalAddr = &net.TCPAddr{IP: ip}
+	if local := LocalAddress(source, address); local.IP != nil {
+		dialer.LocalAddr = local
 	}
+	return DialWith(ctx, &dialer, id, address, port, label)
+}
+
+// LocalAddress is the near end of a connection to an address, with any port.
+func LocalAddress(source, address string) *net.TCPAddr {
+	if ip := net.ParseIP(source); ip != nil && (ip.To4() == nil) == (net.ParseIP(address).To4() == nil) {
+		return &net.TCPAddr{IP: ip}
+	}
+	return &net.TCPAddr{}
+}
+
+// DialWith is Dial for a caller that chooses the source port or the socket's options.
+func DialWith(ctx context.Context, dialer *net.Dialer, id Identity, address string, port int, label uint64) (*net.TCPConn, error) {
 	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(address, strconv.Itoa(port)))
 	if err != nil {
 		return nil, err

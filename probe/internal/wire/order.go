@@ -12,6 +12,8 @@ type Order struct {
 	Hello *Hello `json:",omitempty"`
 	// Reach asks an agent to try its peers over TCP. It is answered with one Reached per target.
 	Reach []Target `json:",omitempty"`
+	// Flows asks an agent to run them. The Result has one Flowed for each.
+	Flows []Flow `json:",omitempty"`
 	// CountTraffic asks for the inventory.Traffic of this long, as the Result.
 	CountTraffic time.Duration `json:",omitempty"`
 	// PortErrors asks the agent to read its ports' error counters. Every second one is answered with a record of both readings.
