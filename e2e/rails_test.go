@@ -8,6 +8,21 @@ import (
 	"ape/model"
 )
 
+func TestADeadPortHangsNoLibrary(t *testing.T) {
+	t.Parallel()
+	forEach(t, mainTransports[:2], func(t *testing.T, tr transport) {
+		args := tr.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,256KiB", "--timeout", "6s")
+		s := newSite(t, testcluster.Spec{Racks: []int{3}, Rails: 2, LinkMbit: 100})
+		s.DropOnPort("n02", 1, 100, testcluster.Both)
+		s.ape(args...).exits(exitPartial).prints("n02/eth1 failed")
+		out := s.load("out")
+		out.wantMeasured(s.Hosts()...)
+		if failed := out.findings(model.FailedPort); len(failed) != 1 || len(out.findings(model.FailedLink)) > 0 {
+			t.Errorf("want the port alone to fail: %+v", out.model.Findings)
+		}
+	})
+}
+
 // A port is ok only if its own counters moved with its streams, so this shows that each library was kept to it.
 func TestEachPortIsStreamed(t *testing.T) {
 	t.Parallel()

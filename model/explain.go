@@ -121,8 +121,8 @@ func (m *Model) devicesHint(name string) string {
 	if host == name || !m.knows(host) {
 		return ""
 	}
-	if ports := m.portsOf(host); len(ports) > 0 && !endpoint.Parse(name).IsGPU() {
-		return "use a name as the run has it: " + strings.Join(ports, ", ")
+	if ports := m.portsOf(host); !strings.Contains(strings.ToLower(name), "/gpu") {
+		return "use a name as the run has it: " + strings.Join(append(ports, host), ", ")
 	}
 	names := lists.Map(lists.Filter(m.GPUs, func(g GPU) bool { return g.Host == host }), GPU.Endpoint)
 	if len(names) == 0 {

@@ -51,6 +51,13 @@ func (rr RailRecord) check() (err error) {
 	return err
 }
 
+func (rr RailRecord) isFailure() bool {
+	return slices.ContainsFunc(rr.Records, func(record Record) bool {
+		_, failed := record.(Failure)
+		return failed
+	})
+}
+
 func (rr RailRecord) droppedOnResume() bool {
 	return slices.ContainsFunc(rr.Records, func(record Record) bool {
 		dropped, ok := record.(interface{ droppedOnResume() bool })

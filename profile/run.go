@@ -63,9 +63,10 @@ func check(record Record) error {
 	return nil
 }
 
-// HasFailures reports whether a host, link, device or collective failed.
+// HasFailures reports whether a host, link, port, device or collective failed.
 func (r *Run) HasFailures() bool {
-	return len(r.Failures) > 0 || slices.ContainsFunc(r.Collectives, func(c Collective) bool { return c.Cause != "" })
+	return len(r.Failures) > 0 || slices.ContainsFunc(r.RailRecords, RailRecord.isFailure) ||
+		slices.ContainsFunc(r.Collectives, func(c Collective) bool { return c.Cause != "" })
 }
 
 // End closes a run.

@@ -135,10 +135,10 @@ func (e *evidence) withRailFindings(ofHosts []Finding) []Finding {
 			return on.rank == f.rank && on.Certainty >= f.Certainty && slices.Equal(on.Hosts, f.Hosts)
 		}):
 			return true
+		case f.Part == Link && f.Kind != "wrong-bytes":
+			return slices.ContainsFunc(f.Hosts, hasBadPort)
 		case f.Unit == "" || f.Part == Cluster:
 			return false
-		case f.Part == Link:
-			return slices.ContainsFunc(f.Hosts, hasBadPort)
 		}
 		return !slices.ContainsFunc(f.Hosts, func(host string) bool { return !hasBadPort(host) })
 	})

@@ -7,10 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"ape/internal/lists"
+	"ape/internal/words"
 	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
@@ -78,12 +81,17 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 		launch.Hosts = append(launch.Hosts, wire.LaunchHost{Name: name, Ranks: ranks, Scratch: h.Scratch})
 	}
 	restrict := r.Network.HasDeadEnds(hosts)
-	if restrict {
-		launch.Interfaces = r.Network.Ports(hosts...)
+	ports, leftOut := r.Network.JobPorts(hosts)
+	for i := 0; restrict && i < len(hosts); i++ {
+		launch.Interfaces = append(launch.Interfaces, lists.Filter(ports[hosts[i]], func(name string) bool { return !slices.Contains(launch.Interfaces, name) })...)
+	}
+	if len(leftOut) > 0 && j.transport == profile.MPI {
+		r.session.Log.NoticeOnce("broken rails", profile.Notice{Section: profile.SectionNetwork,
+			Message: fmt.Sprintf("MPI's TCP was kept off %s on all hosts, because a port there passes nothing.", words.SomeOf(leftOut))})
 	}
 	parallel.Each(hosts, func(h *session.Host) {
 		spec := wire.Job{
-			Transport: j.transport, Interfaces: r.Network.Ports(h), Restrict: restrict,
+			Transport: j.transport, Interfaces: ports[h], Restrict: restrict,
 			SharedKernel: j.SharesKernel(h), Ranks: len(j.members[h].ranks), Unbound: ranksOn != nil,
 		}
 		if h.Port != nil {

@@ -70,14 +70,8 @@ func (n *Network) dropHostsWithoutInterface() {
 	}
 }
 
-// Ports lists the interfaces at which peers reached the hosts, best first.
-func (n *Network) Ports(hosts ...*session.Host) []string {
-	var all []address
-	for _, h := range hosts {
-		all = append(all, n.addresses(h)...)
-	}
-	return portNames(all)
-}
+// Ports lists the interfaces at which peers reached a host, best first.
+func (n *Network) Ports(h *session.Host) []string { return portNames(n.addresses(h)) }
 
 // LaunchName is a host's name for the MPI launcher: an address, since an ssh alias means nothing there.
 func (n *Network) LaunchName(h *session.Host) string {

@@ -46,6 +46,34 @@ func (n *Network) InterfaceRails() []session.Rail {
 	}))
 }
 
+// JobPorts lists each host's interfaces for a job, best first. A rail with a dead port is left out on all hosts, as long as a
+// whole one remains: a library would pair that rail's other ports with the host's live ones, and wait for ever for the replies.
+func (n *Network) JobPorts(hosts []*session.Host) (ports map[*session.Host][]string, leftOut []string) {
+	ports = map[*session.Host][]string{}
+	for _, h := range hosts {
+		ports[h] = n.Ports(h)
+	}
+	var broken []session.Rail
+	anyWhole := false
+	for _, rail := range n.InterfaceRails() {
+		members := lists.Filter(hosts, func(h *session.Host) bool { return rail.Ports[h.Index] != nil })
+		if slices.ContainsFunc(members, func(h *session.Host) bool { return !slices.Contains(ports[h], rail.Ports[h.Index].Device) }) {
+			broken = append(broken, rail)
+		} else if len(members) == len(hosts) {
+			anyWhole = true
+		}
+	}
+	for i := 0; anyWhole && i < len(broken); i++ {
+		leftOut = append(leftOut, broken[i].Name)
+		for _, h := range hosts {
+			if port := broken[i].Ports[h.Index]; port != nil {
+				ports[h] = slices.DeleteFunc(ports[h], func(name string) bool { return name == port.Device })
+			}
+		}
+	}
+	return ports, leftOut
+}
+
 // onePerCable keeps the best address of each cable. A VLAN is no port of its own, and nor is a tunnel beside real hardware.
 func onePerCable(addresses []address, inventory profile.Inventory) (kept []address) {
 	hasHardware, seen := slices.ContainsFunc(inventory.Interfaces, func(i profile.Interface) bool { return i.Physical }), map[string]bool{}
