@@ -1,11 +1,13 @@
 package model
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"ape/internal/lists"
+	"ape/internal/testing/railrun"
 	"ape/profile"
 )
 
@@ -99,6 +101,39 @@ func TestASlowHostGetsTheCauseThatWasSeen(t *testing.T) {
 	}
 	findingCase{[]change{slowing(8, betweenHosts), onHosts("abcd", func(i *profile.Inventory) { i.RDMA[0].Card.Link = profile.PCIeLink{Generation: 3, Width: 4} })},
 		"problem slow-port a,b,c,d", "a/mlx5_0 has a PCIe link of generation 3 x4, which carries 31.5 Gb/s at most, and its card can do generation 4 x16", "abcd"}.check(t, "all in narrow slots")
+}
+
+func TestACauseGoesToItsOwnPort(t *testing.T) {
+	type shares = map[string]float64
+	messages := func(out shares, edit change) string {
+		run := railrun.Config{Hosts: strings.Split("abcdef", ""), Rails: []string{"eth0", "eth1", "eth2"}, Out: out}.Run()
+		onHosts("abcdef", func(i *profile.Inventory) {
+			for j := range i.Interfaces {
+				port := &i.Interfaces[j]
+				port.Physical, port.BitsPerSecond, port.Addresses = true, 100e9, []string{"10.0.0.1/24"}
+				port.Card.Link = profile.PCIeLink{Generation: 4, Width: 16}
+			}
+		})(run)
+		edit(run)
+		return strings.Join(lists.Map(Build(run).Findings, func(f Finding) string { return gistOf(f) + ": " + f.Message }), "\n")
+	}
+	halfRate := func(port int) change {
+		return onHosts("c", func(i *profile.Inventory) { i.Interfaces[port].BitsPerSecond = 50e9 })
+	}
+	slowPort, slowRail := shares{"c/eth1": 0.5}, shares{}
+	for _, host := range strings.Split("abcdef", "") {
+		slowRail[host+"/eth2"] = 0.5
+	}
+	for want, got := range map[string]string{
+		`^problem slow-port c eth1 out: .*; c has its port eth1 at 50 Gb/s[^;\n]*$`:                            messages(slowPort, halfRate(1)),
+		`^problem slow-port c eth1 out: .*saw no cause .* of this port.*\nproblem slow-port c eth2: c has its`: messages(slowPort, halfRate(2)),
+		`^problem slow-rail eth2: .*; a/eth2 has a PCIe link of generation 3 x8, which carries 63`: messages(slowRail,
+			onHosts("abcdef", func(i *profile.Inventory) { i.Interfaces[2].Card.Link = profile.PCIeLink{Generation: 3, Width: 8} })),
+	} {
+		if !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("want %s, got:\n%s", want, got)
+		}
+	}
 }
 
 func TestErrorsThatAreAFindingByThemselves(t *testing.T) {

@@ -94,7 +94,7 @@ func (c *comparison) addPortSpeed(change Change, subject string, changed []portC
 	before := stats.Median(lists.Map(changed, func(p portChange) float64 { return p.before }))
 	after := stats.Median(lists.Map(changed, func(p portChange) float64 { return p.after }))
 	change.Speed = after / before
-	c.addSpeed(change, subject, units.Rate(after), units.Rate(before))
+	c.addSpeed(change, subject, units.Rate(before), units.Rate(after))
 }
 
 // portChanges lists the sides of ports that have a figure in both runs. As with links, one that changed towards a disturbed figure is left out.

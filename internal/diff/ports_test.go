@@ -40,6 +40,11 @@ func TestAPortIsBlamedAndNotItsHost(t *testing.T) {
 		}
 	}
 
+	d := Compare(sideOf(run("abcdef", railrun.Config{})), sideOf(run("abcdef", railrun.Config{Out: shares{"c/eth1": 0.5}})))
+	if want := "The outbound bandwidth of c/eth1: 6.00 GB/s, was 12.0 GB/s (50% of the speed)."; d.Changes[0].Message != want {
+		t.Errorf("got %q, want %q", d.Changes[0].Message, want)
+	}
+
 	healthy, disturbed := sideOf(run("abcdef", railrun.Config{})), run("abcdef", railrun.Config{Out: shares{"c/eth1": 0.5}})
 	disturbed.Timings = healthy.Run.Timings
 	for _, wrapped := range disturbed.RailRecords {

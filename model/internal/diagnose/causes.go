@@ -30,16 +30,7 @@ func (e *evidence) withCauses(f Finding) Finding {
 	if !f.seeksCauses || f.Certainty == Suspected {
 		return f
 	}
-	var examined []hostPorts
-	for i, name := range f.Hosts {
-		device := f.Device
-		if f.Part == Link && i > 0 {
-			device = f.PeerDevice
-		}
-		if h, listed := e.Series.Number[name]; listed && h < len(e.ports) {
-			examined = append(examined, hostPorts{h, e.portsBehind(h, device)})
-		}
-	}
+	examined := e.portsNamedBy(f)
 	if seen := e.causesOn(examined); len(seen) > 0 {
 		f.causes, f.step = append(f.causes, seen...), seen[0].step
 	}
@@ -48,6 +39,31 @@ func (e *evidence) withCauses(f Finding) Finding {
 		f.step = cmp.Or(f.stepWithoutCause, f.step)
 	}
 	return f
+}
+
+// portsNamedBy lists the ports behind a finding. One on a whole rail names no host, and one on several of its ports has the rail for its Device.
+func (e *evidence) portsNamedBy(f Finding) (named []hostPorts) {
+	add := func(host, device string) {
+		if h, listed := e.Series.Number[host]; listed && h < len(e.ports) {
+			named = append(named, hostPorts{h, e.portsBehind(h, device)})
+		}
+	}
+	switch rail := slices.IndexFunc(e.Rails, func(r Rail) bool { return r.Name == f.rail }); {
+	case f.Part == Link && len(f.Hosts) == 2:
+		add(f.Hosts[0], f.Device)
+		add(f.Hosts[1], f.PeerDevice)
+	case rail >= 0 && f.Part != Device:
+		for _, p := range e.Rails[rail].Ports {
+			if f.Part == Cluster || slices.Contains(f.Hosts, p.Host) {
+				add(p.Host, p.Device)
+			}
+		}
+	default:
+		for _, host := range f.Hosts {
+			add(host, f.Device)
+		}
+	}
+	return named
 }
 
 // causesOn lists what is amiss with some ports, the likeliest cause first.
@@ -118,9 +134,12 @@ func whosePorts(f Finding, examined []hostPorts) string {
 	return "its ports"
 }
 
-// withCausesJoined lets a fault of a port explain why that port, or its host, is slow or has failed. One fault is then one finding.
+// withCausesJoined lets a fault of a port explain why that port, or its host, is slow, lossy or dead. One fault is then one finding.
 func (e *evidence) withCausesJoined(findings []Finding) (joined []Finding) {
-	isSymptom := func(f Finding) bool { return (f.isSymptom || f.Kind == "failed-port") && f.Certainty == Confirmed }
+	isSymptom := func(f Finding) bool {
+		ofPort := f.Kind == "failed-port" || f.Kind == "lossy-port"
+		return (f.isSymptom || ofPort) && f.Certainty == Confirmed
+	}
 	symptomsOf := map[string][]int{}
 	for _, f := range lists.Filter(findings, isSymptom) {
 		symptomsOf[f.Hosts[0]], joined = append(symptomsOf[f.Hosts[0]], len(joined)), append(joined, f)

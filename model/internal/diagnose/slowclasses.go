@@ -47,7 +47,7 @@ func slowClasses(e *evidence) (findings []Finding) {
 		f.Direction = typical.direction
 		findings = append(findings, f.saying(Confirmed,
 			fmt.Sprintf("Each of %d {hosts} ({part}) {sends} at about {measured}, {share} of the others' {expected}", len(hosts)),
-			"look for what they share, such as a switch, firmware or a setting; if they are older hardware, measure them apart"))
+			"look for what they share, such as a switch, firmware or a setting; if they are older hardware, measure them apart").seekingCauses(""))
 	}
 	return findings
 }

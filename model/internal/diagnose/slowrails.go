@@ -56,7 +56,8 @@ func slowRails(e *evidence) (findings []Finding) {
 			// Far below the line rate a stream is held back by the cores, which may differ from port to port.
 			findings = append(findings, f.saying(confirmedIf(expected > underusedShare*r.lineRate()),
 				"Streams on rail {rail} reach {measured} at best, {share} of the {expected} of similar rails",
-				"check what its ports have in common: their switches, their cards' PCIe slots and their settings; with two hosts, also their cables"))
+				"check what its ports have in common: their switches, their cards' PCIe slots and their settings; with two hosts, also their cables").
+				seekingCauses("check the rail's switches and their settings; with two hosts, also its cables"))
 		}
 	}
 	return findings
