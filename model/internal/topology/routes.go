@@ -39,6 +39,9 @@ func (o observations) routedLevels() (levels []partition) {
 	if len(behind) == 0 || racks.count == 1 || racks.count == len(o.hosts) || o.hasUnplaced(seen) {
 		return nil
 	}
+	if slices.ContainsFunc(traced, func(f paths.Flow) bool { return len(f.Via) > 1 && racks.together(o.number[f.From], o.number[f.To]) }) {
+		return nil // some racks answer alike, or an address stands for no one switch
+	}
 	levels = []partition{racks}
 	for routers := 1; routers < longest; routers++ {
 		for _, f := range traced {

@@ -14,8 +14,8 @@ const (
 	retestFlows = 3
 	// retestPackets are enough for a few flows to tell a loss of 0.05% from a harmless one.
 	retestPackets, retestLosses = 8000, 30
-	// sharePaths are tried out of a group with a bad path that no router explains, to find the others like it.
-	sharePaths = 12
+	// sharePaths are tried each way through the uplinks of a group with a bad path that no router explains, to find the others like it.
+	sharePaths = 16
 	// retestPeers of a port are enough to choose from.
 	retestPeers     = 8
 	pathRetestStage = "Retesting paths"
@@ -157,20 +157,22 @@ func (p *pathPlanner) routesThrough(part paths.Part) (routes []paths.Route) {
 
 func reversedPath(r paths.Route) paths.Route { return newPath(pair{r.To, r.From}) }
 
-// moreBlindPaths tries further paths out of the groups at the ends of each path that is surely bad by itself.
+// moreBlindPaths tries further paths through the uplinks of the groups at the ends of each path that is surely bad by itself.
 func (p *pathPlanner) moreBlindPaths(faults []paths.Fault, pattern profile.FlowPattern) (routes []paths.Route) {
-	doubted, tried := make([]bool, len(p.wiring.groups)), make([]int, len(p.wiring.groups))
+	doubted, tried := make([]bool, len(p.wiring.groups)), make([][2]int, len(p.wiring.groups))
 	for _, f := range faults {
 		if path := f.Parts[0].Path; f.Parts[0].Kind == paths.OnePath && f.Certainty != paths.Possible && p.groups.Crosses(path) {
 			doubted[p.groups[path.From]], doubted[p.groups[path.To]] = true, true
 		}
 	}
 	for _, path := range p.Tried(p.groups, pattern) {
-		tried[p.groups[path.From]]++
+		tried[p.groups[path.From]][paths.Out]++
+		tried[p.groups[path.To]][paths.In]++
 	}
 	for g := range doubted {
 		if doubted[g] {
-			routes = append(routes, p.newPathsOutOf(g, tried[g], sharePaths)...)
+			routes = append(routes, p.newPathsOutOf(g, tried[g][paths.Out], sharePaths)...)
+			routes = append(routes, lists.Map(p.newPathsOutOf(g, tried[g][paths.In], sharePaths), reversedPath)...)
 		}
 	}
 	return routes

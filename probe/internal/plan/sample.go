@@ -74,20 +74,47 @@ func (p *planner) crossings(w wiring, turn int) (pairs []pair) {
 			}
 		}
 	}
+	if count > bothWaysUpTo {
+		return w.withFewLongCrossings(pairs)
+	}
 	return pairs
+}
+
+// route is the way out of a group, or into it, to hosts so many levels apart.
+type route struct{ group, levels int }
+
+func (w wiring) routes(link pair) (out, in route) {
+	levels := w.levelsApart(link.from, link.to)
+	return route{w.levels[0][link.from], levels}, route{w.levels[0][link.to], levels}
+}
+
+// withFewLongCrossings keeps of the crossings through higher levels two out of each group, and two into it.
+// They all share a few uplinks, and so take turns.
+func (w wiring) withFewLongCrossings(pairs []pair) []pair {
+	const enough = 2
+	leaving, entering := map[route]int{}, map[route]int{}
+	return slices.DeleteFunc(pairs, func(link pair) bool {
+		out, in := w.routes(link)
+		if out.levels > 1 && leaving[out] >= enough && entering[in] >= enough {
+			return true
+		}
+		leaving[out]++
+		entering[in]++
+		return false
+	})
 }
 
 // secondCrossings doubles each crossing that is the only one of its length out of a group or into it.
 // With nothing to compare it to, one stall would set the estimates of all pairs between the two groups.
 func (p *planner) secondCrossings(w wiring, first []pair) []pair {
-	type route struct{ group, levels int }
-	out, in := map[route]int{}, map[route]int{}
-	routeOf := func(host int, link pair) route { return route{w.levels[0][host], w.levelsApart(link.from, link.to)} }
+	leaving, entering := map[route]int{}, map[route]int{}
 	for _, link := range first {
-		out[routeOf(link.from, link)]++
-		in[routeOf(link.to, link)]++
+		out, in := w.routes(link)
+		leaving[out]++
+		entering[in]++
 	}
 	return slices.DeleteFunc(p.crossings(w, 1), func(link pair) bool {
-		return out[routeOf(link.from, link)] > 1 && in[routeOf(link.to, link)] > 1
+		out, in := w.routes(link)
+		return leaving[out] > 1 && entering[in] > 1
 	})
 }
