@@ -184,7 +184,7 @@ func (c *comparison) compareHosts() {
 	say(Went, went, "No longer in the list")
 }
 
-// compareFailures reports the failed links, devices and collectives that are new.
+// compareFailures reports the failed links, devices and collectives, and the lossy or slow cables, that are new.
 func (c *comparison) compareFailures() {
 	key := func(f model.Finding) string { return fmt.Sprintf("%s %q %s", f.Kind, f.Hosts, f.Device) }
 	known, before := map[string]bool{}, statuses(c.before.Model)
@@ -193,7 +193,8 @@ func (c *comparison) compareFailures() {
 	}
 	for _, f := range c.after.Model.Findings {
 		wasBusy := slices.ContainsFunc(f.Hosts, func(host string) bool { return before[host] == statusBusy })
-		if !known[key(f)] && !wasBusy && slices.Contains([]model.Kind{model.FailedLink, model.FailedDevice, model.FailedCollective, model.WrongBytes}, f.Kind) {
+		kinds := []model.Kind{model.FailedLink, model.FailedDevice, model.FailedCollective, model.WrongBytes, model.LossyPort, model.LossyPath, model.SlowPath}
+		if !known[key(f)] && !wasBusy && !f.Unconfirmed && slices.Contains(kinds, f.Kind) {
 			c.add(Change{Kind: Failed, Hosts: f.Hosts, Device: f.Device, Direction: f.Direction}, "%s", f.Message)
 		}
 	}

@@ -282,3 +282,23 @@ func TestADisturbedFigureIsALowerBound(t *testing.T) {
 		t.Errorf("got %+v", d)
 	}
 }
+
+func TestANewlyLossyPortIsARegression(t *testing.T) {
+	measure := func(loss float64) Side {
+		config := fabric.InfiniBand(1, 1, 4)
+		config.LossyHosts = []fabric.LossyHost{{Host: 1, In: loss}}
+		f := fabric.New(config)
+		for i := range 4 * 3 * 2 {
+			pair := fabric.Pair{From: i % 4, To: (i + 1 + i/4%3) % 4}
+			f.Sweep(0, pair)
+			f.Flows(0, fabric.Flow{Pair: pair, Pattern: profile.Paced, Packets: 3000, Retest: i >= 4})
+		}
+		return sideOf(f.Run)
+	}
+	if d := Compare(measure(0), measure(0.01)); brief(d) != "failed [n0002] ineth0" || d.Regressions() != 1 {
+		t.Errorf("got %+v", d)
+	}
+	if d := Compare(measure(0.01), measure(0.01)); len(d.Changes) > 0 {
+		t.Errorf("a known loss gave %+v", d)
+	}
+}
