@@ -24,13 +24,14 @@ func (p *planner) traceRoutes() {
 	if len(hosts) < 2 {
 		return
 	}
-	traces, routed := p.tracesByHost()
+	traces, _ := p.tracesByHost()
 	var links []pair
 	for distance := 1; distance <= firstTraces; distance++ {
 		links = append(links, lists.Filter(shifted(hosts, distance), func(link pair) bool { return traces[link.from] < distance })...)
 	}
 	p.do(Stage{Name: traceStage, Flows: p.traceRounds(links)}, 0.05)
-	if _, routed = p.tracesByHost(); slices.Max(routed) == 0 || p.stopped {
+	_, routed := p.tracesByHost()
+	if slices.Max(routed) == 0 || p.stopped {
 		return
 	}
 	pp := p.paths(p.wiring())
