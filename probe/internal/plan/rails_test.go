@@ -133,7 +133,7 @@ func TestTheBadPortIsNamedAlone(t *testing.T) {
 			"fail; slow-port @ ib2 in [@]":       {healthy, healthy, {slow: host, in: 0.85}},
 			"fail; slow-port @ ib0 out [@]":      {{slow: host, out: 0.5}, healthy},
 			"fail; slow-host @ both [@]":         {slow, slow},
-			"fail; failed-port @ ib1 [@]":        {healthy, {dead: host}, healthy},
+			"fail; failed-port @ ib1 both [@]":   {healthy, {dead: host}, healthy},
 			"fail; miswired-port @ ib2 [@]":      {healthy, healthy, {moved: host, movedTo: 1}},
 			"fail; slow-rail ib1 []":             {healthy, {share: 0.5}, healthy},
 			"inconclusive []":                    {healthy, {slow: host, out: 0.5, uncounted: host}},
