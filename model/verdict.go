@@ -110,6 +110,9 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 		if f.Unconfirmed {
 			suspects = append(suspects, f.Hosts...)
 		}
+		if f.Unconfirmed && len(f.Hosts) == 0 {
+			suspects = append(suspects, f.Summary)
+		}
 	}
 	slices.Sort(suspects)
 	list("Suspected, but not confirmed: %s. Measure again.", slices.Compact(suspects))

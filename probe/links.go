@@ -81,7 +81,10 @@ func (p *linkProbe) measure(ctx context.Context) error {
 
 // lookForBusyHosts ends the job if it finds any, so that the next one leaves them out.
 func (p *linkProbe) lookForBusyHosts(ctx context.Context) (found bool) {
-	if found = leaveOutBusyHosts(ctx, p.session, p.fastest); found {
+	done := p.takeTurn(true) // another rail's bytes may have strayed onto these ports
+	found = leaveOutBusyHosts(ctx, p.session, p.fastest)
+	done()
+	if found {
 		p.jobs.Close(ctx)
 	}
 	p.lookedAt = time.Now()

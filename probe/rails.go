@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"ape/internal/lists"
+	"ape/internal/netport"
 	"ape/probe/internal/mpijob"
 	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
@@ -39,7 +40,11 @@ func measureLinks(ctx context.Context, s *session.Session, jobs *mpijob.Runner) 
 	for _, rail := range rails {
 		s.Log.Record(rail.Record(s.Hosts))
 	}
-	lanes := openLanes(ctx, s, min(len(rails), lanesAllowed(s)))
+	wanted := min(len(rails), lanesAllowed(s))
+	if slices.ContainsFunc(rails, sharesCounters) {
+		wanted = 1
+	}
+	lanes := openLanes(ctx, s, wanted)
 	defer parallel.Each(lanes, session.Lane.Close)
 	var others *sync.RWMutex
 	if len(lanes) > 1 {
@@ -57,6 +62,16 @@ func measureLinks(ctx context.Context, s *session.Session, jobs *mpijob.Runner) 
 		})
 	}
 	return nil
+}
+
+// sharesCounters reports whether a rail has the second port of a device, whose traffic cannot be told from the first one's.
+func sharesCounters(rail session.Rail) bool {
+	for _, port := range rail.Ports {
+		if netport.Counted(port.Device) != port.Device {
+			return true
+		}
+	}
+	return false
 }
 
 // passes is the number of times that the lanes are filled.

@@ -42,7 +42,8 @@ func (w wiring) strays(other wiring) (strays []string) {
 		largest := slices.MaxFunc(parts, func(a, b []string) int { return len(a) - len(b) })
 		for _, part := range parts {
 			// A whole group that joins another may only have an uplink that never filled.
-			if len(part) < len(largest) && 2*len(part) <= sizes[other[part[0]]] {
+			// Several hosts that moved together were more likely cabled so, as where a storage network has switches of another size.
+			if len(part) == 1 && len(largest) > 1 && sizes[other[part[0]]] > 1 {
 				strays = append(strays, part...)
 			}
 		}
@@ -53,14 +54,14 @@ func (w wiring) strays(other wiring) (strays []string) {
 	return strays
 }
 
-// miswiredPorts names a port whose group differs from that of most of its host's other ports.
+// miswiredPorts names a port whose group differs from that of most of its host's other ports of the same line rate.
 // One other port cannot say which of the two is wrong.
 func miswiredPorts(e *evidence) (findings []Finding) {
 	wirings := lists.Map(e.rails, (*rail).wiring)
 	for i, r := range e.rails {
 		votes, voters := map[string]int{}, 0
 		for k, other := range wirings {
-			if k != i && other != nil && wirings[i] != nil && !e.rails[k].management {
+			if k != i && other != nil && wirings[i] != nil && !e.rails[k].management && e.rails[k].lineRate() == r.lineRate() {
 				voters++
 				for _, host := range wirings[i].strays(other) {
 					votes[host]++

@@ -136,16 +136,25 @@ func (e *evidence) findDataPorts() {
 			}
 		}
 	}
+	for _, r := range e.rails {
+		for i, p := range r.Ports {
+			if h, live := e.liveHost(p.Host); live && r.Carried[i] && !r.management {
+				for _, used := range e.onCablesOf(h, netport.Counted(p.Device)) {
+					e.dataPorts[e.topicOf(h, used)] = true
+				}
+			}
+		}
+	}
 	for t, by := range lead {
 		e.dataPorts[t] = e.dataPorts[t] || by >= 0
 	}
 }
 
-// isFitForData reports whether a port is up, is among the fast ones, and has an address if it needs one.
+// isFitForData reports whether a port is up, is or stands on hardware, is among the fast ones, and has an address if it needs one.
 func (e *evidence) isFitForData(h int, p port) bool {
 	fastest, needsAddress := e.fastest[e.class[h]], !p.rdma || p.ethernet && p.iface != ""
 	fast := fastest == 0 || p.bitsPerSecond > 0 && !netport.ForManagement(p.bitsPerSecond, fastest)
-	return p.up && fast && (p.addressed || !needsAddress)
+	return p.up && fast && (p.physical || len(p.members) > 0) && (p.addressed || !needsAddress)
 }
 
 func (e *evidence) isDataPort(h int, p port) bool {

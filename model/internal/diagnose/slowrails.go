@@ -1,8 +1,11 @@
 package diagnose
 
 import (
+	"slices"
+
 	"ape/internal/lists"
 	"ape/internal/stats"
+	"ape/model/internal/matrix"
 	"ape/profile"
 )
 
@@ -32,6 +35,20 @@ func (r *rail) lineRate() float64 {
 	return stats.Median(lists.Map(r.Ports, func(p profile.Port) float64 { return float64(p.BitsPerSecond) / 8 }))
 }
 
+// certaintyOfSlowness is that of a rail which is below the expected speed of so many similar rails.
+func (r *rail) certaintyOfSlowness(expected float64, similar int) Certainty {
+	timedAlone := slices.ContainsFunc(r.bandwidth.Pairs, func(p matrix.Pair) bool {
+		return slices.ContainsFunc(p.Timings, func(t matrix.Timing) bool { return t.Alone && !t.Disturbed })
+	})
+	switch {
+	case expected < underusedShare*r.lineRate(): // the cores hold the streams back, and may differ from port to port
+		return Noted
+	case !timedAlone, r.lineRate() == 0 && similar < 2: // two rails that name no rate may be of two kinds
+		return Suspected
+	}
+	return Confirmed
+}
+
 // slowRails finds what no comparison within a rail can: that even its fastest stream is below those of similar rails.
 // With two hosts that is also how a port that is slow both ways shows.
 func slowRails(e *evidence) (findings []Finding) {
@@ -53,8 +70,7 @@ func slowRails(e *evidence) (findings []Finding) {
 		if best < (1-e.tolerance())*expected {
 			f := e.about(Cluster).withFigures(best, expected, bytesPerSecond)
 			f.rail, f.Device = r.Name, r.Name
-			// Far below the line rate a stream is held back by the cores, which may differ from port to port.
-			findings = append(findings, f.saying(confirmedIf(expected > underusedShare*r.lineRate()),
+			findings = append(findings, f.saying(r.certaintyOfSlowness(expected, len(similar)),
 				"Streams on rail {rail} reach {measured} at best, {share} of the {expected} of similar rails",
 				"check what its ports have in common: their switches, their cards' PCIe slots and their settings; with two hosts, also their cables").
 				seekingCauses("check the rail's switches and their settings; with two hosts, also its cables"))

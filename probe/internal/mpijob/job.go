@@ -85,7 +85,7 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 	for i := 0; restrict && i < len(hosts); i++ {
 		launch.Interfaces = append(launch.Interfaces, lists.Filter(ports[hosts[i]], func(name string) bool { return !slices.Contains(launch.Interfaces, name) })...)
 	}
-	if len(leftOut) > 0 && j.transport == profile.MPI {
+	if len(leftOut) > 0 && j.transport == profile.MPI && len(hosts[0].Inventory.RDMA) == 0 {
 		r.session.Log.NoticeOnce("broken rails", profile.Notice{Section: profile.SectionNetwork,
 			Message: fmt.Sprintf("MPI's TCP was kept off %s on all hosts, because a port there passes nothing.", words.SomeOf(leftOut))})
 	}

@@ -30,9 +30,10 @@ type railed struct {
 type railFault struct {
 	slow    string
 	out, in float64
-	// moved is plugged into the switch of the rack movedTo, and dead passes nothing.
-	moved, dead string
-	movedTo     int
+	// moved are plugged into the switch of the rack movedTo, and dead passes nothing.
+	moved   []string
+	dead    string
+	movedTo int
 	// share of the usual rate is what all of its ports give.
 	share float64
 	// uncounted is a port whose streams went through another.
@@ -52,9 +53,9 @@ func (r *railed) measure(name string, fault railFault) {
 	config, racks := r.config, make([][]string, len(r.racks))
 	config.Seed, config.Leaves = config.Seed+uint64(1+len(r.run.Rails))*1e6, nil
 	for i, rack := range r.racks {
-		racks[i] = slices.DeleteFunc(slices.Clone(rack), func(host string) bool { return host == fault.moved || host == fault.dead })
-		if fault.moved != "" && i == fault.movedTo {
-			racks[i] = append(racks[i], fault.moved)
+		racks[i] = slices.DeleteFunc(slices.Clone(rack), func(host string) bool { return slices.Contains(fault.moved, host) || host == fault.dead })
+		if i == fault.movedTo {
+			racks[i] = append(racks[i], fault.moved...)
 		}
 		config.Leaves = append(config.Leaves, len(racks[i]))
 	}
@@ -134,17 +135,25 @@ func TestTheBadPortIsNamedAlone(t *testing.T) {
 			"fail; slow-port @ ib0 out [@]":      {{slow: host, out: 0.5}, healthy},
 			"fail; slow-host @ both [@]":         {slow, slow},
 			"fail; failed-port @ ib1 both [@]":   {healthy, {dead: host}, healthy},
-			"fail; miswired-port @ ib2 [@]":      {healthy, healthy, {moved: host, movedTo: 1}},
+			"fail; miswired-port @ ib2 [@]":      {healthy, healthy, {moved: []string{host}, movedTo: 1}},
 			"fail; slow-rail ib1 []":             {healthy, {share: 0.5}, healthy},
+			"inconclusive; slow-rail ib1 []":     {healthy, {share: 0.8}},
 			"inconclusive []":                    {healthy, {slow: host, out: 0.5, uncounted: host}},
 			"pass [] with a management network":  {healthy, {share: 0.01, slow: host, out: 0.5}},
-			"pass [] with two rails that differ": {healthy, {moved: host, movedTo: 1}},
+			"pass [] with two rails that differ": {healthy, {moved: []string{host}, movedTo: 1}},
 		} {
 			want, _, _ = strings.Cut(strings.ReplaceAll(want, "@", host), " with ")
 			if m := newRailed(config).build(faults...); verdictOf(m) != want {
 				t.Errorf("seed %d: got %q, want %q: %+v %q", seed, verdictOf(m), want, m.Findings, m.Missing)
 			}
 		}
+	}
+}
+
+func TestAStorageRailWithOtherSwitchesIsNotMiswired(t *testing.T) {
+	r := newRailed(fabric.InfiniBand(1, 2, 16))
+	if got := verdictOf(r.build(railFault{}, railFault{}, railFault{moved: r.racks[1][:4]})); got != "pass []" {
+		t.Errorf("got %q", got)
 	}
 }
 

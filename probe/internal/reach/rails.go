@@ -40,7 +40,7 @@ func (n *Network) InterfaceRails() []session.Rail {
 		}
 	}
 	// Ports that share only a name, and that nobody reached, were never meant to connect the hosts.
-	return railsOf(slices.DeleteFunc(sortIntoRails(ports), func(rail []railPort) bool {
+	return n.railsOf(slices.DeleteFunc(sortIntoRails(ports), func(rail []railPort) bool {
 		return rail[0].network != rail[1].network &&
 			!slices.ContainsFunc(rail, func(p railPort) bool { return slices.Contains(n.Ports(n.session.Hosts[p.host]), p.Device) })
 	}))
@@ -96,7 +96,7 @@ func (n *Network) RDMARails(linkLayer string) []session.Rail {
 	}
 	var ports []railPort
 	for _, h := range n.session.Live() {
-		active := lists.Filter(h.Inventory.RDMA, func(p profile.RDMAPort) bool { return p.Active && p.LinkLayer == linkLayer })
+		active := lists.Filter(n.chosenRDMA(h), func(p profile.RDMAPort) bool { return p.Active && p.LinkLayer == linkLayer && !isSpare(p, h.Inventory) })
 		for _, rdma := range active {
 			port := session.Port{Port: profile.Port{Host: h.Name, Device: rdma.Device, BitsPerSecond: rdma.BitsPerSecond}, RDMA: &rdma}
 			if slices.ContainsFunc(active, func(p profile.RDMAPort) bool { return p.Device == rdma.Device && p.Port < rdma.Port }) {
@@ -113,7 +113,22 @@ func (n *Network) RDMARails(linkLayer string) []session.Rail {
 			}
 		}
 	}
-	return railsOf(rails)
+	return n.railsOf(rails)
+}
+
+// chosenRDMA are the RDMA ports whose devices the user has named, or all if none.
+func (n *Network) chosenRDMA(h *session.Host) []profile.RDMAPort {
+	if named := lists.Filter(h.Inventory.RDMA, func(p profile.RDMAPort) bool { return slices.Contains(n.session.Options.Interfaces, p.Device) }); len(named) > 0 {
+		return named
+	}
+	return h.Inventory.RDMA
+}
+
+// isSpare reports whether a RoCE port lacks the address that it would need.
+func isSpare(p profile.RDMAPort, inventory profile.Inventory) bool {
+	return p.LinkLayer == "Ethernet" && p.Interface != "" && !slices.ContainsFunc(candidates(inventory), func(a address) bool {
+		return a.port.Name == p.Interface || slices.Contains(a.port.Members, p.Interface)
+	})
 }
 
 // sortIntoRails joins the ports of different hosts that are on one network. Where that does not tell, as when each
@@ -146,11 +161,13 @@ func sortIntoRails(ports []railPort) (rails [][]railPort) {
 }
 
 // railsOf names the rails, and leaves out those of a management network.
-func railsOf(all [][]railPort) (rails []session.Rail) {
+func (n *Network) railsOf(all [][]railPort) (rails []session.Rail) {
 	rateOf := func(ports []railPort) int64 {
 		return commonest(lists.Map(ports, func(p railPort) int64 { return p.BitsPerSecond }))
 	}
-	fastest, taken := slices.Max(append(lists.Map(all, rateOf), 0)), map[string]int{}
+	// A faster port that a few hosts have, such as one to the outside, does not make the others slow.
+	common := lists.Filter(all, func(ports []railPort) bool { return 2*len(ports) > len(n.session.Live()) })
+	fastest, taken := slices.Max(append(lists.Map(common, rateOf), 0)), map[string]int{}
 	for _, ports := range all {
 		if netport.ForManagement(rateOf(ports), fastest) {
 			continue

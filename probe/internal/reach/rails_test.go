@@ -76,6 +76,21 @@ func TestInterfacesFormRails(t *testing.T) {
 	}
 }
 
+func TestAFastPortOnFewHostsHidesNoRail(t *testing.T) {
+	var hosts []profile.Inventory
+	for i := 1; i <= 5; i++ {
+		ports := []profile.Interface{card("a", fmt.Sprintf("10.1.0.%d/24", i), 25), card("b", fmt.Sprintf("10.2.0.%d/24", i), 25)}
+		if i <= 2 {
+			ports = append(ports, card("wan", fmt.Sprintf("10.3.0.%d/24", i), 100))
+		}
+		hosts = append(hosts, profile.Inventory{Interfaces: ports})
+	}
+	n := networkOf(hosts...)
+	if rails := n.InterfaceRails(); len(rails) != 3 {
+		t.Errorf("got %q, want the rails a, b and wan", n.describe(rails))
+	}
+}
+
 func TestRDMAPortsFormRails(t *testing.T) {
 	port := func(device string, number int, layer, netdev string) profile.RDMAPort {
 		return profile.RDMAPort{Device: device, Port: number, LinkLayer: layer, Interface: netdev, Active: true, BitsPerSecond: 400e9}
@@ -90,11 +105,16 @@ func TestRDMAPortsFormRails(t *testing.T) {
 	roce := func(host int, first, second string) profile.Inventory {
 		return profile.Inventory{
 			Interfaces: []profile.Interface{card("a", fmt.Sprintf("10.1.0.%d/24", host), 400), card("b", fmt.Sprintf("10.2.0.%d/24", host), 400)},
-			RDMA:       []profile.RDMAPort{port(first, 1, "Ethernet", "a"), port(second, 1, "Ethernet", "b")},
+			RDMA:       []profile.RDMAPort{port(first, 1, "Ethernet", "a"), port(second, 1, "Ethernet", "b"), port("spare", 1, "Ethernet", "c")},
 		}
 	}
 	n = networkOf(roce(1, "r0", "r1"), roce(2, "r0", "r1"), roce(3, "r1", "r0"))
 	if got, want := n.describe(n.RDMARails("Ethernet")), "r0: n1/r0@a n2/r0@a n3/r1@a; r1: n1/r1@b n2/r1@b n3/r0@b"; got != want {
 		t.Errorf("RoCE with devices in another order: got %q, want %q", got, want)
+	}
+	n = networkOf(roce(1, "r0", "r1"), roce(2, "r0", "r1"))
+	n.session.Options.Interfaces = []string{"a", "r1"}
+	if got, want := n.describe(n.RDMARails("Ethernet")), "r1: n1/r1@ n2/r1@"; got != want {
+		t.Errorf("a device that the user named: got %q, want %q", got, want)
 	}
 }
