@@ -46,7 +46,7 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	m.addCollectives(set)
 	m.addAllreduce()
 	m.addTrained(run)
-	m.Missing = append(append(m.missingCoverage(run.Header.Options), m.missingPorts()...), m.Missing...)
+	m.Missing = append(m.missingCoverage(run.Header.Options), slices.Concat(m.missingPorts(), leftOpen(run.Notices), m.Missing)...)
 	m.Outcome = m.Verdict().Outcome
 	return m
 }

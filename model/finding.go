@@ -86,6 +86,8 @@ const (
 	// SlowPath and LossyPath are a cable between switches. They name the hosts of its rack, and drain none.
 	SlowPath  Kind = "slow-path"
 	LossyPath Kind = "lossy-path"
+	// UnevenPorts is a link that the library spreads over fewer ports than others.
+	UnevenPorts Kind = "uneven-ports"
 	// SlowUplink is an uplink far below those of the other groups.
 	SlowUplink     Kind = "slow-uplink"
 	Oversubscribed Kind = "oversubscribed-uplink"

@@ -119,6 +119,14 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	return missing
 }
 
+// leftOpen gives the first notice of skipped work in which a fault could hide.
+func leftOpen(notices []profile.Notice) []string {
+	if i := slices.IndexFunc(notices, func(n profile.Notice) bool { return n.LeavesOpen }); i >= 0 {
+		return []string{diagnose.OneLine(notices[i].Message) + ". Measure again, with more time if it ran out."}
+	}
+	return nil
+}
+
 // hostsToDrain returns the hosts that are known to hold a fault, in themselves or in their own cable.
 func (m *Model) hostsToDrain() []string {
 	drain, peers := map[string]bool{}, map[string][]string{}

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,14 +27,14 @@ func (p *linkProbe) runFlows(ctx context.Context, stage plan.Stage) {
 		}
 		// Other rails share the hosts' cores and buses, which must not pass for a narrow cable.
 		done := p.takeTurn(slices.ContainsFunc(round, func(f plan.Flow) bool { return f.Pattern == profile.Fill || f.Pattern == profile.Bulk && f.Retest }))
-		p.runFlowRound(ctx, round)
+		p.runFlowRound(ctx, round, stage)
 		done()
 		advance(1)
 	}
 }
 
-// runFlowRound records nothing of a flow that fails. The reach of the hosts and their links are tested elsewhere.
-func (p *linkProbe) runFlowRound(ctx context.Context, round []plan.Flow) {
+// runFlowRound has no record for a flow that fails. Its hosts can reach each other, so its path may be dead, and a notice says so.
+func (p *linkProbe) runFlowRound(ctx context.Context, round []plan.Flow, stage plan.Stage) {
 	s, number := p.session, 1
 	if earlier := s.Log.Recorded().Flows; len(earlier) > 0 {
 		number = earlier[len(earlier)-1].Round + 1
@@ -49,6 +50,10 @@ func (p *linkProbe) runFlowRound(ctx context.Context, round []plan.Flow) {
 			f, to := flows[i], s.Hosts[flows[i].To]
 			if !orders[i].Trace && f.DestinationPort == to.ReachPort {
 				result.Traced, result.Via = f.Traced, f.Via
+			}
+			if result.Error != "" && stage.Needed && ctx.Err() == nil {
+				s.Log.NoticeOnce("failed flow", profile.Notice{Section: profile.SectionNetwork, LeavesOpen: true,
+					Message: fmt.Sprintf("%s: a connection from %s to %s failed, so its path was not tested: %s.", stage.Name, from.Name, to.Name, result.Error)})
 			}
 			if result.Error == "" {
 				records = append(records, profile.Flow{

@@ -92,7 +92,7 @@ func (p *linkProbe) lookForBusyHosts(ctx context.Context) (found bool) {
 }
 
 func (p *linkProbe) noteLeftOut(stage plan.Stage, rounds int) {
-	p.session.Log.NoticeOnce(stage.Name, profile.Notice{Section: profile.SectionNetwork,
+	p.session.Log.NoticeOnce(stage.Name, profile.Notice{Section: profile.SectionNetwork, LeavesOpen: stage.Needed,
 		Message: fmt.Sprintf("%s: the time limit left out %d of %d rounds.", stage.Name, rounds, stage.Length())})
 }
 

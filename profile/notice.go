@@ -10,6 +10,8 @@ type Notice struct {
 	Quiet bool `json:"quiet,omitempty"`
 	// Transient is set if it tells of a host's state, which a resumed run looks at anew.
 	Transient bool `json:"transient,omitempty"`
+	// LeavesOpen is set if a fault could hide in what was skipped, so that the run cannot pass.
+	LeavesOpen bool `json:"leaves_open,omitempty"`
 }
 
 // Section is a family of probes.

@@ -61,7 +61,7 @@ func (e *evidence) compareBandwidth() comparison {
 			largest := slices.MaxFunc(streams, func(a, b *profile.Timing) int { return cmp.Compare(a.Bytes, b.Bytes) })
 			streams = ofSize(streams, max(largest.Bytes, series.BulkBytes))
 		}
-		in.Pairs = appendPair(in.Pairs, link.From, link.To, e.withoutBadPaths(link, withoutCrowded(streams)), series.Rate)
+		in.Pairs = appendPair(in.Pairs, link.From, link.To, e.withoutBadPaths(link, withoutCrowded(e.portCounts.comparable(streams))), series.Rate)
 	}
 	c := comparison{unit: bytesPerSecond}
 	if sizes := e.commonSizes(series.BulkBytes, math.MaxInt64); len(in.Pairs) == 0 && len(sizes) > 0 {

@@ -18,6 +18,7 @@ type evidence struct {
 	// judged counts the hosts that are live and not busy.
 	judged      int
 	failedLinks map[[2]int]bool
+	portCounts  portCounts
 	portSurvey
 
 	paths                       pathFaults
@@ -44,6 +45,7 @@ func gatherEvidence(in Input) *evidence {
 		}
 	}
 	e.classify()
+	e.portCounts = e.countPorts()
 	e.bandwidth, e.latency = e.compareBandwidth(), e.compareLatency()
 	e.slowGroups = e.findSlowGroups()
 	e.oddBandwidths, e.oddLatencies = e.oddLinks(e.bandwidth), e.oddLinks(e.latency)

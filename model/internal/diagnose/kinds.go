@@ -55,6 +55,7 @@ var kinds = []kind{
 	{kind: "slow-link", onRail: "slow-link", detect: slowLinks, summary: "{part} is slow"},
 	{kind: "host-past-limit", detect: hostsPastLimit, drain: DrainAll, summary: "{part} misses a limit"},
 	{kind: "link-past-limit", detect: linksPastLimit, summary: "{part} misses a limit"},
+	{kind: "uneven-ports", detect: unevenPorts, summary: "the library uses fewer ports on {part}"},
 	{kind: "mixed-mtu", detect: mixedMTUs, summary: "a different MTU on {part}"},
 	{kind: "mixed-mpi", detect: mixedMPIs, summary: "a different MPI on {part}"},
 	{kind: "mixed-driver", detect: mixedDrivers, summary: "a different driver on {part}"},

@@ -7,11 +7,15 @@ import (
 
 	"ape/internal/lists"
 	"ape/internal/paths"
+	"ape/model/internal/matrix"
 	"ape/model/internal/series"
 	"ape/profile"
 )
 
 const cableStep = "check that cable, its transceivers, and the error counters of the switch ports at both ends"
+
+// widespreadLoss is the share of packets from which a loss on most paths keeps a run from passing.
+const widespreadLoss = 1e-3
 
 // badPath is a fault between switches.
 type badPath struct {
@@ -292,10 +296,23 @@ func lossyPaths(e *evidence) (findings []Finding) {
 			saying(e.certaintyOfLoss(b.Fault), place+" loses "+percent(b.Measured)+" of its packets"+b.way(), step)))
 	}
 	if loss := e.paths.lossEverywhere; loss > 0 {
-		findings = append(findings, unlessConfirmed(e.about(Cluster).withFigures(loss, paths.HarmlessLoss, ratio).saying(e.certaintyOfLoss(paths.Fault{Certainty: paths.Sure}),
-			"Most paths lose packets well below the line rate, "+percent(loss)+" on average", "check what they share, such as a switch or other traffic")))
+		// With no part to go around there is no retest, and hosts' own queues may drop a little at one busy moment.
+		certainty := Noted
+		if loss >= widespreadLoss {
+			certainty = Suspected
+		}
+		findings = append(findings, e.about(Cluster).withFigures(loss, paths.HarmlessLoss, ratio).saying(certainty,
+			"Most paths lose packets well below the line rate, "+percent(loss)+" on average", "check what they share, such as a switch or other traffic"))
 	}
 	return findings
+}
+
+// linkRate is the bytes per second of one port of a host: its line rate or, without one, what similar hosts stream over a port.
+func (e *evidence) linkRate(h int) float64 {
+	if e.inventory[h] != nil && fastestPort(e.inventory[h]) > 0 {
+		return float64(fastestPort(e.inventory[h])) / 8
+	}
+	return e.bandwidth.Sides[h][matrix.Sending].Expected / float64(max(1, e.portCounts.usual))
 }
 
 func slowPaths(e *evidence) (findings []Finding) {
@@ -304,6 +321,10 @@ func slowPaths(e *evidence) (findings []Finding) {
 		certainty := Suspected
 		if b.Certainty == paths.Sure {
 			certainty = Confirmed
+		}
+		// Where the cores hold TCP back, a connection that lands on a busy one is slower at every retest, by up to half.
+		if b.Expected < underusedShare*e.linkRate(b.Bad[0].From) && 2*b.Measured > b.Expected {
+			certainty = Noted
 		}
 		findings = append(findings, unlessConfirmed(f.withFigures(b.Measured, b.Expected, bytesPerSecond).
 			saying(certainty, place+" carries {measured}"+b.way()+", {share} of the {expected} of other paths", cableStep)))

@@ -26,7 +26,7 @@ func (e *evidence) openSides() iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		for h, terms := range e.bandwidth.Sides {
 			for way, term := range terms {
-				if e.canCompare() && e.isJudged(h) && e.bandwidth.isOpen(term) && !e.inSlowGroup(h) && !yield(h, way) {
+				if e.canCompare() && e.isJudged(h) && e.bandwidth.isOpen(term) && !e.inSlowGroup(h) && !e.portCounts.uneven[h] && !yield(h, way) {
 					return
 				}
 			}
@@ -41,7 +41,7 @@ func (e *evidence) smallestFault() (loss float64) {
 	}
 	for h := 0; e.canCompare() && h < len(e.class); h++ {
 		for _, term := range e.bandwidth.Sides[h] {
-			if e.isJudged(h) && term.State != matrix.Slow {
+			if e.isJudged(h) && term.State != matrix.Slow && !e.portCounts.uneven[h] {
 				loss = max(loss, term.Worst, e.bandwidth.HostMargin)
 			}
 		}

@@ -31,8 +31,8 @@ func (p *planner) testPaths() {
 	}
 	w := p.wiring()
 	pp := p.paths(w)
-	p.do(Stage{Name: lossStage, Flows: append(pp.pack(pp.portFlows()), pp.pack(pp.cableFlows(profile.Paced))...)}, 0.25)
-	p.do(Stage{Name: "Timing paths", Flows: pp.pack(pp.cableFlows(profile.Bulk))}, 0.25)
+	p.do(Stage{Name: lossStage, Needed: true, Flows: append(pp.pack(pp.portFlows()), pp.pack(pp.cableFlows(profile.Paced))...)}, 0.25)
+	p.do(Stage{Name: "Timing paths", Needed: true, Flows: pp.pack(pp.cableFlows(profile.Bulk))}, 0.25)
 	p.retestPaths(w)
 	for pass := 0; pass < 2 && pp.Branches(pp.groups); pass++ {
 		p.do(Stage{Name: "Filling uplinks", Flows: p.paths(w).fillRounds()}, 0.25)

@@ -149,7 +149,7 @@ func TestLossThatNoOneHostHasDrainsNobody(t *testing.T) {
 		config := fabric.Shaped(seed, 6e6, 4, 4)
 		for _, config.Loss = range []float64{2e-5, 3e-4, 0.01} {
 			m := simulate(config).run()
-			if v := m.Verdict(); len(v.BadHosts) > 0 || config.Loss < 1e-4 && !v.Pass || config.Loss > 1e-3 && v.Outcome != model.Fail {
+			if v := m.Verdict(); len(v.BadHosts) > 0 || config.Loss < 1e-4 && !v.Pass || config.Loss > 1e-3 && v.Pass {
 				t.Errorf("a loss of %g everywhere: %+v", config.Loss, v)
 			}
 		}
@@ -261,4 +261,31 @@ func BenchmarkScaleWithABadCable(b *testing.B) {
 	if b.ReportMetric(s.Elapsed.Seconds(), "simulated-s"); s.Elapsed > limit {
 		b.Errorf("it took %v, want at most %v", s.Elapsed, limit)
 	}
+}
+
+func TestConnectionsOnABusyCoreAreNoSlowCable(t *testing.T) {
+	eachSeed(t, 4, func(t *testing.T, seed uint64) {
+		config := fabric.InfiniBand(seed, 4, 8)
+		config.Hashed, config.FlowNoise = true, 0.04
+		s, seen := simulate(config), 0
+		s.afterFlows = func() {
+			for ; seen < len(s.Run.Flows); seen++ {
+				f := &s.Run.Flows[seen]
+				if f.BytesPerSecond *= 0.12; rand.New(rand.NewPCG(seed, uint64(f.SourcePort))).IntN(8) == 0 {
+					f.BytesPerSecond *= 0.7
+				}
+			}
+		}
+		if m := s.run(); m.Outcome != model.Pass {
+			t.Errorf("%s: %+v", m.Outcome, problemsOf(m))
+		}
+	})
+}
+
+func TestTheLastPeerMayBeLostWhileTracing(t *testing.T) {
+	config, _ := routed(1)
+	config.Leaves = []int{1, 1}
+	s := simulate(config)
+	s.afterFlows = func() { s.Run.Add(profile.Failure{Host: s.Hosts[1], Cause: profile.CauseLost}) }
+	wantOnlyProblem(t, s.run(), model.FailedHost, "", s.Hosts[1])
 }

@@ -202,3 +202,30 @@ func BenchmarkScaleWithRails(b *testing.B) {
 		b.Errorf("it took %.0f simulated seconds, want at most %d", seconds, mostSeconds)
 	}
 }
+
+func TestALibraryThatUsesFewerPortsOnSomeLinksDrainsNobody(t *testing.T) {
+	r := newRailed(fabric.InfiniBand(1, 2, 4))
+	r.build(railFault{}, railFault{})
+	for i := range r.run.Timings {
+		if timing := &r.run.Timings[i]; timing.From == "n0003" || timing.To == "n0003" {
+			timing.Conditions.FromPort, timing.Stats = "ib0", profile.Stats{Median: 2 * timing.Median}
+		} else {
+			timing.Conditions.FromPort = "ib0,ib1"
+		}
+	}
+	r.run.Timings = slices.DeleteFunc(r.run.Timings, func(timing profile.Timing) bool {
+		return timing.Pattern == profile.Transit && timing.Bytes <= LatencyBytes
+	})
+	m := model.Build(&r.run)
+	if verdictOf(m) != "pass []" || !slices.ContainsFunc(m.Findings, func(f model.Finding) bool { return f.Kind == model.UnevenPorts }) {
+		t.Errorf("got %q: %+v %q", verdictOf(m), m.Findings, m.Missing)
+	}
+}
+
+func TestWorkThatLeavesAFaultOpenDoesNotPass(t *testing.T) {
+	r := newRailed(fabric.InfiniBand(1, 1, 4))
+	r.run.Add(profile.Notice{Message: "Counting lost packets: the time limit left out 2 of 4 rounds.", LeavesOpen: true})
+	if m := r.build(railFault{}, railFault{}); m.Outcome != model.Inconclusive || len(m.Missing) != 1 || !strings.Contains(m.Missing[0], "2 of 4 rounds") {
+		t.Errorf("got %s: %q", m.Outcome, m.Missing)
+	}
+}

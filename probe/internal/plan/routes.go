@@ -56,6 +56,9 @@ func (p *pathPlanner) linksToTrace(done []int) (links []pair) {
 	if len(racks) == 1 {
 		racks = lists.Map(shuffled(racks[0], 6), func(host int) []int { return []int{host} })
 	}
+	if len(racks) < 2 { // the others were lost meanwhile
+		return nil
+	}
 	received := make([]int, len(racks))
 	for g, hosts := range racks {
 		turn := 0

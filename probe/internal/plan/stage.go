@@ -47,6 +47,8 @@ type Stage struct {
 	Limit time.Duration
 	// After is a guess at the time of the stages to come.
 	After time.Duration
+	// Needed is set if a run that lacks some of the rounds cannot pass, and no timing shows that it does.
+	Needed bool
 	// Note, if any, tells the user why the stage is needed.
 	Note string
 }
