@@ -137,6 +137,11 @@ func TestFindingsOfParts(t *testing.T) {
 			func(r *profile.Run) { r.Add(streamed("b", "a", 12e9)); r.Add(streamed("a", "b", 12e9)) }}, "problem slow-host b both", "port mlx5_0:1 at 100 Gb/s"},
 		"all far below": {[]change{slowing(8, betweenHosts)}, "problem slow-port a,b,c,d", "12% of the line rate"},
 		"fallen to TCP": {[]change{slowing(20, betweenHosts), carriedBy("eth0")}, "problem unused-rdma a,b,c,d", "fallen back to TCP"},
+		"fallen to TCP on busy cores": {[]change{slowing(20, betweenHosts), carriedBy("eth0"), func(r *profile.Run) {
+			for i := range r.Timings {
+				r.Timings[i].Disturbed = profile.LostCore
+			}
+		}}, "note unused-rdma a,b,c,d", "fallen back to TCP"},
 		"RoCE that its interface counts too": {changes: []change{overRoCE, carriedBy("eth0,mlx5_0"), slowing(20, betweenHosts)},
 			want: "problem slow-port a,b,c,d", words: "line rate of port mlx5_0:1"},
 		"Soft-RoCE": {changes: []change{overRoCE, slowing(20, betweenHosts), func(r *profile.Run) {

@@ -44,14 +44,18 @@ type underuse struct {
 }
 
 // underused goes by streams between hosts that both have such a port, and by the slower port of the two.
-func (e *evidence) underused(portOf func(h int) port) (u underuse) {
+func (e *evidence) underused(portOf func(h int) port) underuse {
+	return e.underusedIn(portOf, false)
+}
+
+func (e *evidence) underusedIn(portOf func(h int) port, disturbedToo bool) (u underuse) {
 	c, best := e.bandwidth, make([]underuse, len(e.inventory))
 	for i := 0; c.bytes == 0 && i < len(c.Pairs); i++ {
 		p := &c.Pairs[i]
 		rate, disturbed := p.Best()
 		line := float64(min(portOf(p.Ends[0]).bitsPerSecond, portOf(p.Ends[1]).bitsPerSecond)) / 8
 		for _, h := range p.Ends {
-			if line > 0 && c.Trusts(p) && !disturbed && c.Distance(p) == 0 && rate/line > best[h].share {
+			if line > 0 && c.Trusts(p) && (disturbedToo || !disturbed) && c.Distance(p) == 0 && rate/line > best[h].share {
 				best[h] = underuse{port: portOf(h), rate: rate, share: rate / line}
 			}
 		}
@@ -83,7 +87,12 @@ func (e *evidence) portUses() []portUse {
 
 func unusedRDMA(e *evidence) []Finding {
 	uses := e.portUses()
-	u := e.underused(func(h int) port { return uses[h].bypassed })
+	bypassed := func(h int) port { return uses[h].bypassed }
+	u, certainty := e.underused(bypassed), Confirmed
+	if u.hosts == nil {
+		// A disturbance leaves open what the fallback costs, but the counters still show it.
+		u, certainty = e.underusedIn(bypassed, true), Suspected
+	}
 	if u.hosts == nil {
 		return nil
 	}
@@ -91,7 +100,10 @@ func unusedRDMA(e *evidence) []Finding {
 	if e.Series.Transport != profile.MPI {
 		return []Finding{e.underuseFinding(u).saying(Noted, "The run used TCP"+claim, "measure with `--transport mpi` to see what the fabric gives")}
 	}
-	return []Finding{e.underuseFinding(u).saying(confirmedIf(!u.port.ethernet), "MPI has fallen back to TCP"+claim,
+	if u.port.ethernet {
+		certainty = Noted
+	}
+	return []Finding{e.underuseFinding(u).saying(certainty, "MPI has fallen back to TCP"+claim,
 		"check that the MPI was built with UCX or libfabric, its settings, and `ulimit -l`")}
 }
 
