@@ -21,20 +21,25 @@ KIT ?= bin/gpu-kit
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b' .))))
 # These sshrun tests try one login after another, and each hashes and packs a binary. That takes minutes under the race detector.
 SLOW_UNDER_RACE := ^Test(UnusableFolders|HostKeys|UserKeys|Cache|NoisyTcsh|HostCertificateOnAnotherPort|OtherArchitecture|Pruning|WithoutSSHBinary)$$
+EMULATED := ^TestMPIOverVerbs$$
 
 # gotestsum ends with the tests that were skipped and why, which plain `go test` hides.
 SUMMARISE := go tool gotestsum --format pkgname --format-hide-empty-pkg --raw-command --
-# Tests depend on programs that Go's test cache cannot see, hence -count=1.
-GO_TEST := $(SUMMARISE) go test -json -count=1
+# Tests depend on programs that Go's test cache cannot see, hence -count=1. `make vet` covers all that `go test` would vet.
+GO_TEST := $(SUMMARISE) go test -json -count=1 -vet=off
 
-.PHONY: build test race test-arm64 test-tools lint vet dist dist-check bench scorecard release-record gpu-kit gpu-check
+.PHONY: build test race test-rdma test-arm64 test-tools lint vet dist dist-check bench scorecard release-record gpu-kit gpu-check
 
 build:
 	go build -buildvcs=auto -o bin/ape ./cmd/ape
 
 # Tests on a cluster spend much of their time waiting, so more run at once than there are cores.
 test: test-tools
-	$(GO_TEST) -parallel 4 -timeout 20m ./...
+	$(GO_TEST) -parallel 4 -timeout 20m -skip '$(EMULATED)' ./...
+
+# Two emulated hosts keep two cores busy, so nothing runs beside them.
+test-rdma: test-tools
+	$(GO_TEST) -timeout 20m -run '$(EMULATED)' ./e2e
 
 # The race detector needs cgo and gcc. The controller's own goroutines meet real hosts only in e2e, so
 # a few of those tests run on a binary that has the detector, and that exits 66 after a race.

@@ -39,6 +39,7 @@ type Spec struct {
 	UplinkMbit int    // each rack's uplink, each way; by default LinkMbit. With Spines, each of its cables
 	Rails      int    // ports per host, by default one. Each rail is a network of its own, with the same racks
 	Spines     int    // if not 0, routers join the racks of the first rail, and a hash sends each flow over one of so many spines
+	RDMA       bool   // each host is an emulated machine with a Soft-RoCE device on each port. It has no useful speed, and can write only to /tmp and /dev/shm
 	Seed       int64  // if not 0, puts the hosts into racks at random
 	Docker0    bool   // every host gets a docker0 with one and the same address
 	SharedHome bool   // one home for all hosts, as with NFS; the login node keeps its own
@@ -48,12 +49,13 @@ type Spec struct {
 
 // Cluster is a running cluster. Its methods end the test when they fail.
 type Cluster struct {
-	tb      testing.TB
-	spec    Spec
-	root    string // its base name starts the name of each namespace
-	hosts   []string
-	nodes   map[string]*node
-	running sync.WaitGroup // the processes that last as long as the cluster
+	tb          testing.TB
+	spec        Spec
+	root        string // its base name starts the name of each namespace
+	hosts       []string
+	nodes       map[string]*node
+	guestKernel string
+	running     sync.WaitGroup // the processes that last as long as the cluster
 }
 
 type node struct {
@@ -95,6 +97,9 @@ func Start(tb testing.TB, spec Spec) *Cluster {
 	c.check(c.wire())
 	if spec.Spines > 0 {
 		c.check(c.route())
+	}
+	if spec.RDMA {
+		c.check(c.prepareGuests())
 	}
 	c.check(c.eachNode(c.boot))
 	return c

@@ -28,11 +28,11 @@ func (c *Cluster) writeFiles() error {
 	account := func(name string, id int, home string) string {
 		return fmt.Sprintf("%s:*:%d:%[2]d::%s:%s\n", name, id, home, c.spec.Shell)
 	}
-	f.write(c.path("passwd"), account(User, UID, homeOnNode)+account(OtherUser, UID+1, "/")+f.read("/etc/passwd"), 0o644)
+	f.write(c.path("passwd"), account(User, UID, homeOnNode)+account(OtherUser, UID+1, "/")+f.read("/etc/passwd")+account(admin, 0, "/"), 0o644)
 	f.write(c.path("other_keys"), f.read(c.path("user_key.pub")), 0o644)
 	f.note(os.Mkdir(c.path("slurm"), 0o755))
 	f.write(c.path("group"), fmt.Sprintf("%s:x:%d:\n", User, UID)+f.read("/etc/group"), 0o644)
-	f.write(c.path("sshd_config"), fmt.Sprintf(sshdConfig, c.path("host_ecdsa"), c.path("host_ed25519"), OtherUser), 0o644)
+	f.write(c.path("sshd_config"), fmt.Sprintf(sshdConfig, c.path("host_ecdsa"), c.path("host_ed25519"), c.sharersOfTheKey()), 0o644)
 	f.userDir(c.Dir(), 0o777)
 	f.userFile(filepath.Join(c.Dir(), "hosts.txt"), strings.Join(c.hosts, "\n")+"\n")
 	for name := range c.nodes {
@@ -47,6 +47,14 @@ func (c *Cluster) writeFiles() error {
 		f.write(c.path("fstab-"+name), c.fstab(name), 0o644)
 	}
 	return f.err
+}
+
+// sharersOfTheKey lists the other accounts that User may log in to.
+func (c *Cluster) sharersOfTheKey() string {
+	if c.spec.RDMA {
+		return OtherUser + "," + admin
+	}
+	return OtherUser
 }
 
 const sshdConfig = `HostKey %s

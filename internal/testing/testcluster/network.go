@@ -92,6 +92,9 @@ func (c *Cluster) configure(n *node) error {
 	var tc batch
 	ip := c.interfaces(n)
 	if n.name != Login {
+		if c.spec.RDMA {
+			ip = c.passThrough()
+		}
 		for port := range c.ports(n) {
 			tc.shape(PortName(port), c.spec.LinkMbit)
 		}
@@ -145,11 +148,13 @@ func (b *batch) shape(device string, mbit int) {
 	}
 }
 
+func (b *batch) script() string { return strings.Join(*b, "\n") }
+
 func (b *batch) run(tool string, args ...string) error {
 	if len(*b) == 0 {
 		return nil
 	}
 	cmd := exec.Command(tool, append(args, "-batch", "-")...)
-	cmd.Stdin = strings.NewReader(strings.Join(*b, "\n") + "\n")
+	cmd.Stdin = strings.NewReader(b.script() + "\n")
 	return run(cmd)
 }

@@ -21,8 +21,8 @@ const (
 	homeOnNode = "/home/" + User
 	userPath   = "/usr/local/bin:/usr/bin:/bin"
 
-	// bootTimeout bounds each step of a node's start. One takes milliseconds, unless the machine is overloaded.
-	bootTimeout = 60 * time.Second
+	// bootTimeout bounds each step of a node's start. One takes milliseconds, or seconds under emulation, unless the machine is overloaded.
+	bootTimeout = 2 * time.Minute
 	bootsAtOnce = 8
 
 	bootScript = `echo "$1" >/proc/sys/kernel/hostname; mount -n -a -T "$2"; cp "$3" /run/other_keys; : >/run/booted; exec sleep infinity`
@@ -73,6 +73,9 @@ func (c *Cluster) boot(n *node) error {
 		"sh", "-ec", bootScript, "boot", n.name, c.path("fstab-"+n.name), c.path("other_keys"))
 	if err := c.launch(n, n.init, "boot", n.booted); err != nil || n.name == Login {
 		return err
+	}
+	if c.spec.RDMA {
+		return c.bootGuest(n)
 	}
 	n.sshd = c.On(n.name, sshdPath, "-D", "-e", "-f", c.path("sshd_config"))
 	return c.launch(n, n.sshd, "start sshd", func() bool { return n.listensOn(sshPort) })
