@@ -76,7 +76,7 @@ func (e *evidence) comparedFlows() []loadedFlow {
 	var flows []loadedFlow
 	rates := map[cohort][]float64{}
 	for link := range e.network() {
-		if e.bandwidth.blames(link.From) || e.bandwidth.blames(link.To) || e.mayTakeBadPath(link.From, link.To) {
+		if e.bandwidth.blames(link.From) || e.bandwidth.blames(link.To) || e.mayTakeBadPath(link.From, link.To) || e.portCounts.uneven[link.From] || e.portCounts.uneven[link.To] {
 			continue
 		}
 		for _, t := range link.Of(profile.UnderLoad) {
