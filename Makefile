@@ -22,20 +22,25 @@ CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -rlE --include='*.go' --e
 # These sshrun tests try one login after another, and each hashes and packs a binary. That takes minutes under the race detector.
 SLOW_UNDER_RACE := ^Test(UnusableFolders|HostKeys|UserKeys|Cache|NoisyTcsh|HostCertificateOnAnotherPort|OtherArchitecture|Pruning|WithoutSSHBinary)$$
 EMULATED := ^TestMPIOverVerbs$$
+# These run ape on several rails or paths, which takes several times as long.
+ON_RAILS := ^Test(EachPortIsStreamed|ADeadPortHangsNoLibrary|ALossyCableAndALossyPortAreToldApart)$$
 
 # gotestsum ends with the tests that were skipped and why, which plain `go test` hides.
 SUMMARISE := go tool gotestsum --format pkgname --format-hide-empty-pkg --raw-command --
 # Tests depend on programs that Go's test cache cannot see, hence -count=1. `make vet` covers all that `go test` would vet.
 GO_TEST := $(SUMMARISE) go test -json -count=1 -vet=off
 
-.PHONY: build test race test-rdma test-arm64 test-tools lint vet dist dist-check bench scorecard release-record gpu-kit gpu-check
+.PHONY: build test test-rails race test-rdma test-arm64 test-tools lint vet dist dist-check bench scorecard release-record gpu-kit gpu-check
 
 build:
 	go build -buildvcs=auto -o bin/ape ./cmd/ape
 
 # Tests on a cluster spend much of their time waiting, so more run at once than there are cores.
 test: test-tools
-	$(GO_TEST) -parallel 4 -timeout 20m -skip '$(EMULATED)' ./...
+	$(GO_TEST) -parallel 4 -timeout 20m -skip '$(EMULATED)|$(ON_RAILS)' ./...
+
+test-rails: test-tools
+	$(GO_TEST) -parallel 4 -timeout 20m -run '$(ON_RAILS)' ./e2e
 
 # Two emulated hosts keep two cores busy, so nothing runs beside them.
 test-rdma: test-tools

@@ -54,17 +54,28 @@ func (w wiring) strays(other wiring) (strays []string) {
 	return strays
 }
 
+// mayBeHome reports whether other groups explain the rail almost as well, in which a port is with the hosts that it has in another wiring.
+func (r *rail) mayBeHome(number int, home wiring) bool {
+	tree := r.evidence.Tree
+	for i, port := range r.Ports {
+		if group, placed := home[port.Host]; placed && group == home[r.Ports[number].Host] && i != number && len(tree.Places[i]) > 0 && tree.Doubt.MayJoin(number, i) {
+			return true
+		}
+	}
+	return false
+}
+
 // miswiredPorts names a port whose group differs from that of most of its host's other ports of the same line rate.
 // One other port cannot say which of the two is wrong.
 func miswiredPorts(e *evidence) (findings []Finding) {
 	wirings := lists.Map(e.rails, (*rail).wiring)
 	for i, r := range e.rails {
-		votes, voters := map[string]int{}, 0
+		votes, homes, voters := map[string]int{}, map[string]wiring{}, 0
 		for k, other := range wirings {
 			if k != i && other != nil && wirings[i] != nil && !e.rails[k].management && e.rails[k].lineRate() == r.lineRate() {
 				voters++
 				for _, host := range wirings[i].strays(other) {
-					votes[host]++
+					votes[host], homes[host] = votes[host]+1, other
 				}
 			}
 		}
@@ -80,7 +91,7 @@ func miswiredPorts(e *evidence) (findings []Finding) {
 			switch {
 			case voters < 2:
 				f = f.saying(Noted, "{part} shares a switch with {detail}, unlike its host's port on the other rail", "trace both cables")
-			case r.evidence.Tree.Doubt != nil:
+			case r.mayBeHome(number, homes[port.Host]):
 				f = f.saying(Suspected, claim+notConfirmed, "measure again, and if it recurs "+step)
 			default:
 				f = f.saying(Confirmed, claim, step)

@@ -3,6 +3,7 @@ package topology
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 )
 
 // Doubt is the rivals that a survey leaves to the groups of a Tree.
@@ -11,6 +12,13 @@ type Doubt struct {
 	survey *survey
 	levels []partition
 	rivals [][]partition
+}
+
+// MayJoin reports whether some rival has two live hosts in one group. They are places in series.Set.Hosts.
+func (d *Doubt) MayJoin(a, b int) bool {
+	return d != nil && slices.ContainsFunc(d.rivals, func(levels []partition) bool {
+		return len(levels) == 0 || levels[0].together(int32(slices.Index(d.hosts, a)), int32(slices.Index(d.hosts, b)))
+	})
 }
 
 // Flow is a sender and a receiver, as places in series.Set.Hosts.

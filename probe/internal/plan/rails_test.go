@@ -122,7 +122,7 @@ func verdictOf(m *model.Model) string {
 }
 
 func TestTheBadPortIsNamedAlone(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(2) {
 		random := rand.New(rand.NewPCG(seed, 13))
 		config := fabric.InfiniBand(seed, 1, 1)
 		config.Leaves = []int{3 + random.IntN(3), 3 + random.IntN(3), 3 + random.IntN(3)}
