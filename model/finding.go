@@ -83,9 +83,10 @@ const (
 	PortErrors Kind = "port-errors"
 	// LossyPort loses packets well below its line rate.
 	LossyPort Kind = "lossy-port"
-	// SlowPath and LossyPath are a cable between switches. They name the hosts of its rack, and drain none.
-	SlowPath  Kind = "slow-path"
-	LossyPath Kind = "lossy-path"
+	// SlowPath, LossyPath and FailedPath are a cable between switches. They name the hosts of its rack, and drain none.
+	SlowPath   Kind = "slow-path"
+	LossyPath  Kind = "lossy-path"
+	FailedPath Kind = "failed-path"
 	// UnevenPorts is a link that the library spreads over fewer ports than others.
 	UnevenPorts Kind = "uneven-ports"
 	// SlowUplink is an uplink far below those of the other groups.

@@ -193,7 +193,7 @@ func (c *comparison) compareFailures() {
 	}
 	for _, f := range c.after.Model.Findings {
 		wasBusy := slices.ContainsFunc(f.Hosts, func(host string) bool { return before[host] == statusBusy })
-		kinds := []model.Kind{model.FailedLink, model.FailedDevice, model.FailedCollective, model.WrongBytes, model.LossyPort, model.LossyPath, model.SlowPath}
+		kinds := []model.Kind{model.FailedLink, model.FailedDevice, model.FailedCollective, model.WrongBytes, model.LossyPort, model.LossyPath, model.SlowPath, model.FailedPath}
 		if !known[key(f)] && !wasBusy && !f.Unconfirmed && slices.Contains(kinds, f.Kind) {
 			c.add(Change{Kind: Failed, Hosts: f.Hosts, Device: f.Device, Direction: f.Direction}, "%s", f.Message)
 		}

@@ -22,6 +22,7 @@ type evidence struct {
 	portSurvey
 
 	paths                       pathFaults
+	deadPaths                   []deadPath
 	bandwidth, latency          comparison
 	slowGroups                  map[int]matrix.Term
 	oddBandwidths, oddLatencies []oddLink
@@ -44,6 +45,7 @@ func gatherEvidence(in Input) *evidence {
 			e.failedLinks[[2]int{in.Series.Number[f.Host], to}] = true
 		}
 	}
+	e.deadPaths = e.findDeadPaths()
 	e.classify()
 	e.portCounts = e.countPorts()
 	e.bandwidth, e.latency = e.compareBandwidth(), e.compareLatency()
