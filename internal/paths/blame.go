@@ -103,9 +103,39 @@ type explanation struct {
 	trials []*trial
 }
 
-// explain picks the part that makes the bad trials most likely, takes its trials out, and goes on with the rest. A fault
-// spoils every flow through it, so a part is out if cleared says that some of its trials were spared. It also counts the parts.
+// explain finds the fewest parts that account for the bad trials, and counts all parts. A sound part can come out
+// first if each of its flows met one of several faults. Those then show among the rest, and it is ruled out.
 func explain(trials []*trial, healthy float64, cleared func([]*trial) bool) (found []explanation, parts int) {
+	for ruledOut := map[Part]bool{}; ; {
+		found, parts = pickLikeliest(trials, healthy, cleared, ruledOut)
+		needless, exists := needlessPart(found)
+		if !exists {
+			return found, parts
+		}
+		ruledOut[needless] = true
+	}
+}
+
+// needlessPart returns a part whose bad trials all pass parts that were picked after it.
+func needlessPart(found []explanation) (Part, bool) {
+	later := map[Part]bool{}
+	unaccounted := func(t *trial) bool {
+		return t.bad > 0 && !slices.ContainsFunc(t.parts, func(p Part) bool { return later[p] })
+	}
+	for _, e := range slices.Backward(found) {
+		if !slices.ContainsFunc(e.trials, unaccounted) {
+			return e.parts[0], true
+		}
+		for _, p := range e.parts {
+			later[p] = true
+		}
+	}
+	return Part{}, false
+}
+
+// pickLikeliest picks the part that makes the bad trials most likely, takes its trials out, and goes on with the rest. A fault
+// spoils every flow through it, so a part is out if cleared says that some of its trials were spared.
+func pickLikeliest(trials []*trial, healthy float64, cleared func([]*trial) bool, ruledOut map[Part]bool) (found []explanation, parts int) {
 	through, scores := map[Part][]*trial{}, map[Part]float64{}
 	for _, t := range trials {
 		for _, p := range t.parts {
@@ -114,7 +144,7 @@ func explain(trials []*trial, healthy float64, cleared func([]*trial) bool) (fou
 	}
 	score := func(p Part) {
 		delete(scores, p)
-		if own := through[p]; total(own).share() > healthy && withoutWorst(own).share() > healthy && !cleared(own) {
+		if own := through[p]; !ruledOut[p] && total(own).share() > healthy && withoutWorst(own).share() > healthy && !cleared(own) {
 			scores[p] = total(own).evidence(healthy)
 		}
 	}
@@ -177,14 +207,4 @@ func (e explanation) fault(healthy float64, parts int) Fault {
 		f.Certainty = Suspect
 	}
 	return f
-}
-
-// Accounts reports whether most of a fault's bad flows pass parts that other faults have named, in either direction.
-func (g Groups) Accounts(others []Fault, f Fault) bool {
-	accounted := lists.Filter(f.Bad, func(flow Flow) bool {
-		return slices.ContainsFunc(others, func(other Fault) bool {
-			return other.Certainty != Possible && (g.Passes(flow.Route, other.Parts[0]) || g.Passes(flow.Route, other.Parts[0].Reversed()))
-		})
-	})
-	return 2*len(accounted) > len(f.Bad)
 }

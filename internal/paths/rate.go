@@ -18,9 +18,9 @@ const (
 	lasting = 3
 )
 
-// Slow returns the parts that hold flows between groups back.
-func (s *Survey) Slow(groups Groups) (faults []Fault) {
-	trials := s.rateTrials(groups)
+// Slow returns the parts that hold flows between groups back, other than by the losses given.
+func (s *Survey) Slow(groups Groups, lossy []Fault) (faults []Fault) {
+	trials := slices.DeleteFunc(s.rateTrials(groups), func(t *trial) bool { return !t.fast && groups.MeetsLoss(t.Route, lossy) })
 	explanations, parts := explain(trials, slowByChance, func(own []*trial) bool {
 		return slices.ContainsFunc(own, func(t *trial) bool { return t.fast })
 	})
@@ -37,6 +37,13 @@ func (s *Survey) Slow(groups Groups) (faults []Fault) {
 		faults = append(faults, f)
 	}
 	return faults
+}
+
+// MeetsLoss reports whether a flow on a route, or its acknowledgements, may pass a lossy part.
+func (g Groups) MeetsLoss(r Route, lossy []Fault) bool {
+	return slices.ContainsFunc(lossy, func(f Fault) bool {
+		return f.Certainty != Possible && (g.Passes(r, f.Parts[0]) || g.Passes(r, f.Parts[0].Reversed()))
+	})
 }
 
 // rateTrials sets each flow against those with as many routers, and against what its own hosts have done elsewhere.

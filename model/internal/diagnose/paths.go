@@ -59,9 +59,8 @@ func (e *evidence) findPathFaults() {
 		}
 	}
 	// Slow hosts, and uplinks that are slow as a whole, show better in the streams.
-	slow := lists.Filter(e.Series.Paths.Slow(p.groups), func(f paths.Fault) bool {
-		return f.Certainty != paths.Possible && !f.Has(paths.Port) && !f.Has(paths.Uplink) && !p.groups.Accounts(lossy, f) &&
-			f.Measured < (1-e.tolerance())*f.Expected
+	slow := lists.Filter(e.Series.Paths.Slow(p.groups, lossy), func(f paths.Fault) bool {
+		return f.Certainty != paths.Possible && !f.Has(paths.Port) && !f.Has(paths.Uplink) && f.Measured < (1-e.tolerance())*f.Expected
 	})
 	p.lossy, p.slow, p.lossEverywhere = e.badPaths(between, profile.Paced), e.badPaths(slow, profile.Bulk), everywhere
 }

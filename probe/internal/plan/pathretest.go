@@ -44,7 +44,7 @@ func (p *planner) retestPaths(w wiring) {
 // linksNearFaults traces more paths beside the bad ones of a doubtful cable, if too few are known to test it with.
 func (p *pathPlanner) linksNearFaults() (links []pair) {
 	lossy, _ := p.Lossy(p.groups)
-	for _, f := range append(lossy, p.Slow(p.groups)...) {
+	for _, f := range append(lossy, p.Slow(p.groups, lossy)...) {
 		if f.Parts[0].Kind > paths.Router || f.Certainty == paths.Sure || len(f.Bad) < 2 || len(p.routesThrough(f.Parts[0])) >= len(f.Flows)+retestFlows {
 			continue
 		}
@@ -63,14 +63,16 @@ func (p *pathPlanner) retestRounds() [][]Flow {
 	lossy, _ := p.Lossy(p.groups)
 	for _, f := range lossy {
 		packets := max(cablePackets, int(min(retestLosses/f.Measured, retestPackets)))
-		paced = append(paced, lists.Map(p.retestsOf(f), func(r paths.Route) Flow { return p.paced(r, packets) })...)
+		paced = append(paced, lists.Map(p.retestsOf(f, nil), func(r paths.Route) Flow { return p.paced(r, packets) })...)
 	}
-	paced = append(paced, lists.Map(p.moreBlindPaths(lossy, profile.Paced), func(r paths.Route) Flow { return p.paced(r, cablePackets) })...)
-	slow := slices.DeleteFunc(p.Slow(p.groups), func(f paths.Fault) bool { return p.groups.Accounts(lossy, f) })
+	for _, r := range append(p.moreBlindPaths(lossy, profile.Paced), p.hiddenCables(profile.Paced, lossy, nil)...) {
+		paced = append(paced, p.paced(r, cablePackets))
+	}
+	slow := p.Slow(p.groups, lossy)
 	for _, f := range slow {
-		bulk = append(bulk, lists.Map(p.retestsOf(f), p.bulk)...)
+		bulk = append(bulk, lists.Map(p.retestsOf(f, lossy), p.bulk)...)
 	}
-	bulk = append(bulk, lists.Map(p.moreBlindPaths(slow, profile.Bulk), p.bulk)...)
+	bulk = append(bulk, lists.Map(append(p.moreBlindPaths(slow, profile.Bulk), p.hiddenCables(profile.Bulk, slow, lossy)...), p.bulk)...)
 	rounds := append(p.pack(paced), p.pack(bulk)...)
 	for _, round := range rounds {
 		for i := range round {
@@ -80,9 +82,20 @@ func (p *pathPlanner) retestRounds() [][]Flow {
 	return rounds
 }
 
+// hiddenCables gives routes through the cables whose flows so far all passed a sure fault or met a loss, which would hide a second fault.
+func (p *pathPlanner) hiddenCables(pattern profile.FlowPattern, faults, lossy []paths.Fault) []paths.Route {
+	sure := lists.Filter(faults, func(f paths.Fault) bool { return f.Certainty == paths.Sure })
+	if len(sure)+len(lossy) == 0 {
+		return nil
+	}
+	return p.untestedCables(pattern, func(r paths.Route) bool {
+		return p.groups.MeetsLoss(r, lossy) || slices.ContainsFunc(sure, func(f paths.Fault) bool { return p.groups.Passes(r, f.Parts[0]) })
+	})
+}
+
 // retestsOf picks the paths that say most about a fault: through its part with other parts around it, and
-// through either it or a rival but not both.
-func (p *pathPlanner) retestsOf(f paths.Fault) (chosen []paths.Route) {
+// through either it or a rival but not both. They keep clear of the lossy parts given.
+func (p *pathPlanner) retestsOf(f paths.Fault, lossy []paths.Fault) (chosen []paths.Route) {
 	if len(f.Bad) == 1 && len(f.Flows) < 2*retestFlows {
 		return []paths.Route{f.Bad[0].Route} // most often it was a bad moment, and this clears all of its parts
 	}
@@ -104,7 +117,7 @@ func (p *pathPlanner) retestsOf(f paths.Fault) (chosen []paths.Route) {
 		return sum
 	}
 	choose := func(routes []paths.Route) {
-		if len(routes) > 0 {
+		if routes = lists.Filter(routes, func(r paths.Route) bool { return !p.groups.MeetsLoss(r, lossy) }); len(routes) > 0 {
 			r := slices.MinFunc(routes, func(a, b paths.Route) int { return sameness(a) - sameness(b) })
 			chosen = append(chosen, r)
 			note(r)

@@ -55,8 +55,34 @@ func (p *pathPlanner) portFlows() (flows []Flow) {
 
 // cableFlows takes each cable that the traces have shown once each way, and some paths by lot where they have shown none.
 func (p *pathPlanner) cableFlows(pattern profile.FlowPattern) []Flow {
-	covered, sent := map[paths.Part]bool{}, make([]int, len(p.wiring.groups))
+	sent := make([]int, len(p.wiring.groups))
+	for _, f := range p.Of(pattern) {
+		if p.groups.Judges(f.Path) && p.groups.Crosses(f.Path) {
+			sent[p.groups[f.From]]++
+		}
+	}
+	for _, r := range p.routes {
+		if len(r.Via) > 1 {
+			sent[p.groups[r.From]] = blindPaths
+		}
+	}
+	chosen := p.untestedCables(pattern, func(paths.Route) bool { return false })
+	for g := range sent {
+		chosen = append(chosen, p.newPathsOutOf(g, sent[g], blindPaths)...)
+	}
+	if pattern == profile.Bulk {
+		return lists.Map(chosen, p.bulk)
+	}
+	return lists.Map(chosen, func(r paths.Route) Flow { return p.paced(r, cablePackets) })
+}
+
+// untestedCables picks few routes that pass every cable without a flow of a pattern. Spoilt routes do not count.
+func (p *pathPlanner) untestedCables(pattern profile.FlowPattern, spoilt func(paths.Route) bool) (chosen []paths.Route) {
+	covered := map[paths.Part]bool{}
 	newCables := func(r paths.Route) []paths.Part {
+		if spoilt(r) {
+			return nil
+		}
 		return lists.Filter(p.groups.Parts(r), func(part paths.Part) bool { return part.Kind == paths.Cable && !covered[part] })
 	}
 	cover := func(r paths.Route) {
@@ -65,16 +91,11 @@ func (p *pathPlanner) cableFlows(pattern profile.FlowPattern) []Flow {
 		}
 	}
 	for _, f := range p.Of(pattern) {
-		if cover(f.Route); p.groups.Judges(f.Path) && p.groups.Crosses(f.Path) {
-			sent[p.groups[f.From]]++
-		}
+		cover(f.Route)
 	}
-	var chosen []paths.Route
 	mostCables := 0
 	for _, r := range p.routes {
-		if mostCables = max(mostCables, len(r.Via)-1); len(r.Via) > 1 {
-			sent[p.groups[r.From]] = blindPaths
-		}
+		mostCables = max(mostCables, len(r.Via)-1)
 	}
 	for _, routes := range p.byHealth() {
 		for wanted := mostCables; wanted > 0; wanted-- {
@@ -86,13 +107,7 @@ func (p *pathPlanner) cableFlows(pattern profile.FlowPattern) []Flow {
 			}
 		}
 	}
-	for g := range sent {
-		chosen = append(chosen, p.newPathsOutOf(g, sent[g], blindPaths)...)
-	}
-	if pattern == profile.Bulk {
-		return lists.Map(chosen, p.bulk)
-	}
-	return lists.Map(chosen, func(r paths.Route) Flow { return p.paced(r, cablePackets) })
+	return chosen
 }
 
 // byHealth has the routes between hosts of the usual speed first, in no order. A slow host would hide a slow cable.

@@ -113,6 +113,59 @@ func TestASlowHostIsStillNamedBesideASlowCable(t *testing.T) {
 	})
 }
 
+// The one flow through a cable may end at the lossy port, which then explains it.
+func TestALossyPortHidesNoBadCable(t *testing.T) {
+	eachSeed(t, 40, func(t *testing.T, seed uint64) {
+		seed += 125 // at 163, each flow from a sound port meets one of the two faults
+		config, _ := routed(seed)
+		cable, kind := fabric.BadCable{Spine: 1, LossOut: 0.01}, model.LossyPath
+		if seed%2 == 0 {
+			cable, kind = fabric.BadCable{Spine: 1, Out: 0.4}, model.SlowPath
+		}
+		config.Leaves, config.BadCables = []int{2, 2, 2}, []fabric.BadCable{cable}
+		config.LossyHosts = []fabric.LossyHost{{Host: 2 + int(seed/2%4), In: 0.01}}
+		m := simulate(config).run()
+		if p := problemsOf(m); len(p) != 2 || p[0].Kind != model.LossyPort || p[1].Kind != kind || len(p[1].Via) != 2 {
+			t.Errorf("%+v", p)
+		}
+	})
+}
+
+func TestLinksThatFailBetweenRacksDrainOnlyAHostThatAccountsForThem(t *testing.T) {
+	config, _ := routed(1)
+	config.Leaves = []int{3, 3, 3}
+	s := simulate(config)
+	s.run()
+	a, b, c := s.hostsOfLeaf(0), s.hostsOfLeaf(1), s.hostsOfLeaf(2)
+	for name, test := range map[string]struct {
+		failed  [][2]string
+		racks   [][]string
+		drained []string
+	}{
+		"a dead cable":               {failed: [][2]string{{a[0], b[0]}, {a[0], c[1]}, {b[1], a[1]}, {a[1], c[1]}, {c[1], a[1]}}, racks: [][]string{a}},
+		"of either of two racks":     {failed: [][2]string{{a[0], b[0]}, {a[0], b[1]}, {a[1], b[2]}}, racks: [][]string{a, b}},
+		"one host in all":            {failed: [][2]string{{a[0], b[0]}, {a[0], b[1]}, {c[0], a[0]}}, drained: a[:1]},
+		"one that fails at home too": {failed: [][2]string{{a[0], a[1]}, {a[0], b[0]}, {a[2], c[0]}}, drained: a[:1]},
+	} {
+		run := *s.Run
+		for _, ends := range test.failed {
+			run.Failures = append(run.Failures, profile.Failure{Host: ends[0], Peer: ends[1], Cause: profile.CauseUnreachable})
+		}
+		v := model.Build(&run).Verdict()
+		var racks [][]string
+		for _, f := range v.Findings {
+			if f.Kind == model.FailedPath {
+				racks = append(racks, f.Hosts)
+			}
+		}
+		slices.SortFunc(racks, slices.Compare)
+		slices.SortFunc(test.racks, slices.Compare)
+		if v.Outcome != model.Fail || !slices.EqualFunc(racks, test.racks, slices.Equal) || !slices.Equal(v.BadHosts, test.drained) {
+			t.Errorf("%s: %s names the racks %v and drains %v", name, v.Outcome, racks, v.BadHosts)
+		}
+	}
+}
+
 func TestWithoutRoutersTheRackAndTheShareOfPathsAreNamed(t *testing.T) {
 	eachSeed(t, 6, func(t *testing.T, seed uint64) {
 		config := fabric.InfiniBand(seed, 4, 8)
