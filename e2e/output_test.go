@@ -96,9 +96,12 @@ func (o *output) wantMeasured(hosts ...string) {
 	pairs := allPairs(hosts...)
 	for _, p := range pairs {
 		if !slices.ContainsFunc(o.model.Links, func(l model.Link) bool {
-			return p == pair{l.From, l.To} && len(l.Segments) > 0 && l.StreamBytesPerSecond > 0
+			// On a busy machine one stream can read far above the others, and its retests be spoilt. ape then leaves it out.
+			streamed := l.StreamBytesPerSecond > 0 || len(l.Stream) > 0 && strings.Contains(l.Warning, "is left out")
+			return p == pair{l.From, l.To} && len(l.Segments) > 0 && streamed
 		}) {
-			tb.Errorf("model.json has no curve with a streamed bandwidth for %v", p)
+			tb.Errorf("model.json has no curve with a streamed bandwidth for %v; its streams: %+v; busy: %+v; notices: %+v",
+				p, o.timings(profile.Stream, p), o.run.Busy, o.run.Notices)
 		}
 	}
 	if len(o.model.Links) != len(pairs) {
