@@ -180,7 +180,7 @@ func (j *job) serveRank(rank *wire.Client, process *os.Process) {
 	for {
 		switch reply, err := rank.Receive(); {
 		case err != nil:
-			j.report(wire.Event{Slot: slot, Gone: "its rank was killed or crashed"})
+			j.report(wire.Event{Slot: slot, Gone: wire.RankGone})
 			return
 		case reply.Event != nil:
 			j.noteSharedFiles()

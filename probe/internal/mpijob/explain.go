@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"ape/probe/internal/mpi"
 	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
 	"ape/probe/internal/wire"
@@ -121,8 +122,16 @@ func (j *Job) loss() *LossError {
 	j.mu.Lock()
 	first := j.firstLoss
 	j.mu.Unlock()
-	if first == nil || strings.HasPrefix(j.awaitLauncher().Error, "signal:") {
+	if first == nil {
 		return nil
+	}
+	exit := j.awaitLauncher()
+	if strings.HasPrefix(exit.Error, "signal:") {
+		return nil
+	}
+	// The news of a rank that the launcher killed can overtake that of the one that died first.
+	if h := j.byName[mpi.HostOfDeadRank(exit.Output)]; h != nil && h != first.Host {
+		return &LossError{Host: h, Why: wire.RankGone}
 	}
 	return first
 }

@@ -34,6 +34,8 @@ type Job struct {
 	transport profile.Transport
 	timeout   time.Duration
 	size      int
+	// byName has the hosts by the launcher's names for them.
+	byName map[string]*session.Host
 	// healthy ends at the first call of fail, whose argument becomes its cause.
 	healthy context.Context
 	fail    context.CancelCauseFunc
@@ -61,7 +63,7 @@ type member struct {
 // start returns the job even if it did not start, to be looked into and closed.
 func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn RanksOn) (*Job, error) {
 	j := &Job{
-		Hosts: hosts, transport: r.Transport, timeout: r.session.Timeout, members: map[*session.Host]*member{},
+		Hosts: hosts, transport: r.Transport, timeout: r.session.Timeout, members: map[*session.Host]*member{}, byName: map[string]*session.Host{},
 		started: make(chan struct{}), launcherEnded: make(chan struct{}), stopLauncher: func() {},
 	}
 	j.healthy, j.fail = context.WithCancelCause(ctx)
@@ -69,7 +71,7 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 	defer time.AfterFunc(patience, func() { j.fail(fmt.Errorf("the start did not finish within %v", patience)) }).Stop()
 
 	var launch wire.Launch
-	kernels, byName := session.ByKernel(hosts), map[string]*session.Host{}
+	kernels := session.ByKernel(hosts)
 	for _, h := range hosts {
 		name, ranks := r.Network.LaunchName(h), cmp.Or(ranksOn[h], RanksPerHost)
 		if len(hosts) == 1 {
@@ -77,7 +79,7 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 		}
 		j.members[h] = &member{ranks: make([]wire.Ready, ranks), sharesKernel: len(kernels[h.Kernel()]) > 1}
 		j.size += ranks
-		byName[name] = cmp.Or(byName[name], h)
+		j.byName[name] = cmp.Or(j.byName[name], h)
 		launch.Hosts = append(launch.Hosts, wire.LaunchHost{Name: name, Ranks: ranks, Scratch: h.Scratch})
 	}
 	restrict := r.Network.HasDeadEnds(hosts)
@@ -97,7 +99,7 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 		if h.Port != nil {
 			spec.OnRail, spec.RDMA, spec.Lane = true, h.Port.RDMA, r.session.Lane
 		}
-		j.open(h, byName, spec)
+		j.open(h, spec)
 	})
 	if j.transport == profile.MPI && j.Healthy() {
 		j.stopLauncher = r.session.Launcher.StartMPI(hosts, launch, func(exit wire.Reply) {
@@ -115,14 +117,14 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 }
 
 // open waits until a host's agent is ready for its ranks, and handles the job's events there from then on.
-func (j *Job) open(h *session.Host, byName map[string]*session.Host, spec wire.Job) {
+func (j *Job) open(h *session.Host, spec wire.Job) {
 	stop := context.AfterFunc(h.Agent.Alive, func() { j.fail(fmt.Errorf("%s was lost", h.Name)) })
 	context.AfterFunc(j.healthy, func() { stop() })
 	opened := make(chan struct{})
 	h.Agent.Send(wire.Order{Open: &spec}, func(reply wire.Reply) {
 		switch event := reply.Event; {
 		case event.Relay != nil:
-			go j.relay(byName[event.Relay.Host], *event.Relay)
+			go j.relay(j.byName[event.Relay.Host], *event.Relay)
 		case event.Gone != "":
 			j.lose(h, event.Gone)
 		case event.Joined || event.Ready != nil:

@@ -105,3 +105,6 @@ type Relay struct {
 	Host    string
 	Command string
 }
+
+// RankGone is why a rank is no more, if nothing else is known.
+const RankGone = "its rank was killed or crashed"
