@@ -21,6 +21,8 @@ KIT ?= bin/gpu-kit
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b' .))))
 # These sshrun tests try one login after another, and each hashes and packs a binary. That takes minutes under the race detector.
 SLOW_UNDER_RACE := ^Test(UnusableFolders|HostKeys|UserKeys|Cache|NoisyTcsh|HostCertificateOnAnotherPort|OtherArchitecture|Pruning|WithoutSSHBinary)$$
+# Packing a binary shares nothing between goroutines, and takes some twenty times as long if the detector watches it.
+RACE := -race -gcflags=compress/flate=-race=false
 EMULATED := ^TestMPIOverVerbs$$
 # These run ape on several rails or paths, which takes several times as long.
 ON_RAILS := ^Test(EachPortIsStreamed|ADeadPortHangsNoLibrary|ALossyCableAndALossyPortAreToldApart)$$
@@ -56,8 +58,8 @@ race: test-tools
 		! compgen -G "$$package/*_test.go" >/dev/null || grep -q 'goleak\.' $$package/*_test.go || \
 			{ echo "$$package starts goroutines: add goleak.VerifyTestMain to its TestMain" >&2; exit 1; }; \
 	done
-	$(GO_TEST) -race -p 2 -skip '$(SLOW_UNDER_RACE)' $(sort $(CONCURRENT) ./probe)
-	go build -race -o bin/ape-race ./cmd/ape
+	$(GO_TEST) $(RACE) -p 2 -skip '$(SLOW_UNDER_RACE)' $(sort $(CONCURRENT) ./probe)
+	go build $(RACE) -ldflags=-s -o bin/ape-race ./cmd/ape
 	APE_TEST_BINARY=$(CURDIR)/bin/ape-race CGO_ENABLED=0 $(GO_TEST) -run '^(TestRunOverSSH|TestSlurm|TestCtrlCKeepsWhatWasMeasured)$$/^(openmpi4|tcp)$$' ./e2e
 
 test-arm64: test-tools

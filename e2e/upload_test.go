@@ -37,7 +37,8 @@ func TestCgoBuildWarns(t *testing.T) {
 	need.Tool(t, "gcc", "apt-get install gcc libc6-dev")
 	s := newSite(t, hosts(1))
 	binary := filepath.Join(t.TempDir(), "ape")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "ape/cmd/ape")
+	// The tags keep cgo out of the standard library, so that little must be compiled again.
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-tags=netgo,osusergo", "-o", binary, "ape/cmd/ape")
 	build.Env = append(os.Environ(), "CGO_ENABLED=1")
 	s.must(build)
 	s.Install(binary, "ape")
