@@ -296,7 +296,7 @@ func (a *fakeAgent) doTask(args wire.Payload, last *wire.Reply) bool {
 	case freezes:
 		a.frozen = true
 	case rankDies:
-		a.report(wire.Event{Gone: "its rank was killed or crashed"})
+		a.report(wire.Event{Gone: wire.RankGone})
 	case launcherDies:
 		for _, other := range c.agents {
 			other.endLauncher()

@@ -129,8 +129,10 @@ func (j *Job) loss() *LossError {
 	if strings.HasPrefix(exit.Error, "signal:") {
 		return nil
 	}
-	// The news of a rank that the launcher killed can overtake that of the one that died first.
-	if h := j.byName[mpi.HostOfDeadRank(exit.Output)]; h != nil && h != first.Host {
+	// The news of a rank that the launcher killed can overtake that of the one that died first. A reason that
+	// a rank or daemon gave itself stands.
+	name := mpi.HostOfDeadRank(exit.Output)
+	if h := j.byName[name]; h != nil && first.Why == wire.RankGone && name != j.members[first.Host].launchName {
 		return &LossError{Host: h, Why: wire.RankGone}
 	}
 	return first

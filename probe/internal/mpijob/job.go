@@ -54,6 +54,7 @@ type Job struct {
 
 // member is one host's part of a job.
 type member struct {
+	launchName   string
 	sharesKernel bool
 	// joined counts the ranks whose process has started.
 	joined int
@@ -77,7 +78,7 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 		if len(hosts) == 1 {
 			name = "localhost"
 		}
-		j.members[h] = &member{ranks: make([]wire.Ready, ranks), sharesKernel: len(kernels[h.Kernel()]) > 1}
+		j.members[h] = &member{launchName: name, ranks: make([]wire.Ready, ranks), sharesKernel: len(kernels[h.Kernel()]) > 1}
 		j.size += ranks
 		j.byName[name] = cmp.Or(j.byName[name], h)
 		launch.Hosts = append(launch.Hosts, wire.LaunchHost{Name: name, Ranks: ranks, Scratch: h.Scratch})
