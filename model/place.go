@@ -62,7 +62,8 @@ func (m *Model) healthyHosts() (healthy []Host, unhealthy []string) {
 	blamed := m.hostsToDrain()
 	for _, f := range m.Findings {
 		// A job does not need to know which end of a bad link is at fault: it can do without either.
-		if f.Severity == Problem && f.Part == PartLink && len(f.Hosts) == 2 && !slices.Contains(blamed, f.Hosts[1]) {
+		// A link that failed on a dead cable is only a note, but a job would hang on it.
+		if (f.Severity == Problem || f.Kind == FailedLink) && f.Part == PartLink && len(f.Hosts) == 2 && !slices.Contains(blamed, f.Hosts[1]) {
 			blamed = append(blamed, f.Hosts[0])
 		}
 	}

@@ -116,18 +116,19 @@ func explain(trials []*trial, healthy float64, cleared func([]*trial) bool) (fou
 	}
 }
 
-// needlessPart returns a part whose bad trials all pass parts that were picked after it.
+// needlessPart returns a part whose bad trials all pass parts that were picked after it, and that are bad enough to spoil them.
 func needlessPart(found []explanation) (Part, bool) {
-	later := map[Part]bool{}
-	unaccounted := func(t *trial) bool {
-		return t.bad > 0 && !slices.ContainsFunc(t.parts, func(p Part) bool { return later[p] })
-	}
+	later := map[Part]float64{}
 	for _, e := range slices.Backward(found) {
+		share := total(e.trials).share()
+		unaccounted := func(t *trial) bool {
+			return t.bad > 0 && !slices.ContainsFunc(t.parts, func(p Part) bool { return lossContrast*later[p] >= share })
+		}
 		if !slices.ContainsFunc(e.trials, unaccounted) {
 			return e.parts[0], true
 		}
 		for _, p := range e.parts {
-			later[p] = true
+			later[p] = max(later[p], share)
 		}
 	}
 	return Part{}, false

@@ -2,9 +2,11 @@ package diagnose
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"ape/internal/lists"
+	"ape/internal/stats"
 	"ape/profile"
 )
 
@@ -59,26 +61,37 @@ func (d deadPath) mirrors(other deadPath) bool {
 	return len(d.links) == len(other.links) && !slices.ContainsFunc(d.links, func(ends [2]int) bool { return !other.has(ends[0], ends[1]) })
 }
 
-// hostsAccountFor reports whether the links are better put down to hosts: to one that is in all of them, or to some
-// that reach nobody beyond their group while its other hosts have no failure, as when they lack a route.
+// hostsAccountFor reports whether the links are better put down to hosts: to some that are cut off, or
+// to one that is in all of them, if they are too many to have missed its group's other hosts by lot.
 func (e *evidence) hostsAccountFor(d deadPath) bool {
-	for side := range 2 {
-		hosts := map[int]bool{}
-		for _, ends := range d.links {
-			hosts[ends[side]] = true
-		}
-		if len(hosts) == 1 {
-			return true
-		}
-		cutOff := true
-		for l := range e.Series.Network() {
-			cutOff = cutOff && (!hosts[l.From] && !hosts[l.To] || e.distance(l.From, l.To) == 0)
-		}
-		if side == 0 && cutOff && len(hosts) < len(e.Tree.Levels[0][d.group].Hosts) {
-			return true
+	cutOff := e.cutOffHosts()
+	if len(d.links) == 1 || !slices.ContainsFunc(d.links, func(ends [2]int) bool { return !cutOff[ends[0]] && !cutOff[ends[1]] }) {
+		return true
+	}
+	for side, h := range d.links[0] {
+		if !slices.ContainsFunc(d.links, func(ends [2]int) bool { return ends[side] != h }) {
+			size := float64(len(e.Tree.Levels[0][e.Tree.Places[h][0]].Hosts))
+			return size == 1 || math.Pow(size, float64(1-len(d.links))) < stats.FalseAlarms
 		}
 	}
 	return false
+}
+
+// cutOffHosts reach nobody beyond their group while another of its hosts does, as when they lack a route.
+func (e *evidence) cutOffHosts() map[int]bool {
+	hostLeaves, groupLeaves := map[int]bool{}, map[int]bool{}
+	for l := range e.Series.Network() {
+		if e.distance(l.From, l.To) > 0 {
+			for _, h := range []int{l.From, l.To} {
+				hostLeaves[h], groupLeaves[e.Tree.Places[h][0]] = true, true
+			}
+		}
+	}
+	cutOff := map[int]bool{}
+	for h, place := range e.Tree.Places {
+		cutOff[h] = len(place) > 0 && groupLeaves[place[0]] && !hostLeaves[h]
+	}
+	return cutOff
 }
 
 func failedPaths(e *evidence) []Finding {

@@ -131,6 +131,19 @@ func TestALossyPortHidesNoBadCable(t *testing.T) {
 	})
 }
 
+func TestFaintLossEverywhereHidesNoLossyPort(t *testing.T) {
+	eachSeed(t, 20, func(t *testing.T, seed uint64) {
+		config, _ := routed(seed)
+		config.Leaves = []int{2, 2, 2}
+		for host := range 6 {
+			config.LossyHosts = append(config.LossyHosts, fabric.LossyHost{Host: host, Out: 0.0005})
+		}
+		config.LossyHosts[2].In = 0.01
+		s := simulate(config)
+		wantOnlyProblem(t, s.run(), model.LossyPort, model.In, s.Hosts[2])
+	})
+}
+
 func TestLinksThatFailBetweenRacksDrainOnlyAHostThatAccountsForThem(t *testing.T) {
 	config, _ := routed(1)
 	config.Leaves = []int{3, 3, 3}
@@ -139,19 +152,37 @@ func TestLinksThatFailBetweenRacksDrainOnlyAHostThatAccountsForThem(t *testing.T
 	a, b, c := s.hostsOfLeaf(0), s.hostsOfLeaf(1), s.hostsOfLeaf(2)
 	for name, test := range map[string]struct {
 		failed  [][2]string
+		cutOff  []string
 		racks   [][]string
 		drained []string
 	}{
-		"a dead cable":               {failed: [][2]string{{a[0], b[0]}, {a[0], c[1]}, {b[1], a[1]}, {a[1], c[1]}, {c[1], a[1]}}, racks: [][]string{a}},
-		"of either of two racks":     {failed: [][2]string{{a[0], b[0]}, {a[0], b[1]}, {a[1], b[2]}}, racks: [][]string{a, b}},
-		"one host in all":            {failed: [][2]string{{a[0], b[0]}, {a[0], b[1]}, {c[0], a[0]}}, drained: a[:1]},
+		"a dead cable":           {failed: [][2]string{{a[0], b[0]}, {a[0], c[1]}, {b[1], a[1]}, {a[1], c[1]}, {c[1], a[1]}}, racks: [][]string{a}},
+		"of either of two racks": {failed: [][2]string{{a[0], b[0]}, {a[0], b[1]}, {a[1], b[2]}}, racks: [][]string{a, b}},
+		"one host in all":        {failed: [][2]string{{a[0], b[0]}, {a[0], b[1]}, {c[0], a[0]}}, racks: [][]string{a}},
+		"one without a route":    {failed: [][2]string{{a[0], b[0]}, {a[0], b[1]}, {c[0], a[0]}}, cutOff: a[:1], drained: a[:1]},
+		"one without a route in each of two racks": {
+			failed: [][2]string{{a[0], b[1]}, {a[0], b[2]}, {b[0], a[1]}, {b[0], a[2]}}, cutOff: []string{a[0], b[0]}, drained: []string{a[0], b[0]},
+		},
 		"one that fails at home too": {failed: [][2]string{{a[0], a[1]}, {a[0], b[0]}, {a[2], c[0]}}, drained: a[:1]},
 	} {
 		run := *s.Run
+		run.Timings = slices.DeleteFunc(slices.Clone(run.Timings), func(timing profile.Timing) bool {
+			atHome := slices.ContainsFunc([][]string{a, b, c}, func(rack []string) bool {
+				return slices.Contains(rack, timing.From) && slices.Contains(rack, timing.To)
+			})
+			return !atHome && (slices.Contains(test.cutOff, timing.From) || slices.Contains(test.cutOff, timing.To))
+		})
 		for _, ends := range test.failed {
 			run.Failures = append(run.Failures, profile.Failure{Host: ends[0], Peer: ends[1], Cause: profile.CauseUnreachable})
 		}
-		v := model.Build(&run).Verdict()
+		m := model.Build(&run)
+		placed, err := m.Place(0, 1<<20)
+		if err != nil || slices.ContainsFunc(test.failed, func(ends [2]string) bool {
+			return slices.Contains(placed.Hosts, ends[0]) && slices.Contains(placed.Hosts, ends[1])
+		}) {
+			t.Errorf("%s: a job is placed on %v, error %v", name, placed.Hosts, err)
+		}
+		v := m.Verdict()
 		var racks [][]string
 		for _, f := range v.Findings {
 			if f.Kind == model.FailedPath {
@@ -160,6 +191,7 @@ func TestLinksThatFailBetweenRacksDrainOnlyAHostThatAccountsForThem(t *testing.T
 		}
 		slices.SortFunc(racks, slices.Compare)
 		slices.SortFunc(test.racks, slices.Compare)
+		slices.Sort(test.drained)
 		if v.Outcome != model.Fail || !slices.EqualFunc(racks, test.racks, slices.Equal) || !slices.Equal(v.BadHosts, test.drained) {
 			t.Errorf("%s: %s names the racks %v and drains %v", name, v.Outcome, racks, v.BadHosts)
 		}
