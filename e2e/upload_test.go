@@ -1,13 +1,11 @@
 package e2e
 
 import (
+	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"ape/internal/testing/need"
 )
 
 func TestSecondRunUploadsNothing(t *testing.T) {
@@ -32,15 +30,14 @@ func TestSecondRunUploadsNothing(t *testing.T) {
 	s.load("second").wantMeasured("n01")
 }
 
+// A real build with cgo takes a minute to compile, so this one is only marked as such. `make race` runs a real one.
 func TestCgoBuildWarns(t *testing.T) {
 	t.Parallel()
-	need.Tool(t, "gcc", "apt-get install gcc libc6-dev")
 	s := newSite(t, hosts(1))
+	static, err := os.ReadFile(s.path("ape"))
+	s.check(err)
 	binary := filepath.Join(t.TempDir(), "ape")
-	// The tags keep cgo out of the standard library, so that little must be compiled again.
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-tags=netgo,osusergo", "-o", binary, "ape/cmd/ape")
-	build.Env = append(os.Environ(), "CGO_ENABLED=1")
-	s.must(build)
+	s.check(os.WriteFile(binary, bytes.ReplaceAll(static, []byte("build\tCGO_ENABLED=0"), []byte("build\tCGO_ENABLED=1")), 0o644))
 	s.Install(binary, "ape")
 	s.ape(tcp.run(t, "n01", "-o", "out", "--sizes", "8")...).exits(exitDone).warns("cgo", "CGO_ENABLED=0")
 	s.load("out").wantMeasured("n01")
