@@ -35,6 +35,10 @@ func (e *evidence) findDeadPaths() (dead []deadPath) {
 	}
 	crossing = lists.Map(lists.GroupBy(crossing, func(ends [2]int) [2]int { return ends }), func(same [][2]int) [2]int { return same[0] })
 	crossing = slices.DeleteFunc(crossing, func(ends [2]int) bool { return failsWithin[ends[0]] || failsWithin[ends[1]] })
+	if len(crossing) == 0 {
+		return nil
+	}
+	cutOff := e.cutOffHosts()
 	for len(crossing) > 0 {
 		all := make([]deadPath, len(e.Tree.Levels[0]))
 		for _, ends := range crossing {
@@ -44,7 +48,7 @@ func (e *evidence) findDeadPaths() (dead []deadPath) {
 			}
 		}
 		worst := slices.MaxFunc(all, func(a, b deadPath) int { return len(a.links) - len(b.links) })
-		if !e.hostsAccountFor(worst) {
+		if !e.hostsAccountFor(worst, cutOff) {
 			// Links between just two groups do not tell whose cable it is.
 			dead = append(dead, lists.Filter(all, func(d deadPath) bool { return d.group == worst.group && len(d.links) > 0 || d.mirrors(worst) })...)
 		}
@@ -63,8 +67,7 @@ func (d deadPath) mirrors(other deadPath) bool {
 
 // hostsAccountFor reports whether the links are better put down to hosts: to some that are cut off, or
 // to one that is in all of them, if they are too many to have missed its group's other hosts by lot.
-func (e *evidence) hostsAccountFor(d deadPath) bool {
-	cutOff := e.cutOffHosts()
+func (e *evidence) hostsAccountFor(d deadPath, cutOff map[int]bool) bool {
 	if len(d.links) == 1 || !slices.ContainsFunc(d.links, func(ends [2]int) bool { return !cutOff[ends[0]] && !cutOff[ends[1]] }) {
 		return true
 	}
