@@ -21,7 +21,7 @@ KIT ?= bin/gpu-kit
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b' .))))
 # These sshrun tests try one login after another, and each hashes and packs a binary. That takes minutes under the race detector.
 SLOW_UNDER_RACE := ^Test(UnusableFolders|HostKeys|UserKeys|Cache|NoisyTcsh|HostCertificateOnAnotherPort|OtherArchitecture|Pruning|WithoutSSHBinary)$$
-# Packing a binary shares nothing between goroutines, and takes some twenty times as long if the detector watches it.
+# Packing a binary shares nothing between goroutines, and is slow if the detector watches it.
 RACE := -race -gcflags=compress/flate=-race=false
 EMULATED := ^TestMPIOverVerbs$$
 # These run ape on several rails or paths, which takes several times as long.
