@@ -34,6 +34,10 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	m.addLinks(set, run.Failures)
 	m.addCompute(set)
 	m.compareGPUs()
+	m.addBF16(set)
+	m.addMemory(set)
+	m.addGPUHealth(run)
+	m.addSoak(run)
 	links := m.hostLinks(set)
 	m.addCoverage(run.Header, set, links)
 	m.SharedKernel = slices.ContainsFunc(set.Hosts, func(h series.Host) bool { return h.SharesKernel })
@@ -45,6 +49,7 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	m.addEstimates(set, run.Failures, tree, links)
 	m.addCollectives(set)
 	m.addAllreduce()
+	m.addNCCL(run)
 	m.addTrained(run)
 	m.Missing = append(m.missingCoverage(run.Header.Options), slices.Concat(m.missingPorts(), leftOpen(run.Notices), m.Missing)...)
 	m.Outcome = m.Verdict().Outcome

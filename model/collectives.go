@@ -42,14 +42,18 @@ func (m *Model) addCollectives(set *series.Set) {
 			Operation: s.First.Operation, Scope: s.First.Scope, Hosts: append([]string{}, s.First.Hosts...), Ranks: s.First.Ranks,
 			Transport: s.Transport, Library: s.Library,
 		}
-		c.Points = lists.Map(fit.Points(s.Timings), func(p fit.Point) CollectivePoint {
-			rate := float64(p.Bytes) / p.Seconds
-			return CollectivePoint{
-				Bytes: p.Bytes, Seconds: p.Seconds, Low: p.Low, High: p.High,
-				AlgorithmBytesPerSecond: rate, BusBytesPerSecond: rate * busFactor(c.Operation, c.Ranks),
-			}
-		})
+		c.Points = collectivePoints(s.Timings, c.Operation, c.Ranks)
 		return c
+	})
+}
+
+func collectivePoints(timings []*profile.Timing, operation profile.Operation, ranks int) []CollectivePoint {
+	return lists.Map(fit.Points(timings), func(p fit.Point) CollectivePoint {
+		rate := float64(p.Bytes) / p.Seconds
+		return CollectivePoint{
+			Bytes: p.Bytes, Seconds: p.Seconds, Low: p.Low, High: p.High,
+			AlgorithmBytesPerSecond: rate, BusBytesPerSecond: rate * busFactor(operation, ranks),
+		}
 	})
 }
 
@@ -62,7 +66,7 @@ func busFactor(operation profile.Operation, ranks int) float64 {
 	switch operation {
 	case profile.Allreduce:
 		return 2 * others
-	case profile.Allgather, profile.AllToAll:
+	case profile.Allgather, profile.AllToAll, profile.ReduceScatter:
 		return others
 	}
 	return 1

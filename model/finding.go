@@ -103,6 +103,21 @@ const (
 	MixedDriver   Kind = "mixed-driver"
 	// UnsteadyStreams vary too much to show a small loss. It names no host.
 	UnsteadyStreams Kind = "unsteady-streams"
+	// UnhealthyGPU is a fault that the driver reports, such as throttling, ECC errors or an NVLink that is down.
+	UnhealthyGPU Kind = "unhealthy-gpu"
+	// SlowPeerLinks is a GPU whose copies to and from the others of its host are slow.
+	SlowPeerLinks Kind = "slow-peer-links"
+	// SlowMemory is a GPU or a NUMA node whose memory is slower than that of similar ones.
+	SlowMemory Kind = "slow-memory"
+	// Sagging is a part that lost speed during a soak.
+	Sagging Kind = "sagging"
+	// FailedNCCL and SlowNCCL are a host with which NCCL fails or is slow, or a set of hosts among which none could be singled out.
+	FailedNCCL Kind = "failed-nccl"
+	SlowNCCL   Kind = "slow-nccl"
+	// SlowGPUNetwork is a GPU that is slow only to and from GPUs of other hosts.
+	SlowGPUNetwork Kind = "slow-gpu-network"
+	// NCCLOverSockets is NCCL over TCP while an RDMA port is active.
+	NCCLOverSockets Kind = "nccl-over-sockets"
 	// HostPastLimit and LinkPastLimit miss a limit of the Criteria, so only Check gives them.
 	HostPastLimit Kind = "host-past-limit"
 	LinkPastLimit Kind = "link-past-limit"
@@ -140,6 +155,7 @@ func (m *Model) Undecided() []Retest { return m.retests }
 func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.Tree, criteria Criteria) diagnose.Input {
 	return diagnose.Input{
 		Series: set, Tree: tree, Failures: run.Failures, Collectives: run.Collectives,
+		GPUHealth: run.GPUHealth, NCCL: run.NCCL, Soak: run.Soak,
 		PortErrors: run.PortErrors, AskedForTCP: run.Header.Options.Transport == string(profile.TCP),
 		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, Criteria: diagnose.Criteria(criteria),
 		GPUs: lists.Map(m.GPUs, func(g GPU) diagnose.GPU {

@@ -49,6 +49,15 @@ type Model struct {
 	Estimates     Estimates    `json:"estimates"`
 	Collectives   []Collective `json:"collectives"`
 	Allreduce     Allreduce    `json:"allreduce"`
+	// NCCL is empty unless NCCL ran.
+	NCCL NCCL `json:"nccl,omitzero"`
+	// BF16 has the GPUs' products in that type, and Memory the bandwidth of each GPU's and each NUMA node's memory.
+	BF16   []BF16   `json:"bf16,omitempty"`
+	Memory []Memory `json:"memory,omitempty"`
+	// GPUHealth has the GPUs of which NVML told.
+	GPUHealth []GPUHealth `json:"gpu_health,omitempty"`
+	// Soak is nil unless the run had one.
+	Soak *Soak `json:"soak,omitempty"`
 	// Trained is empty unless the run was a training benchmark.
 	Trained []Trained `json:"trained"`
 	// IdlePorts gives, by a port's name, the hosts on which it was active but carried none of the traffic.

@@ -83,7 +83,7 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	if !m.Complete {
 		missing = append(missing, "The run stopped early. Finish it with `ape run --resume`.")
 	}
-	if len(m.Links)+len(m.Compute)+len(m.Collectives)+len(m.Trained) == 0 {
+	if len(m.Links)+len(m.Compute)+len(m.Collectives)+len(m.Trained)+len(m.NCCL.Collectives)+len(m.Memory) == 0 && m.Soak == nil {
 		missing = append(missing, "The run measured nothing. See `ape doctor` for what the hosts can do.")
 	}
 	var unreached, busy, idle, suspects []string
@@ -133,6 +133,7 @@ func (m *Model) hostsToDrain() []string {
 	for _, f := range m.Findings {
 		switch rule := diagnose.DrainOf(string(f.Kind)); {
 		case f.Severity != Problem, rule == diagnose.DrainNone:
+		case rule == diagnose.DrainOwnHost && f.Part != PartHost && f.Part != PartDevice:
 		case rule == diagnose.DrainCommonHost && len(f.Hosts) == 2:
 			peers[f.Hosts[0]], peers[f.Hosts[1]] = append(peers[f.Hosts[0]], f.Hosts[1]), append(peers[f.Hosts[1]], f.Hosts[0])
 		default:

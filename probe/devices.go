@@ -33,7 +33,7 @@ type hostDevices struct {
 // measureDevices times copies and matmuls. Within a host one thing runs at a time.
 func measureDevices(ctx context.Context, s *session.Session) error {
 	copies, compute := s.Options.Wants(profile.SectionGPU), s.Options.Wants(profile.SectionCompute)
-	if !copies && !compute {
+	if !usesDevices(s.Options) {
 		return nil
 	}
 	devices := findDevices(ctx, s, s.Live())
@@ -44,19 +44,10 @@ func measureDevices(ctx context.Context, s *session.Session) error {
 			withGPUs = append(withGPUs, h)
 		}
 	}
-	// Hosts work at the same time, except that those which share a kernel, and so cores, take turns.
 	stage := func(name string, hosts []*session.Host, work func(*hostDevices)) {
-		if len(hosts) == 0 {
-			return
-		}
-		advance := s.Log.Stage(name, len(hosts), 0)
-		parallel.Each(slices.Collect(maps.Values(session.ByKernel(hosts))), func(sharing []*session.Host) {
-			for _, h := range sharing {
-				work(devices[h])
-				advance(1)
-			}
-		})
+		devices.inTurns(s, name, hosts, work)
 	}
+	defer watchGPUHealth(ctx, s, devices)()
 	stage("Checking GPUs", withGPUs, func(d *hostDevices) { d.onEachGPU(ctx, gpu.Check, d.usable) })
 	if copies {
 		stage("Timing GPU copies", withGPUs, func(d *hostDevices) { d.timeCopies(ctx) })
@@ -66,10 +57,41 @@ func measureDevices(ctx context.Context, s *session.Session) error {
 		budget, kernels := matmulBudget(s, 1), session.ByKernel(s.Live())
 		stage("Timing CPU matmuls", s.Live(), func(d *hostDevices) { d.timeCPU(ctx, budget/time.Duration(len(kernels[d.host.Kernel()]))) })
 	}
-	if slices.Contains(s.Options.Probes, profile.SectionGPU) {
-		return errIfNoGPU(s, devices)
+	if s.Options.Wants(profile.SectionMemory) {
+		measureMemory(ctx, s, devices)
 	}
-	return nil
+	var errs []error
+	if slices.Contains(s.Options.Probes, profile.SectionGPU) {
+		errs = append(errs, errIfNoGPU(s, devices))
+	}
+	if s.Options.Wants(profile.SectionNCCL) {
+		errs = append(errs, measureNCCL(ctx, s, devices))
+	}
+	if s.Options.Wants(profile.SectionSoak) {
+		errs = append(errs, soak(ctx, s, devices))
+	}
+	return errors.Join(errs...)
+}
+
+func usesDevices(options profile.Options) bool {
+	return slices.ContainsFunc([]profile.Section{profile.SectionGPU, profile.SectionCompute, profile.SectionMemory, profile.SectionNCCL, profile.SectionSoak}, options.Wants)
+}
+
+// clusterDevices has the devices of each host.
+type clusterDevices map[*session.Host]*hostDevices
+
+// inTurns runs a stage. Hosts work at the same time, except that those which share a kernel, and so cores, take turns.
+func (devices clusterDevices) inTurns(s *session.Session, stage string, hosts []*session.Host, work func(*hostDevices)) {
+	if len(hosts) == 0 {
+		return
+	}
+	advance := s.Log.Stage(stage, len(hosts), 0)
+	parallel.Each(slices.Collect(maps.Values(session.ByKernel(hosts))), func(sharing []*session.Host) {
+		for _, h := range sharing {
+			work(devices[h])
+			advance(1)
+		}
+	})
 }
 
 // matmulBudget is the time for the default sizes on one of so many devices. It is never zero, which would mean the default.
@@ -129,8 +151,8 @@ func (d *hostDevices) fail(device string, last wire.Reply) {
 }
 
 // findDevices looks for each host's GPUs. To have none is no failure, but a driver that hangs or crashes is.
-func findDevices(ctx context.Context, s *session.Session, hosts []*session.Host) map[*session.Host]*hostDevices {
-	devices, finished := map[*session.Host]*hostDevices{}, map[profile.Finished]bool{}
+func findDevices(ctx context.Context, s *session.Session, hosts []*session.Host) clusterDevices {
+	devices, finished := clusterDevices{}, map[profile.Finished]bool{}
 	for _, work := range s.Log.Recorded().Finished {
 		finished[work] = true
 	}
@@ -158,7 +180,7 @@ func findDevices(ctx context.Context, s *session.Session, hosts []*session.Host)
 }
 
 // errIfNoGPU is the failure of a run that asked for GPUs by name and found none.
-func errIfNoGPU(s *session.Session, devices map[*session.Host]*hostDevices) error {
+func errIfNoGPU(s *session.Session, devices clusterDevices) error {
 	live := s.Live()
 	var all []profile.GPU
 	for _, h := range live {

@@ -13,7 +13,7 @@ const deviceShare = 0.9
 
 // collectivesShare is the part of a time limit by which the network and the collectives must both be done.
 func collectivesShare(options profile.Options) float64 {
-	if options.Wants(profile.SectionGPU) || options.Wants(profile.SectionCompute) {
+	if usesDevices(options) {
 		return 0.75
 	}
 	return deviceShare

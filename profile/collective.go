@@ -30,10 +30,13 @@ type Operation string
 
 // The operations of a Collective.
 const (
-	Allreduce Operation = "allreduce"
-	Broadcast Operation = "broadcast"
-	Allgather Operation = "allgather"
-	AllToAll  Operation = "alltoall"
+	Allreduce     Operation = "allreduce"
+	Broadcast     Operation = "broadcast"
+	Allgather     Operation = "allgather"
+	AllToAll      Operation = "alltoall"
+	ReduceScatter Operation = "reducescatter"
+	// SendRecv has each rank send to the next, and receive from the one before.
+	SendRecv Operation = "sendrecv"
 )
 
 // Scope says why a collective ran on the hosts that it did.
@@ -49,6 +52,11 @@ const (
 	ScopeCalibration Scope = "calibration"
 	// ScopeValidation is a set and order that the model is tested on, and never fitted to.
 	ScopeValidation Scope = "validation"
+	// ScopeHost is the GPUs of one host, and ScopePair those of two.
+	ScopeHost Scope = "host"
+	ScopePair Scope = "pair"
+	// ScopeSearch is a set of hosts that was tried to find which of them is slow or fails.
+	ScopeSearch Scope = "search"
 )
 
 func (c Collective) addTo(r *Run) { r.Collectives = append(r.Collectives, c) }

@@ -20,6 +20,8 @@ type GPU struct {
 	BestLink PCIeLink `json:"best_link,omitzero"`
 	NUMANode *int     `json:"numa_node,omitempty"`
 	Driver   string   `json:"driver,omitempty"`
+	// NearestPort is the working port that is fewest PCI bridges away. It is empty if the bus does not tell them apart.
+	NearestPort string `json:"nearest_port,omitempty"`
 	// Busy says how it is known that another job is using the device.
 	Busy string `json:"busy,omitempty"`
 }

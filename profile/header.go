@@ -49,12 +49,17 @@ type Options struct {
 	MatmulSizes []int `json:"matmul_sizes,omitempty"`
 	// BusyGPUs is set to measure GPUs that another job is using.
 	BusyGPUs bool `json:"busy_gpus,omitempty"`
+	// Soak is the seconds for which to hold all loads together after the probes, or zero.
+	Soak float64 `json:"soak,omitempty"`
 	// Training is set for a training benchmark, whose one probe is SectionTraining.
 	Training *Training `json:"training,omitempty"`
 }
 
 // Wants reports whether a section is among the probes to run.
 func (o Options) Wants(section Section) bool {
+	if section == SectionSoak {
+		return o.Soak > 0
+	}
 	if len(o.Probes) == 0 {
 		return !o.Light || section == SectionNetwork || section == SectionGPU
 	}

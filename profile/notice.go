@@ -24,6 +24,10 @@ const (
 	SectionGPU         Section = "gpu"
 	SectionCompute     Section = "compute"
 	SectionTraining    Section = "training"
+	SectionNCCL        Section = "nccl"
+	SectionMemory      Section = "memory"
+	// SectionSoak is asked for by Options.Soak, and not among the Probes.
+	SectionSoak Section = "soak"
 )
 
 func (n Notice) addTo(r *Run) { r.Notices = append(r.Notices, n) }

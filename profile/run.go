@@ -33,6 +33,9 @@ type Run struct {
 	Rails       []Rail
 	RailRecords []RailRecord
 	PortErrors  []PortErrors
+	GPUHealth   []GPUHealth
+	NCCL        []NCCL
+	Soak        []Soak
 	// End is nil if the run is still going on, or was killed.
 	End *End
 }
@@ -66,7 +69,8 @@ func check(record Record) error {
 // HasFailures reports whether a host, link, port, device or collective failed.
 func (r *Run) HasFailures() bool {
 	return len(r.Failures) > 0 || slices.ContainsFunc(r.RailRecords, RailRecord.isFailure) ||
-		slices.ContainsFunc(r.Collectives, func(c Collective) bool { return c.Cause != "" })
+		slices.ContainsFunc(r.Collectives, func(c Collective) bool { return c.Cause != "" }) ||
+		slices.ContainsFunc(r.NCCL, func(n NCCL) bool { return n.Cause != "" })
 }
 
 // End closes a run.

@@ -71,7 +71,7 @@ func appendSizes(all *[]int64, text string) error {
 	return nil
 }
 
-var allProbes = []profile.Section{profile.SectionNetwork, profile.SectionCollectives, profile.SectionGPU, profile.SectionCompute}
+var allProbes = []profile.Section{profile.SectionNetwork, profile.SectionCollectives, profile.SectionGPU, profile.SectionCompute, profile.SectionNCCL, profile.SectionMemory}
 
 // appendProbes reads a list such as network,gpu.
 func appendProbes(probes *[]profile.Section, text string) error {

@@ -21,7 +21,9 @@ import (
 
 const bindingsDir = "../internal/cuda"
 
-var allSymbols = slices.Concat(cuda.DriverSymbols, cuda.BLASSymbols, cuda.NVMLSymbols)
+var allSymbols = slices.Concat(cuda.DriverSymbols, cuda.BLASSymbols, nvmlSymbols)
+
+var nvmlSymbols = slices.Concat(cuda.NVMLSymbols, cuda.NVMLOptionalSymbols)
 
 // unmapped are bound on purpose under another name than the headers of CUDA 12.9 choose.
 var unmapped = map[string]string{
@@ -32,7 +34,7 @@ var unmapped = map[string]string{
 func TestSymbolsAreInNVIDIAsLibrariesAndTheStandIns(t *testing.T) {
 	standIns := fakecuda.Build(t, fakecuda.Config{CuBLAS: true})
 	for file, names := range map[string][]string{
-		"libcuda.so.1": cuda.DriverSymbols, "libcublas.so.12": cuda.BLASSymbols, "libnvidia-ml.so.1": cuda.NVMLSymbols,
+		"libcuda.so.1": cuda.DriverSymbols, "libcublas.so.12": cuda.BLASSymbols, "libnvidia-ml.so.1": nvmlSymbols,
 	} {
 		stub := fakecuda.ToolkitFile(t, "lib/stubs/"+strings.TrimSuffix(file, filepath.Ext(file)))
 		for _, path := range []string{stub, filepath.Join(standIns, file)} {
@@ -71,10 +73,16 @@ func TestSymbolsAreThoseThatTheHeadersChoose(t *testing.T) {
 }
 
 func TestConstantsMatchTheHeaders(t *testing.T) {
-	text, err := os.ReadFile(filepath.Join(bindingsDir, "symbols.go"))
+	paths, err := filepath.Glob(filepath.Join(bindingsDir, "*symbols.go"))
 	must(t, err)
+	var text []byte
+	for _, path := range paths {
+		part, err := os.ReadFile(path)
+		must(t, err)
+		text = append(text, part...)
+	}
 	var source strings.Builder
-	for _, match := range regexp.MustCompile(`= (\d+) +// ([A-Z]+_\w+)`).FindAllSubmatch(text, -1) {
+	for _, match := range regexp.MustCompile(`= (\d+|0x[\da-f]+) +// ([A-Z]+_\w+|n(?:vml|ccl)[A-Z]\w+)`).FindAllSubmatch(text, -1) {
 		fmt.Fprintf(&source, "_Static_assert(%s == %s, \"\");\n", match[1], match[2])
 	}
 	if source.Len() == 0 {

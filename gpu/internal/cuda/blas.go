@@ -33,7 +33,7 @@ func (c *Context) BLAS() (Multiplier, error) {
 }
 
 func (c *Context) startBLAS(file string) (*blas, error) {
-	lib, err := load(file, BLASSymbols)
+	lib, err := loadAnywhere(file, BLASSymbols)
 	if err != nil {
 		return nil, err
 	}

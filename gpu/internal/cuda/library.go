@@ -25,7 +25,11 @@ type library struct {
 	explain func(Code) string
 }
 
-func load(file string, names []string) (*library, error) {
+// errNoSymbol is wrapped by the error of a call that this release of a library lacks.
+var errNoSymbol = errors.New("the library is too old for it")
+
+// load needs all of names. A call of an optional one that the library lacks gives errNoSymbol.
+func load(file string, names []string, optional ...string) (*library, error) {
 	handle, err := purego.Dlopen(file, purego.RTLD_LAZY|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, fmt.Errorf("%w %s: %w", ErrNoLibrary, file, err)
@@ -35,6 +39,9 @@ func load(file string, names []string) (*library, error) {
 		if lib.symbols[name], err = purego.Dlsym(handle, name); err != nil {
 			return nil, fmt.Errorf("%s lacks %s\nhint: ape needs CUDA 11.4 (driver 470) or later", file, name)
 		}
+	}
+	for _, name := range optional {
+		lib.symbols[name], _ = purego.Dlsym(handle, name)
 	}
 	return lib, nil
 }
@@ -49,6 +56,9 @@ func (l *library) symbol(name string) uintptr {
 
 //go:uintptrescapes
 func (l *library) call(name string, args ...uintptr) error {
+	if l.symbol(name) == 0 {
+		return fmt.Errorf("%s: %w", name, errNoSymbol)
+	}
 	result, _, _ := purego.SyscallN(l.symbol(name), args...)
 	return l.failure(name, Code(result))
 }

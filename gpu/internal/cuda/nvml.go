@@ -13,7 +13,7 @@ type NVML struct{ lib *library }
 
 // OpenNVML loads and starts NVML, for the rest of the process's life.
 func OpenNVML() (*NVML, error) {
-	lib, err := load(nvmlFile, NVMLSymbols)
+	lib, err := load(nvmlFile, NVMLSymbols, NVMLOptionalSymbols...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,8 @@
 // Package cuda binds the host's own CUDA driver, cuBLAS and NVML at run time.
 package cuda
 
+import "slices"
+
 // The files that are loaded. The names without a version belong to toolkits, where they may be stubs.
 const (
 	DriverFile = "libcuda.so.1"
@@ -12,10 +14,9 @@ var blasFiles = []string{"libcublas.so.13", "libcublas.so.12", "libcublas.so.11"
 
 // DriverSymbols must all be in the driver. Where a name ends in _v2,
 // the plain one exists too and may take 32-bit sizes, so it is never a fallback.
-var DriverSymbols = []string{
-	"cuInit", "cuDriverGetVersion", "cuGetErrorName", "cuGetErrorString",
-	"cuDeviceGetCount", "cuDeviceGet", "cuDeviceGetName", "cuDeviceGetUuid_v2", "cuDeviceGetPCIBusId",
-	"cuDeviceTotalMem_v2", "cuDeviceGetAttribute", "cuDeviceCanAccessPeer",
+var DriverSymbols = slices.Concat(deviceSymbols, workSymbols)
+
+var workSymbols = []string{
 	"cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRelease_v2", "cuCtxSetCurrent", "cuCtxEnablePeerAccess",
 	"cuMemGetInfo_v2", "cuMemAlloc_v2", "cuMemFree_v2", "cuMemAllocHost_v2", "cuMemFreeHost", "cuMemsetD8Async",
 	"cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuMemcpyPeerAsync",
@@ -30,12 +31,6 @@ var BLASSymbols = []string{
 	"cublasSetStream_v2", "cublasSetMathMode", "cublasSgemm_v2",
 }
 
-// NVMLSymbols must all be in NVML.
-var NVMLSymbols = []string{
-	"nvmlInit_v2", "nvmlSystemGetDriverVersion", "nvmlDeviceGetHandleByUUID",
-	"nvmlDeviceGetComputeRunningProcesses_v2", "nvmlDeviceGetMemoryInfo",
-}
-
 // Values from cuda.h.
 const (
 	ErrOutOfMemory       Code = 2   // CUDA_ERROR_OUT_OF_MEMORY
@@ -45,17 +40,12 @@ const (
 	ErrInvalidDevice     Code = 101 // CUDA_ERROR_INVALID_DEVICE
 	errPeerEnabled       Code = 704 // CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
 
-	attributeIntegrated  = 18 // CU_DEVICE_ATTRIBUTE_INTEGRATED
-	attributeComputeMode = 20 // CU_DEVICE_ATTRIBUTE_COMPUTE_MODE
-	computeModeExclusive = 3  // CU_COMPUTEMODE_EXCLUSIVE_PROCESS
-	streamNonBlocking    = 1  // CU_STREAM_NON_BLOCKING
-	eventDefault         = 0  // CU_EVENT_DEFAULT
+	streamNonBlocking = 1 // CU_STREAM_NON_BLOCKING
+	eventDefault      = 0 // CU_EVENT_DEFAULT
 )
 
-// Values from cublas_api.h and nvml.h.
+// Values from cublas_api.h.
 const (
 	blasNoTranspose = 0 // CUBLAS_OP_N
 	blasDefaultMath = 0 // CUBLAS_DEFAULT_MATH, which keeps float32 products out of TF32
-
-	nvmlInsufficientSize Code = 7 // NVML_ERROR_INSUFFICIENT_SIZE
 )

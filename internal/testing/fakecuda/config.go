@@ -13,6 +13,12 @@ type Config struct {
 	Devices []Device
 	// CuBLAS adds libcublas.so.12.
 	CuBLAS bool
+	// NCCL, if set, adds libnccl.so.2.
+	NCCL *NCCL
+	// Board is how the GPUs are joined and what NVML says of the host as a whole.
+	Board Board
+	// Serial tells the default UUIDs of one host from those of another.
+	Serial int
 	// NoNVML leaves out libnvidia-ml.so.1, as some containers do.
 	NoNVML bool
 	// InitError is the CUresult of cuInit, such as 803 for a driver that does not match its kernel module.
@@ -49,6 +55,8 @@ type Device struct {
 	Fault              Fault
 	// FaultFrom spares copies of fewer bytes from Hang, Crash and WrongBytes, and allocations from OutOfMemory.
 	FaultFrom int64
+	// Health is what NVML says of it.
+	Health Health
 }
 
 // Link is the cost of a copy: Latency + bytes / Rate.
@@ -80,7 +88,7 @@ func (c Config) Filled(i int) Device {
 	d := c.Devices[i]
 	d.Name = cmp.Or(d.Name, "Stand-in GPU")
 	d.BusID = cmp.Or(d.BusID, fmt.Sprintf("0000:%02X:00.0", 0xe0+i))
-	d.UUID = cmp.Or(d.UUID, fmt.Sprintf("GPU-%08x-0000-4000-8000-%012x", 0xfa4e0000+i, i))
+	d.UUID = cmp.Or(d.UUID, fmt.Sprintf("GPU-%08x-0000-4000-8000-%012x", 0xfa4e0000+i, c.Serial<<8+i))
 	d.Memory = cmp.Or(d.Memory, 4<<30)
 	d.ToGPU = d.ToGPU.or(40*time.Microsecond, 1e9)
 	d.FromGPU = d.FromGPU.or(50*time.Microsecond, 0.8e9)
@@ -103,10 +111,10 @@ func (l Link) or(latency time.Duration, rate float64) Link {
 
 func (l Link) initializer() string { return fmt.Sprintf("{%g, %g}", l.Latency.Seconds(), l.Rate) }
 
-// header is the config as C, so that the libraries need no file or variable to find it.
-func (c Config) header(peakFile string) string {
+// source is the config as C, so that the libraries need no file or variable to find it.
+func (c Config) source(peakFile string) string {
 	var h strings.Builder
-	fmt.Fprintf(&h, "#define PEAK_FILE %q\n#define INIT_ERROR %d\n#define SWITCH_RATE %g\n#define DEVICE_COUNT %d\n#define DEVICES",
+	fmt.Fprintf(&h, "#include \"spec.h\"\nconst struct host fake_host = {%q, %d, %g, %d};\nconst struct spec specs[MAX_DEVICES] = {",
 		peakFile, c.InitError, c.SwitchRate, len(c.Devices))
 	for i := range c.Devices {
 		d := c.Filled(i)
@@ -115,5 +123,5 @@ func (c Config) header(peakFile string) string {
 			d.ToGPU.initializer(), d.FromGPU.initializer(), d.ToGPUPageable.initializer(), d.FromGPUPageable.initializer(),
 			d.Peer.initializer(), d.NoPeer, d.Switch, d.FLOPS, d.CuBLASFLOPS, d.Launch.Seconds(), d.Fault, d.FaultFrom)
 	}
-	return h.String() + "\n"
+	return h.String() + "};\n" + c.healthSource() + c.ncclSource()
 }

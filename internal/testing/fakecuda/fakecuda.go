@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"ape/internal/testing/need"
@@ -33,8 +34,6 @@ func Build(tb testing.TB, config Config) (libDir string) {
 // LD_LIBRARY_PATH=dir activates them in a new process of any user who can reach dir.
 func Install(tb testing.TB, dir string, config Config) (libDir string) {
 	tb.Helper()
-	include := filepath.Dir(ToolkitFile(tb, "include/cuda.h"))
-	gcc := need.Tool(tb, "gcc", "apt-get install gcc libc6-dev")
 	dir, err := filepath.Abs(dir)
 	must(tb, err)
 	must(tb, os.MkdirAll(dir, 0o755))
@@ -42,29 +41,56 @@ func Install(tb testing.TB, dir string, config Config) (libDir string) {
 	must(tb, os.WriteFile(peaks, nil, 0o666))
 	must(tb, os.Chmod(peaks, 0o666))
 
-	work := tb.TempDir()
-	must(tb, os.CopyFS(work, sources))
-	must(tb, os.WriteFile(filepath.Join(work, "c", "config.h"), []byte(config.header(peaks)), 0o644))
-	compile := func(library string, args ...string) {
-		cmd := exec.Command(gcc, slices.Concat([]string{
-			"-shared", "-fPIC", "-pthread", "-pipe", "-D_GNU_SOURCE", "-Wall", "-Werror", "-isystem", include,
-			"-Wl,-soname," + library, "-o", filepath.Join(dir, library),
-		}, args)...)
-		cmd.Dir = filepath.Join(work, "c")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			tb.Fatalf("compile %s: %v\n%s", library, err, out)
-		}
-	}
-	compile("libcuda.so.1", "device.c", "memory.c", "stream.c", "kernel.c", "-lm")
+	compile(tb, filepath.Join(dir, configLibrary), config.source(peaks), "-xc", "-")
+	install(tb, dir, "libcuda.so.1", "device.c", "memory.c", "stream.c", "kernel.c", "-lm")
 	if !config.NoNVML {
 		ToolkitFile(tb, "include/nvml.h")
-		compile("libnvidia-ml.so.1", "nvml.c")
+		install(tb, dir, "libnvidia-ml.so.1", "nvml.c")
 	}
 	if config.CuBLAS {
 		ToolkitFile(tb, "include/cublas_v2.h")
-		compile("libcublas.so.12", "cublas.c", filepath.Join(dir, "libcuda.so.1"), "-Wl,-rpath,$ORIGIN")
+		install(tb, dir, "libcublas.so.12", "cublas.c", filepath.Join(dir, "libcuda.so.1"))
 	}
 	return dir
+}
+
+// configLibrary holds a Config's values.
+const configLibrary = "libfakeconfig.so"
+
+// compiled holds the libraries by name.
+var compiled = struct {
+	sync.Mutex
+	libraries map[string][]byte
+}{libraries: map[string][]byte{}}
+
+// install compiles a library only the first time that it is asked for.
+func install(tb testing.TB, dir, library string, args ...string) {
+	tb.Helper()
+	compiled.Lock()
+	defer compiled.Unlock()
+	path := filepath.Join(dir, library)
+	if code, ok := compiled.libraries[library]; ok {
+		must(tb, os.WriteFile(path, code, 0o755))
+		return
+	}
+	compile(tb, path, "", append(args, filepath.Join(dir, configLibrary), "-Wl,-rpath,$ORIGIN")...)
+	code, err := os.ReadFile(path)
+	must(tb, err)
+	compiled.libraries[library] = code
+}
+
+func compile(tb testing.TB, path, stdin string, args ...string) {
+	tb.Helper()
+	work := tb.TempDir()
+	must(tb, os.CopyFS(work, sources))
+	cmd := exec.Command(need.Tool(tb, "gcc", "apt-get install gcc libc6-dev"), slices.Concat([]string{
+		"-shared", "-fPIC", "-pthread", "-pipe", "-D_GNU_SOURCE", "-Wall", "-Werror", "-isystem", filepath.Dir(ToolkitFile(tb, "include/cuda.h")),
+		"-Wl,-soname," + filepath.Base(path), "-o", path,
+	}, args)...)
+	cmd.Dir, cmd.Stdin = filepath.Join(work, "c"), strings.NewReader(stdin)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		tb.Fatalf("compile %s: %v\n%s", filepath.Base(path), err, out)
+	}
 }
 
 // PeakMemory is the most that any one process has held on Devices[device] since the libraries were installed.

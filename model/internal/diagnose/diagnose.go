@@ -22,6 +22,9 @@ type Input struct {
 	Failures    []profile.Failure
 	Collectives []profile.Collective
 	PortErrors  []profile.PortErrors
+	GPUHealth   []profile.GPUHealth
+	NCCL        []profile.NCCL
+	Soak        []profile.Soak
 	GPUs        []GPU
 	Rails       []Rail
 	// AskedForTCP is set if the user chose that transport.
@@ -66,7 +69,8 @@ func Run(in Input) (r Result) {
 			r.Findings = append(r.Findings, e.allowingForBusyHosts(f))
 		}
 	}
-	r.Findings = lists.Map(e.withCausesJoined(e.withRailFindings(r.Findings)), e.withCauses)
+	r.Findings = lists.Map(e.withCausesJoined(e.withGPUCausesJoined(e.withRailFindings(r.Findings))), e.withCauses)
+	r.Findings = withoutEchoes(r.Findings)
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(int(b.Certainty-a.Certainty), a.rank-b.rank, cmp.Compare(b.loss(), a.loss()))
 	})
@@ -74,7 +78,7 @@ func Run(in Input) (r Result) {
 		r.Findings[i].putIntoWords(kinds[r.Findings[i].rank])
 	}
 	r.Retests, r.SmallestFault, r.TooFast, r.Missing = e.retests(), e.smallestFault(), e.tooFast(), e.undecided()
-	r.Missing = append(r.Missing, e.unmeasuredRDMA()...)
+	r.Missing = slices.Concat(r.Missing, e.unmeasuredRDMA(), e.unjudgedGPUs(), e.unjudgedSoak())
 	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}

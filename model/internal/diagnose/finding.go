@@ -31,10 +31,12 @@ type Finding struct {
 	step string
 	// A confirmed cause joins a confirmed symptom of the same host.
 	isSymptom, isCause bool
-	causes             []Finding
-	seeksCauses        bool
-	stepWithoutCause   string
-	rank               int
+	// An echo is left out if another problem explains it. Much that is wrong with a host also slows its collectives, or its soak.
+	isEcho           bool
+	causes           []Finding
+	seeksCauses      bool
+	stepWithoutCause string
+	rank             int
 }
 
 // Certainty is how far the evidence goes.

@@ -16,6 +16,8 @@ const (
 	// DrainCommonHost is for a link, whose fault may be at either end or between them. It takes a host
 	// only if the link is within it, or if its links with two peers have such a problem.
 	DrainCommonHost
+	// DrainOwnHost takes the host of a finding about one host or one device, and none for a link or a set of hosts.
+	DrainOwnHost
 )
 
 // kind is a row of the table.
@@ -38,6 +40,9 @@ var kinds = []kind{
 	{kind: "failed-path", onRail: "failed-path", detect: failedPaths, summary: "a path above {part} passes nothing"},
 	{kind: "failed-link", onRail: "failed-link", detect: failedLinks, drain: DrainCommonHost, summary: "{part} failed"},
 	{kind: "failed-collective", detect: failedCollectives, summary: "a collective failed"},
+	{kind: "failed-nccl", detect: failedNCCL, drain: DrainOwnHost, summary: "NCCL fails on {part}"},
+	{kind: "unhealthy-gpu", detect: unhealthyGPUs, drain: DrainAll, summary: "{part} reports a fault"},
+	{kind: "nccl-over-sockets", detect: ncclOverSockets, summary: "NCCL does not use RDMA on {part}"},
 	{kind: "unused-rdma", detect: unusedRDMA, summary: "RDMA is not used on {part}"},
 	{kind: "lossy-port", onRail: "lossy-port", detect: lossyPorts, drain: DrainAll, summary: "{part} loses packets"},
 	{kind: "lossy-path", onRail: "lossy-path", detect: lossyPaths, summary: "a path between hosts loses packets"},
@@ -53,6 +58,11 @@ var kinds = []kind{
 	{kind: "port-errors", detect: portErrors, drain: DrainAll, summary: "link errors on {part}"},
 	{kind: "narrow-pcie", detect: narrowPCIe, drain: DrainAll, summary: "a narrow PCIe link at {part}"},
 	{kind: "slow-device", detect: slowDevices, drain: DrainAll, summary: "{part} is slow"},
+	{kind: "slow-memory", detect: slowMemory, drain: DrainAll, summary: "slow memory at {part}"},
+	{kind: "slow-peer-links", detect: slowPeerLinks, drain: DrainAll, summary: "slow links to other GPUs at {part}"},
+	{kind: "slow-gpu-network", detect: slowGPUNetwork, drain: DrainOwnHost, summary: "{part} is slow to other hosts"},
+	{kind: "slow-nccl", detect: slowNCCL, drain: DrainOwnHost, summary: "NCCL is slow on {part}"},
+	{kind: "sagging", detect: sagging, drain: DrainOwnHost, summary: "{part} sags under load"},
 	{kind: "slow-link", onRail: "slow-link", detect: slowLinks, summary: "{part} is slow"},
 	{kind: "host-past-limit", detect: hostsPastLimit, drain: DrainAll, summary: "{part} misses a limit"},
 	{kind: "link-past-limit", detect: linksPastLimit, summary: "{part} misses a limit"},

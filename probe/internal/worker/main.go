@@ -5,6 +5,7 @@ package worker
 import (
 	"errors"
 	"os"
+	"slices"
 
 	"ape/gpu"
 	"ape/internal/payload"
@@ -32,13 +33,13 @@ func Main() error {
 }
 
 func (w worker) do(order wire.Order) {
-	// A new task needs a type for its arguments, a method, and a row here.
-	last, err := wire.Dispatch([]wire.Handler{
+	// A new task needs a type for its arguments, a method, and a row here or in its family's list.
+	last, err := wire.Dispatch(slices.Concat([]wire.Handler{
 		wire.Handle(w.findGPUs),
 		wire.Handle(w.runOnGPUs),
 		wire.Handle(w.checkCPU),
 		wire.Handle(w.timeCPU),
-	}, order.ID, *order.Work)
+	}, w.healthTasks(), w.memoryTasks(), w.ncclTasks(), w.soakTasks()), order.ID, *order.Work)
 	if err != nil {
 		// A driver may stay in an error state.
 		last.Error, last.Cause, last.EndWorker = err.Error(), profile.CauseDevice, true

@@ -4,7 +4,7 @@
 pthread_mutex_t fake_lock = PTHREAD_MUTEX_INITIALIZER;
 __thread CUcontext fake_current;
 
-static struct CUctx_st visible[DEVICE_COUNT + 1];
+static struct CUctx_st visible[MAX_DEVICES];
 static int visible_count;
 
 #define STARTED REQUIRE(visible_count, NOT_INITIALIZED)
@@ -14,8 +14,8 @@ static int visible_count;
 static const struct spec *find(const char *entry) {
 	char *end;
 	long index = strtol(entry, &end, 10);
-	if (end != entry) return index >= 0 && index < DEVICE_COUNT ? &specs[index] : NULL;
-	for (int i = 0; i < DEVICE_COUNT; i++)
+	if (end != entry) return index >= 0 && index < fake_host.device_count ? &specs[index] : NULL;
+	for (int i = 0; i < fake_host.device_count; i++)
 		if (strlen(entry) > 4 && !strncmp(specs[i].uuid, entry, strlen(entry))) return &specs[i];
 	return NULL;
 }
@@ -24,18 +24,18 @@ static const struct spec *find(const char *entry) {
 static void list_visible(void) {
 	const char *setting = getenv("CUDA_VISIBLE_DEVICES");
 	if (!setting) {
-		for (int i = 0; i < DEVICE_COUNT; i++) visible[visible_count++].spec = &specs[i];
+		for (int i = 0; i < fake_host.device_count; i++) visible[visible_count++].spec = &specs[i];
 		return;
 	}
 	char *rest = strdupa(setting), *entry;
-	while (visible_count < DEVICE_COUNT && (entry = strsep(&rest, ",")) && find(entry))
+	while (visible_count < fake_host.device_count && (entry = strsep(&rest, ",")) && find(entry))
 		visible[visible_count++].spec = find(entry);
 }
 
 CUresult cuInit(unsigned flags) {
 	LOCKED;
 	REQUIRE(!flags, INVALID_VALUE);
-	TRY((CUresult)INIT_ERROR);
+	TRY((CUresult)fake_host.init_error);
 	if (!visible_count) list_visible();
 	REQUIRE(visible_count, NO_DEVICE);
 	return CUDA_SUCCESS;
@@ -135,6 +135,8 @@ CUresult fake_check_context(void) {
 }
 
 static bool can_reach(CUcontext a, CUcontext b) { return a != b && !a->spec->no_peer && !b->spec->no_peer; }
+
+struct link fake_peer_link(const struct spec *sender, const struct spec *receiver) { return sender->peer; }
 
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
 	VALID(device);

@@ -20,7 +20,7 @@ struct CUctx_st {
 	const struct spec *spec;
 	int retained;
 	size_t used, peak;
-	bool reaches[DEVICE_COUNT + 1];
+	bool reaches[MAX_DEVICES];
 	CUstream default_stream;
 };
 
@@ -52,6 +52,9 @@ struct work {
 CUresult fake_enqueue(CUstream, struct work);
 CUresult fake_enqueue_and_wait(CUstream, struct work);
 void fake_drain(CUcontext);
+
+// fake_peer_link is the direct link between two devices.
+struct link fake_peer_link(const struct spec *sender, const struct spec *receiver);
 
 // fake_resolve gives the memory behind a device range, or NULL if no one allocation holds it.
 void *fake_resolve(CUdeviceptr, size_t, CUcontext *owner);

@@ -37,7 +37,7 @@ static void count_use(CUcontext c, size_t size) {
 	c->used += size;
 	if (c->used <= c->peak) return;
 	c->peak = c->used;
-	FILE *peaks = fopen(PEAK_FILE, "a");
+	FILE *peaks = fopen(fake_host.peak_file, "a");
 	if (!peaks) return;
 	fprintf(peaks, "%td %zu\n", c->spec - specs, c->peak);
 	fclose(peaks);
@@ -144,7 +144,7 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext receiver, CUdeviceptr from,
 	struct link out = sender->spec->from, in = receiver->spec->to;
 	struct link staged = {out.latency + in.latency, 1 / (1 / out.rate + 1 / in.rate)};
 	bool direct = sender->reaches[receiver->spec - specs] || receiver->reaches[sender->spec - specs];
-	struct work work = copy(target, receiver->spec, source, sender->spec, size, direct ? sender->spec->peer : staged);
+	struct work work = copy(target, receiver->spec, source, sender->spec, size, direct ? fake_peer_link(sender->spec, receiver->spec) : staged);
 	if (direct) work.into = work.out_of = NULL;
 	return fake_enqueue(stream, work);
 }

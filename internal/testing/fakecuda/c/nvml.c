@@ -29,7 +29,7 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) {
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
 	STARTED;
-	for (int i = 0; i < DEVICE_COUNT; i++) {
+	for (int i = 0; i < fake_host.device_count; i++) {
 		if (strcmp(specs[i].uuid, uuid)) continue;
 		*device = (nvmlDevice_t)&specs[i];
 		return NVML_SUCCESS;

@@ -1,8 +1,9 @@
-// The devices as the test set them up. config.go writes config.h, with the fields in this order.
+// The devices as the test set them up. config.go writes their values, with the fields in this order.
+#pragma once
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "config.h"
+#define MAX_DEVICES 16
 
 enum fault { HEALTHY, HANG, CRASH, WRONG_BYTES, WRONG_PRODUCT, OUT_OF_MEMORY, BUSY, EXCLUSIVE };
 
@@ -21,5 +22,13 @@ struct spec {
 	size_t fault_from;
 };
 
-// Weak, so that all files of a library share one array.
-__attribute__((weak, visibility("hidden"))) const struct spec specs[DEVICE_COUNT + 1] = {DEVICES};
+struct host {
+	const char *peak_file;
+	int init_error;
+	double switch_rate;
+	int device_count;
+};
+
+// These are in a small library of their own, so that the others are compiled once for all configs.
+extern const struct host fake_host;
+extern const struct spec specs[MAX_DEVICES];

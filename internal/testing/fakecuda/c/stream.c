@@ -57,7 +57,7 @@ static double fair_rate(const struct work *work) {
 		on_switch += same_switch(work->into, other->into) || same_switch(work->out_of, other->out_of);
 	}
 	bool switched = same_switch(work->into, work->into) || same_switch(work->out_of, work->out_of);
-	return fmin(work->rate / on_link, switched && SWITCH_RATE > 0 ? SWITCH_RATE / (double)on_switch : INFINITY);
+	return fmin(work->rate / on_link, switched && fake_host.switch_rate > 0 ? fake_host.switch_rate / (double)on_switch : INFINITY);
 }
 
 static double phase_left(CUstream s) {

@@ -1,0 +1,3 @@
+package diagnose
+
+func slowMemory(*evidence) []Finding { return nil }

@@ -1,0 +1,3 @@
+package diagnose
+
+func slowPeerLinks(*evidence) []Finding { return nil }

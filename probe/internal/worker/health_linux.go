@@ -1,0 +1,5 @@
+package worker
+
+import "ape/probe/internal/wire"
+
+func (w worker) healthTasks() []wire.Handler { return nil }

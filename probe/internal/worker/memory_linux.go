@@ -1,0 +1,5 @@
+package worker
+
+import "ape/probe/internal/wire"
+
+func (w worker) memoryTasks() []wire.Handler { return nil }
