@@ -21,7 +21,9 @@ import (
 
 const bindingsDir = "../internal/cuda"
 
-var allSymbols = slices.Concat(cuda.DriverSymbols, cuda.BLASSymbols, nvmlSymbols)
+var allSymbols = slices.Concat(cuda.DriverSymbols, cuda.BLASSymbols, nvmlSymbols, ncclSymbols)
+
+var ncclSymbols = slices.Concat(cuda.NCCLSymbols, cuda.NCCLOptionalSymbols)
 
 var nvmlSymbols = slices.Concat(cuda.NVMLSymbols, cuda.NVMLOptionalSymbols)
 
@@ -32,14 +34,19 @@ var unmapped = map[string]string{
 }
 
 func TestSymbolsAreInNVIDIAsLibrariesAndTheStandIns(t *testing.T) {
-	standIns := fakecuda.Build(t, fakecuda.Config{CuBLAS: true})
-	for file, names := range map[string][]string{
-		"libcuda.so.1": cuda.DriverSymbols, "libcublas.so.12": cuda.BLASSymbols, "libnvidia-ml.so.1": nvmlSymbols,
+	standIns := fakecuda.Build(t, fakecuda.Config{CuBLAS: true, NCCL: &fakecuda.NCCL{}})
+	for _, library := range []struct {
+		file, nvidias string
+		names         []string
+	}{
+		{"libcuda.so.1", "lib/stubs/libcuda.so", cuda.DriverSymbols},
+		{"libcublas.so.12", "lib/stubs/libcublas.so", cuda.BLASSymbols},
+		{"libnvidia-ml.so.1", "lib/stubs/libnvidia-ml.so", nvmlSymbols},
+		{cuda.NCCLFile, "lib/libnccl.so", ncclSymbols},
 	} {
-		stub := fakecuda.ToolkitFile(t, "lib/stubs/"+strings.TrimSuffix(file, filepath.Ext(file)))
-		for _, path := range []string{stub, filepath.Join(standIns, file)} {
+		for _, path := range []string{fakecuda.ToolkitFile(t, library.nvidias), filepath.Join(standIns, library.file)} {
 			defined := definedSymbols(t, path)
-			for _, name := range names {
+			for _, name := range library.names {
 				if !defined[name] {
 					t.Errorf("%s lacks %s", path, name)
 				}
@@ -96,7 +103,8 @@ func TestCallsPassAsManyArgumentsAsTheHeadersDeclare(t *testing.T) {
 	calls := boundCalls(t)
 	var source strings.Builder
 	for _, name := range allSymbols {
-		if len(calls[name]) == 0 {
+		// This one takes a struct, and the stand-in checks what arrives of it.
+		if len(calls[name]) == 0 && name != "ncclCommInitRank" {
 			t.Errorf("found no call of %s", name)
 		}
 		for _, count := range calls[name] {
@@ -110,7 +118,7 @@ func TestCallsPassAsManyArgumentsAsTheHeadersDeclare(t *testing.T) {
 // boundCalls gives the number of arguments at each place where the bindings call a symbol.
 func boundCalls(t *testing.T) map[string][]int {
 	// These helpers make the call themselves: the count for each symbol that they are given, in order.
-	helpers := map[string][]int{"create": {2, 1}, "own": {1}, "text": {3}, "errorText": {2}}
+	helpers := map[string][]int{"create": {2, 1}, "own": {1}, "text": {3}, "errorText": {2}, "message": {1}}
 	calls := map[string][]int{}
 	paths, err := filepath.Glob(filepath.Join(bindingsDir, "*.go"))
 	must(t, err)
@@ -153,7 +161,7 @@ func compile(t *testing.T, source string, flags ...string) {
 	include := filepath.Dir(fakecuda.ToolkitFile(t, "include/cuda.h"))
 	cmd := exec.Command(need.Tool(t, "gcc", "apt-get install gcc libc6-dev"),
 		"-fsyntax-only", "-Werror=implicit-function-declaration", "-isystem", include,
-		"-include", "cuda.h", "-include", "cublas_v2.h", "-include", "nvml.h", "-xc", "-")
+		"-include", "cuda.h", "-include", "cublas_v2.h", "-include", "nvml.h", "-include", fakecuda.ToolkitFile(t, "include/nccl.h"), "-xc", "-")
 	cmd.Args = append(cmd.Args, flags...)
 	cmd.Stdin = strings.NewReader(source)
 	if out, err := cmd.CombinedOutput(); err != nil {

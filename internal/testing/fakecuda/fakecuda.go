@@ -51,6 +51,9 @@ func Install(tb testing.TB, dir string, config Config) (libDir string) {
 		ToolkitFile(tb, "include/cublas_v2.h")
 		install(tb, dir, "libcublas.so.12", "cublas.c", filepath.Join(dir, "libcuda.so.1"))
 	}
+	if config.NCCL != nil {
+		installNCCL(tb, dir)
+	}
 	return dir
 }
 
