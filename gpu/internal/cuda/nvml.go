@@ -39,10 +39,7 @@ type Use struct {
 
 // Use looks at the device with that UUID.
 func (n *NVML) Use(uuid string) (Use, error) {
-	device, err := n.device(uuid)
-	if err != nil {
-		device, err = n.device("MIG-" + strings.TrimPrefix(uuid, "GPU-"))
-	}
+	device, _, err := n.deviceOrSlice(uuid)
 	if err != nil {
 		return Use{}, err
 	}
@@ -52,9 +49,20 @@ func (n *NVML) Use(uuid string) (Use, error) {
 	if errors.Is(err, nvmlInsufficientSize) {
 		return Use{Processes: max(1, int(count))}, nil
 	}
-	var memory struct{ total, free, used int64 }
+	var memory nvmlMemory
 	err = n.lib.call("nvmlDeviceGetMemoryInfo", device, uintptr(unsafe.Pointer(&memory)))
 	return Use{Used: memory.used, Total: memory.total}, err
+}
+
+// deviceOrSlice takes a UUID from the driver, which does not say whether it is that of a MIG slice.
+func (n *NVML) deviceOrSlice(uuid string) (handle uintptr, isSlice bool, err error) {
+	if handle, err = n.device(uuid); err == nil {
+		return handle, false, nil
+	}
+	if slice, sliceErr := n.device("MIG-" + strings.TrimPrefix(uuid, "GPU-")); sliceErr == nil {
+		return slice, true, nil
+	}
+	return 0, false, err
 }
 
 func (n *NVML) device(uuid string) (handle uintptr, err error) {

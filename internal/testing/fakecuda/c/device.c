@@ -1,5 +1,8 @@
 // Devices, their contexts, and the names of errors.
+#include <math.h>
+
 #include "driver.h"
+#include "health.h"
 
 pthread_mutex_t fake_lock = PTHREAD_MUTEX_INITIALIZER;
 __thread CUcontext fake_current;
@@ -21,7 +24,7 @@ static const struct spec *find(const char *entry) {
 }
 
 // As in the real driver, the list ends at its first bad entry.
-static void list_visible(void) {
+static void list_named(void) {
 	const char *setting = getenv("CUDA_VISIBLE_DEVICES");
 	if (!setting) {
 		for (int i = 0; i < fake_host.device_count; i++) visible[visible_count++].spec = &specs[i];
@@ -30,6 +33,21 @@ static void list_visible(void) {
 	char *rest = strdupa(setting), *entry;
 	while (visible_count < fake_host.device_count && (entry = strsep(&rest, ",")) && find(entry))
 		visible[visible_count++].spec = find(entry);
+}
+
+// With MIG on, a process sees one slice and no other device.
+static void list_visible(void) {
+	list_named();
+	int named = visible_count;
+	visible_count = 0;
+	for (int i = 0; i < named; i++) {
+		const struct spec *spec = visible[i].spec;
+		if (fake_health(spec)->mig) {
+			visible[0].spec = spec, visible_count = 1;
+			return;
+		}
+		if (!fake_health(spec)->unseen) visible[visible_count++].spec = spec;
+	}
 }
 
 CUresult cuInit(unsigned flags) {
@@ -90,6 +108,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 	VALID(device);
 	switch (attribute) {
 	case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = 0; break;
+	case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES: *value = fake_board.c2c; break;
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
 		*value = visible[device].spec->fault == EXCLUSIVE ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
 		break;
@@ -104,6 +123,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 	REQUIRE(visible[device].spec->fault != EXCLUSIVE, DEVICE_UNAVAILABLE);
 	*context = &visible[device];
 	(*context)->retained++;
+	fake_contexts[(*context)->spec - specs]++;
+	fake_ever_used[(*context)->spec - specs] = true;
 	return CUDA_SUCCESS;
 }
 
@@ -111,6 +132,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
 	VALID(device);
 	CUcontext context = &visible[device];
 	REQUIRE(context->retained, INVALID_CONTEXT);
+	fake_contexts[context->spec - specs]--;
 	if (__atomic_sub_fetch(&context->retained, 1, __ATOMIC_SEQ_CST)) return CUDA_SUCCESS;
 	fake_free_all(context);
 	memset(context->reaches, 0, sizeof context->reaches);
@@ -136,7 +158,15 @@ CUresult fake_check_context(void) {
 
 static bool can_reach(CUcontext a, CUcontext b) { return a != b && !a->spec->no_peer && !b->spec->no_peer; }
 
-struct link fake_peer_link(const struct spec *sender, const struct spec *receiver) { return sender->peer; }
+// The slower end sets the pace, whichever sends.
+struct link fake_peer_link(const struct spec *sender, const struct spec *receiver) {
+	struct link link = {fmax(sender->peer.latency, receiver->peer.latency), fmin(sender->peer.rate, receiver->peer.rate)};
+	double up = fmin(fake_links_up(sender), fake_links_up(receiver));
+	double over_pcie = fake_same_socket(sender, receiver) ? fake_board.pcie_peer_rate : fake_board.cross_socket_rate;
+	if (up && (fake_board.nvswitch || fake_bridged_to(sender) == receiver - specs)) link.rate *= up / fake_board.nvlinks;
+	else if (over_pcie) link.rate = over_pcie;
+	return link;
+}
 
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
 	VALID(device);
