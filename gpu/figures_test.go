@@ -96,14 +96,17 @@ func recoverMatmul(t testing.TB) {
 		config := devices(fakecuda.Device{FLOPS: 5e8, ToGPU: slow(1e8), FromGPU: slow(1e8)})
 		config.CuBLAS = cuBLAS
 		m, set := standIn(t, config), config.Filled(0)
-		flops := set.FLOPS
+		flops, count := set.FLOPS, 2
 		if cuBLAS {
-			flops = set.CuBLASFLOPS
+			flops, count = set.CuBLASFLOPS, 3
 		}
 		const n = 150
-		m.recovers(Task{Kind: Matmul, GPUs: m.list(), Matmul: matmul.Plan{Sizes: []int{n}}}, 2, func(got profile.Timing) float64 {
+		m.recovers(Task{Kind: Matmul, GPUs: m.list(), Matmul: matmul.Plan{Sizes: []int{n}}}, count, func(got profile.Timing) float64 {
 			if !strings.HasPrefix(got.Conditions.Library, library) || got.From != "n01/gpu0" {
 				t.Fatalf("got %+v %+v", got, got.Conditions)
+			}
+			if got.Pattern == profile.MatmulBF16 {
+				return set.Launch.Seconds() + 2*n*n*n/set.BF16FLOPS
 			}
 			seconds := set.Launch.Seconds() + 2*n*n*n/flops
 			if got.Pattern == profile.MatmulCopied {

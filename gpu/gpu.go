@@ -1,4 +1,4 @@
-// Package gpu lists a host's NVIDIA GPUs, and times copies and matrix products on them.
+// Package gpu lists a host's NVIDIA GPUs, and times copies, matrix products and memory on them.
 //
 // It loads the host's own driver at run time. A call into a driver may hang or crash,
 // so call List and Run in a process of their own, under a deadline.
@@ -35,8 +35,10 @@ const (
 	PeerCopies Kind = "peer-copies"
 	// Together times copies to all the GPUs at once, and then from them, at the largest size.
 	Together Kind = "together"
-	// Matmul times products with and without their copies.
+	// Matmul times float32 products with and without their copies, and then bf16 products.
 	Matmul Kind = "matmul"
+	// Memory times copies within the GPU's memory.
+	Memory Kind = "memory"
 )
 
 // Task is one piece of work for Run.
@@ -64,6 +66,8 @@ func Run(task Task, sink sample.Sink) error {
 		return together(task.GPUs, task.Sizes, sink)
 	case task.Kind == Matmul && count == 1:
 		return onDevice(task.GPUs[0], func(d *device) error { return products(d, task.Matmul, sink) })
+	case task.Kind == Memory && count == 1:
+		return onDevice(task.GPUs[0], func(d *device) error { return timeMemory(d, sink) })
 	}
 	return fmt.Errorf("there is no task %q for %d GPUs", task.Kind, len(task.GPUs))
 }

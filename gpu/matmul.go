@@ -21,6 +21,14 @@ func check(d *device) error {
 }
 
 func products(d *device, plan matmul.Plan, sink sample.Sink) error {
+	if err := timeFloat32(d, plan, sink); err != nil {
+		return err
+	}
+	return timeBF16(d, plan, sink)
+}
+
+func timeFloat32(d *device, plan matmul.Plan, sink sample.Sink) error {
+	defer d.Scope()()
 	sink.Expect(coldStartTime)
 	multiplier, err := chooseMultiplier(d, sink)
 	if err != nil {

@@ -34,7 +34,7 @@ func TestEveryTaskRuns(t *testing.T) {
 	want(Task{Kind: Check, GPUs: gpus[:1]}, 0)
 	want(Task{Kind: Copies, GPUs: gpus[:1], Sizes: sizes}, 8*len(sizes))
 	want(Task{Kind: Together, GPUs: gpus, Sizes: sizes}, 2*len(gpus))
-	want(Task{Kind: Matmul, GPUs: gpus[:1], Matmul: matmul.Plan{Sizes: []int{1, 100}}}, 4)
+	want(Task{Kind: Matmul, GPUs: gpus[:1], Matmul: matmul.Plan{Sizes: []int{1, 100}}}, 6)
 	if len(gpus) > 1 {
 		want(Task{Kind: PeerCopies, GPUs: gpus[:2], Sizes: sizes}, 2*len(sizes))
 	}

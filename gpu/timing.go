@@ -126,7 +126,7 @@ func collect(batch int, take func() ([]time.Duration, error)) (profile.Stats, er
 func summarize(samples []time.Duration, batch int) (profile.Stats, error) {
 	stats := sample.Summarize(samples, batch)
 	if stats.Median <= 0 {
-		return stats, errors.New("the clock measured no time for a copy")
+		return stats, errors.New("the clock measured no time for the work")
 	}
 	return stats, nil
 }

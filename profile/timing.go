@@ -58,6 +58,11 @@ const (
 	Matmul Pattern = "matmul"
 	// MatmulCopied is Matmul with both factors copied in from pinned memory, and the product copied out.
 	MatmulCopied Pattern = "matmul-copied"
+	// MatmulBF16 is one of many products of two N x N bf16 matrices that are queued on a GPU, on the GPU's clock.
+	MatmulBF16 Pattern = "matmul-bf16"
+	// MemoryPass is one pass over arrays in the memory of From, which is a GPU or a NUMA node such as "n01/numa0".
+	// Bytes counts what it reads and what it writes. It has no To.
+	MemoryPass Pattern = "memory"
 )
 
 // Stats sums up the samples of one timing, in seconds. Only Median is always known;
@@ -120,8 +125,10 @@ func (t Timing) check() error {
 		return errors.New("the timing has no pattern")
 	case (t.Pattern == Transit || t.Pattern == Stream || t.Pattern == UnderLoad) && (t.From == "" || t.To == ""):
 		return errors.New("the timing lacks a sender or a receiver")
-	case (t.Pattern == Matmul || t.Pattern == MatmulCopied) && (t.From == "" || t.N < 1):
+	case (t.Pattern == Matmul || t.Pattern == MatmulCopied || t.Pattern == MatmulBF16) && (t.From == "" || t.N < 1):
 		return errors.New("the matmul lacks an endpoint or an order")
+	case t.Pattern == MemoryPass && (t.From == "" || t.Bytes == 0):
+		return errors.New("the memory pass lacks an endpoint or a size")
 	case t.Bytes < 0:
 		return fmt.Errorf("the size is negative: %d", t.Bytes)
 	case min(t.Count, t.Batch, t.Round) < 0:

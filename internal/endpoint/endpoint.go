@@ -1,4 +1,4 @@
-// Package endpoint parses the names of what bytes move between: "n01", "n01/gpu0" and "n01/mlx5_0".
+// Package endpoint parses the names of what bytes move between: "n01", "n01/gpu0", "n01/numa0" and "n01/mlx5_0".
 package endpoint
 
 import (
@@ -9,11 +9,12 @@ import (
 // Kind is the sort of thing that an Endpoint names.
 type Kind int
 
-// The kinds of Endpoint. Any device that is not a GPU is taken for a network port.
+// The kinds of Endpoint. Any device that is not a GPU or a NUMA node is taken for a network port.
 const (
 	Host Kind = iota
 	GPU
 	Port
+	NUMA
 )
 
 // Endpoint is a host, or a device in one. It is comparable.
@@ -21,15 +22,15 @@ type Endpoint struct {
 	Kind Kind
 	// Device is the name within the host, and empty for the host itself.
 	Host, Device string
-	// Index is the number of a GPU.
+	// Index is the number of a GPU or a NUMA node.
 	Index int
 }
 
-// Parse reads a name. A GPU's host is all before its last slash, and a port's all before its first,
+// Parse reads a name. A numbered device's host is all before its last slash, and a port's all before its first,
 // as in "n01/mlx5_0/1". With nothing on one side of the slash, the whole name is a host's. It allocates nothing.
 func Parse(name string) Endpoint {
 	if slash := strings.LastIndexByte(name, '/'); slash > 0 {
-		if e := Of(name[:slash], name[slash+1:]); e.IsGPU() {
+		if e := Of(name[:slash], name[slash+1:]); e.IsGPU() || e.Kind == NUMA {
 			return e
 		}
 	}
@@ -42,20 +43,30 @@ func Parse(name string) Endpoint {
 // Of returns a device of a host, or the host itself if device is empty.
 func Of(host, device string) Endpoint {
 	const maxDigits = 6
-	digits, isGPU := strings.CutPrefix(device, "gpu")
+	kind, digits := Port, ""
+	if rest, ok := strings.CutPrefix(device, "gpu"); ok {
+		kind, digits = GPU, rest
+	} else if rest, ok := strings.CutPrefix(device, "numa"); ok {
+		kind, digits = NUMA, rest
+	}
 	switch {
 	case device == "":
 		return Endpoint{Host: host}
-	case !isGPU, digits == "", len(digits) > maxDigits, strings.Trim(digits, "0123456789") != "", len(digits) > 1 && digits[0] == '0':
+	case digits == "", len(digits) > maxDigits, strings.Trim(digits, "0123456789") != "", len(digits) > 1 && digits[0] == '0':
 		return Endpoint{Kind: Port, Host: host, Device: device}
 	}
 	index, _ := strconv.Atoi(digits) // it is a few digits
-	return Endpoint{GPU, host, device, index}
+	return Endpoint{kind, host, device, index}
 }
 
 // OfGPU returns a host's GPU by its number.
 func OfGPU(host string, index int) Endpoint {
 	return Endpoint{GPU, host, "gpu" + strconv.Itoa(index), index}
+}
+
+// OfNUMA returns a host's NUMA node by its number.
+func OfNUMA(host string, index int) Endpoint {
+	return Endpoint{NUMA, host, "numa" + strconv.Itoa(index), index}
 }
 
 // IsGPU reports whether the endpoint is a GPU.

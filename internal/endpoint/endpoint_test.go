@@ -13,6 +13,8 @@ func TestParse(t *testing.T) {
 		"a/gpu1/gpu2":    {GPU, "a/gpu1", "gpu2", 2},
 		"n01/mlx5_0":     {Port, "n01", "mlx5_0", 0},
 		"n01/mlx5_0/1":   {Port, "n01", "mlx5_0/1", 0},
+		"n01/numa3":      {NUMA, "n01", "numa3", 3},
+		"n01/numa":       {Port, "n01", "numa", 0},
 		"n01/gpu":        {Port, "n01", "gpu", 0},
 		"n01/gpu01":      {Port, "n01", "gpu01", 0},
 		"n01/gpu-1":      {Port, "n01", "gpu-1", 0},

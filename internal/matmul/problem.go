@@ -17,6 +17,8 @@ const spots = 256
 type problem struct {
 	n    int
 	seed uint64
+	// bf16 is set if the factors and the product are bf16, and not float32.
+	bf16 bool
 }
 
 // newProblem never repeats itself: a device's memory may still hold an earlier run's product.
@@ -28,7 +30,11 @@ func (p problem) factors(index int) (a, b float32) {
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	x ^= x >> 31
-	return float32(int32(x)) * 0x1p-31, float32(int32(x>>32)) * 0x1p-31
+	a, b = float32(int32(x))*0x1p-31, float32(int32(x>>32))*0x1p-31
+	if p.bf16 {
+		return widen(narrow(a)), widen(narrow(b))
+	}
+	return a, b
 }
 
 func (p problem) fill(a, b []float32) {
@@ -49,6 +55,9 @@ func (p problem) element(row, column int) (value, tolerance float64) {
 		term := float64(a) * float64(b)
 		value += term
 		squares += term * term
+	}
+	if p.bf16 {
+		return value, bf16Tolerance(p.n, value, math.Sqrt(squares))
 	}
 	return value, 0x1p-24 * 10 * math.Sqrt(float64(p.n)*squares)
 }
@@ -75,13 +84,16 @@ func (p problem) check(engine Engine) error {
 	if len(product) != p.n*p.n {
 		return fmt.Errorf("%w: the product has %d values, not %d", payload.ErrWrong, len(product), p.n*p.n)
 	}
+	return p.checkSpots(func(index int) float32 { return product[index] },
+		"check that the library is not set to compute below float32 precision; if not, suspect it or the hardware")
+}
+
+func (p problem) checkSpots(product func(index int) float32, hint string) error {
 	for _, index := range p.indices() {
 		row, column := index/p.n, index%p.n
 		want, tolerance := p.element(row, column)
-		if got := float64(product[index]); math.IsNaN(got) || math.Abs(got-want) > tolerance {
-			return fmt.Errorf("%w: row %d, column %d of the product is %.8g, not %.8g"+
-				"\nhint: check that the library is not set to compute below float32 precision; if not, suspect it or the hardware",
-				payload.ErrWrong, row, column, got, want)
+		if got := float64(product(index)); math.IsNaN(got) || math.Abs(got-want) > tolerance {
+			return fmt.Errorf("%w: row %d, column %d of the product is %.8g, not %.8g\nhint: %s", payload.ErrWrong, row, column, got, want, hint)
 		}
 	}
 	return nil

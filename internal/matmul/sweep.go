@@ -43,7 +43,7 @@ type sweep struct {
 // which gives From and Conditions. A Copier is timed with its copies too. Sizes that are
 // skipped for time or memory share one Notice. A wrong product wraps payload.ErrWrong.
 func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) error {
-	sizes, budget, err := plan.resolve()
+	sizes, budget, err := plan.Resolve(defaultSizes)
 	if err != nil {
 		return err
 	}
@@ -69,9 +69,10 @@ func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) 
 	return s.refine(budget)
 }
 
-func (p Plan) resolve() (sizes []int, budget time.Duration, err error) {
+// Resolve gives the sizes to time, in rising order, and the time for them all.
+func (p Plan) Resolve(defaults []int) (sizes []int, budget time.Duration, err error) {
 	if len(p.Sizes) == 0 {
-		return defaultSizes, cmp.Or(p.Budget, DefaultBudget), nil
+		return defaults, cmp.Or(p.Budget, DefaultBudget), nil
 	}
 	for _, n := range p.Sizes {
 		if n < 1 || n > MaxN {

@@ -16,9 +16,17 @@ type blas struct {
 // BLAS starts the newest cuBLAS that the host has and its driver can run.
 // The error wraps ErrNoLibrary if it has none at all.
 func (c *Context) BLAS() (Multiplier, error) {
+	b, err := c.newestBLAS(blasDefaultMath)
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func (c *Context) newestBLAS(mathMode uintptr) (*blas, error) {
 	var problems error
 	for _, file := range blasFiles {
-		b, err := c.startBLAS(file)
+		b, err := c.startBLAS(file, mathMode)
 		if err == nil {
 			return b, nil
 		}
@@ -32,7 +40,7 @@ func (c *Context) BLAS() (Multiplier, error) {
 	return nil, problems
 }
 
-func (c *Context) startBLAS(file string) (*blas, error) {
+func (c *Context) startBLAS(file string, mathMode uintptr) (*blas, error) {
 	lib, err := loadAnywhere(file, BLASSymbols)
 	if err != nil {
 		return nil, err
@@ -45,7 +53,7 @@ func (c *Context) startBLAS(file string) (*blas, error) {
 	return b, errors.Join(
 		lib.call("cublasGetVersion_v2", b.handle, uintptr(unsafe.Pointer(&b.version))),
 		lib.call("cublasSetStream_v2", b.handle, c.stream),
-		lib.call("cublasSetMathMode", b.handle, blasDefaultMath))
+		lib.call("cublasSetMathMode", b.handle, mathMode))
 }
 
 func (b *blas) Name() string {
@@ -68,4 +76,25 @@ func (b *blas) Multiply(left, right, product Pointer, n int) (Op, error) {
 	return b.lib.op("cublasSgemm_v2", b.handle, blasNoTranspose, blasNoTranspose, order, order, order,
 		uintptr(unsafe.Pointer(&scale.alpha)), uintptr(right), order, uintptr(left), order,
 		uintptr(unsafe.Pointer(&scale.beta)), uintptr(product), order), nil
+}
+
+// BF16 computes C = A B for row-major bf16 matrices, and adds up in float32.
+type BF16 struct{ blas *blas }
+
+// BF16 starts cuBLAS as BLAS does. Only a product shows whether the device can do bf16.
+func (c *Context) BF16() (BF16, error) {
+	b, err := c.newestBLAS(blasDefaultMath | blasFullSums)
+	return BF16{b}, err
+}
+
+// Name is the library's, with its version.
+func (m BF16) Name() string { return m.blas.Name() }
+
+// Multiply queues a product of order n. It is no Op, since it has more arguments than the timed loop passes.
+func (m BF16) Multiply(left, right, product Pointer, n int) error {
+	alpha, beta, order := float32(1), float32(0), uintptr(n)
+	// The factors change places as in a float32 product.
+	return m.blas.lib.call("cublasGemmEx", m.blas.handle, blasNoTranspose, blasNoTranspose, order, order, order,
+		uintptr(unsafe.Pointer(&alpha)), uintptr(right), blasBF16, order, uintptr(left), blasBF16, order,
+		uintptr(unsafe.Pointer(&beta)), uintptr(product), blasBF16, order, blasComputeFloat32, blasAnyAlgorithm)
 }

@@ -88,6 +88,13 @@ func (c *Context) Memory() (free, total int64, err error) {
 	return free, total, err
 }
 
+// CacheBytes is the size of the device's L2 cache, or zero if the driver knows of none.
+func (c *Context) CacheBytes() int64 {
+	var size int32
+	_ = c.lib.call("cuDeviceGetAttribute", uintptr(unsafe.Pointer(&size)), attributeL2Size, c.device)
+	return int64(size)
+}
+
 // Alloc returns memory on the device.
 func (c *Context) Alloc(size int64) (Pointer, error) {
 	var address uintptr
@@ -127,6 +134,11 @@ func (c *Context) CopyOut(to []byte, from Pointer) Op {
 	return c.lib.op("cuMemcpyDtoHAsync_v2", address(to), uintptr(from), uintptr(len(to)), c.stream)
 }
 
+// CopyWithin queues a copy from one place on the device to another.
+func (c *Context) CopyWithin(to, from Pointer, size int64) Op {
+	return c.lib.op("cuMemcpyDtoDAsync_v2", uintptr(to), uintptr(from), uintptr(size), c.stream)
+}
+
 // CopyToPeer queues a copy to another device.
 func (c *Context) CopyToPeer(peer *Context, to, from Pointer, size int64) Op {
 	return c.lib.op("cuMemcpyPeerAsync", uintptr(to), peer.handle, uintptr(from), c.handle, uintptr(size), c.stream)
@@ -143,13 +155,32 @@ func (c *Context) Wait() Op { return c.lib.op("cuStreamSynchronize", c.stream) }
 // TimeOnDevice queues op count times between two events, and returns the time between those.
 // If meanwhile is not nil, it is called when all is queued.
 func (c *Context) TimeOnDevice(op Op, count int, meanwhile func()) (time.Duration, error) {
-	start, stop := c.lib.op("cuEventRecord", c.startMark, c.stream), c.lib.op("cuEventRecord", c.stopMark, c.stream)
-	if err := Do(slices.Concat([]Op{start}, slices.Repeat([]Op{op}, count), []Op{stop})...); err != nil {
+	if err := Do(slices.Concat([]Op{c.mark(c.startMark)}, slices.Repeat([]Op{op}, count), []Op{c.mark(c.stopMark)})...); err != nil {
 		return 0, err
 	}
 	if meanwhile != nil {
 		meanwhile()
 	}
+	return c.betweenMarks()
+}
+
+// TimeQueued is TimeOnDevice for work that is no Op. queue is called once.
+func (c *Context) TimeQueued(queue func() error) (time.Duration, error) {
+	if err := Do(c.mark(c.startMark)); err != nil {
+		return 0, err
+	}
+	if err := queue(); err != nil {
+		return 0, err
+	}
+	if err := Do(c.mark(c.stopMark)); err != nil {
+		return 0, err
+	}
+	return c.betweenMarks()
+}
+
+func (c *Context) mark(event uintptr) Op { return c.lib.op("cuEventRecord", event, c.stream) }
+
+func (c *Context) betweenMarks() (time.Duration, error) {
 	if err := c.lib.call("cuEventSynchronize", c.stopMark); err != nil {
 		return 0, err
 	}

@@ -52,7 +52,16 @@ type Device struct {
 	// The first product of two given matrices takes as long as the host needs to compute it.
 	FLOPS, CuBLASFLOPS float64
 	Launch             time.Duration
-	Fault              Fault
+	// BF16FLOPS is the rate of cuBLAS in bf16, which it refuses if NoBF16 is set.
+	BF16FLOPS float64
+	NoBF16    bool
+	// MemoryRate is the bytes per second that a copy within the device reads and writes together, after Launch.
+	MemoryRate float64
+	// Slowdown is the share of all its FLOPS and of its MemoryRate that the device loses at Onset.
+	Slowdown float64
+	// Onset delays Slowdown and Fault until so long after a process first allocates on the device. Busy and Exclusive do not wait.
+	Onset time.Duration
+	Fault Fault
 	// FaultFrom spares copies of fewer bytes from Hang, Crash and WrongBytes, and allocations from OutOfMemory.
 	FaultFrom int64
 	// Health is what NVML says of it.
@@ -78,6 +87,8 @@ const (
 	Crash        Fault = "CRASH"         // a copy kills the process
 	WrongBytes   Fault = "WRONG_BYTES"   // a copy from the device flips one bit
 	WrongProduct Fault = "WRONG_PRODUCT" // every element of a product is off
+	WrongBF16    Fault = "WRONG_BF16"    // as WrongProduct, in bf16 only
+	WrongMemory  Fault = "WRONG_MEMORY"  // a copy within the device flips one bit
 	OutOfMemory  Fault = "OUT_OF_MEMORY" // allocations fail, though memory is said to be free
 	Busy         Fault = "BUSY"          // another job computes on it, and holds half its memory unless OthersMemory is set
 	Exclusive    Fault = "EXCLUSIVE"     // as Busy, in exclusive mode, so that no context can be made
@@ -97,6 +108,8 @@ func (c Config) Filled(i int) Device {
 	d.Peer = d.Peer.or(30*time.Microsecond, 1.5e9)
 	d.FLOPS = cmp.Or(d.FLOPS, 1e11)
 	d.CuBLASFLOPS = cmp.Or(d.CuBLASFLOPS, 2*d.FLOPS)
+	d.BF16FLOPS = cmp.Or(d.BF16FLOPS, 4*d.CuBLASFLOPS)
+	d.MemoryRate = cmp.Or(d.MemoryRate, 10e9)
 	d.Launch = cmp.Or(d.Launch, 50*time.Microsecond)
 	d.Fault = cmp.Or(d.Fault, Healthy)
 	if d.Fault == Busy || d.Fault == Exclusive {
@@ -118,10 +131,11 @@ func (c Config) source(peakFile string) string {
 		peakFile, c.InitError, c.SwitchRate, len(c.Devices))
 	for i := range c.Devices {
 		d := c.Filled(i)
-		fmt.Fprintf(&h, " {%q, %q, %q, %d, %d, %s, %s, %s, %s, %s, %t, %d, %g, %g, %g, %s, %d},",
+		fmt.Fprintf(&h, " {%q, %q, %q, %d, %d, %s, %s, %s, %s, %s, %t, %d, %g, %g, %g, %s, %d, %g, %g, %t, %g, %g},",
 			d.Name, d.BusID, d.UUID, d.Memory, d.OthersMemory,
 			d.ToGPU.initializer(), d.FromGPU.initializer(), d.ToGPUPageable.initializer(), d.FromGPUPageable.initializer(),
-			d.Peer.initializer(), d.NoPeer, d.Switch, d.FLOPS, d.CuBLASFLOPS, d.Launch.Seconds(), d.Fault, d.FaultFrom)
+			d.Peer.initializer(), d.NoPeer, d.Switch, d.FLOPS, d.CuBLASFLOPS, d.Launch.Seconds(), d.Fault, d.FaultFrom,
+			d.BF16FLOPS, d.MemoryRate, d.NoBF16, d.Onset.Seconds(), d.Slowdown)
 	}
 	return h.String() + "};\n" + c.healthSource() + c.ncclSource()
 }

@@ -28,8 +28,16 @@ extern __thread CUcontext fake_current;
 CUresult fake_check_context(void);
 #define IN_CONTEXT TRY(fake_check_context())
 
+// fake_past_onset reports whether the device's fault and slowdown have begun. The first call starts the device's clock.
+bool fake_past_onset(const struct spec *);
+
+// fake_slowed is what is left, by now, of one of the device's rates.
+static inline double fake_slowed(const struct spec *spec, double rate) {
+	return fake_past_onset(spec) ? rate * (1 - spec->slowdown) : rate;
+}
+
 static inline bool strikes(const struct spec *spec, enum fault fault, size_t bytes) {
-	return spec->fault == fault && bytes >= spec->fault_from;
+	return fake_past_onset(spec) && spec->fault == fault && bytes >= spec->fault_from;
 }
 
 // An effect is what work does to memory. Doing the same one twice in a row changes nothing more.
@@ -60,5 +68,7 @@ struct link fake_peer_link(const struct spec *sender, const struct spec *receive
 void *fake_resolve(CUdeviceptr, size_t, CUcontext *owner);
 void fake_free_all(CUcontext);
 
+enum multiplier { OWN_KERNEL, CUBLAS_FLOAT32, CUBLAS_BF16 };
+
 // fake_multiply queues c = a b for square row-major matrices.
-CUresult fake_multiply(CUstream, CUdeviceptr a, CUdeviceptr b, CUdeviceptr c, size_t n, bool cublas);
+CUresult fake_multiply(CUstream, CUdeviceptr a, CUdeviceptr b, CUdeviceptr c, size_t n, enum multiplier);

@@ -149,6 +149,19 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext receiver, CUdeviceptr from,
 	return fake_enqueue(stream, work);
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+	IN_CONTEXT;
+	CUcontext to_owner, from_owner;
+	void *target = fake_resolve(to, size, &to_owner), *source = fake_resolve(from, size, &from_owner);
+	REQUIRE(target && source && to_owner == fake_current && from_owner == fake_current, INVALID_VALUE);
+	const struct spec *spec = fake_current->spec;
+	// Each byte is read and written.
+	struct work work = copy(target, spec, source, spec, size, (struct link){spec->launch, fake_slowed(spec, spec->memory_rate) / 2});
+	work.into = work.out_of = NULL;
+	work.effect.value = strikes(spec, WRONG_MEMORY, size);
+	return fake_enqueue(stream, work);
+}
+
 static void fill(const struct effect *e) { memset(e->to, e->value, e->size); }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {

@@ -5,7 +5,7 @@
 
 #define MAX_DEVICES 16
 
-enum fault { HEALTHY, HANG, CRASH, WRONG_BYTES, WRONG_PRODUCT, OUT_OF_MEMORY, BUSY, EXCLUSIVE };
+enum fault { HEALTHY, HANG, CRASH, WRONG_BYTES, WRONG_PRODUCT, OUT_OF_MEMORY, BUSY, EXCLUSIVE, WRONG_BF16, WRONG_MEMORY };
 
 struct link {
 	double latency, rate;
@@ -20,6 +20,9 @@ struct spec {
 	double flops, cublas_flops, launch;
 	enum fault fault;
 	size_t fault_from;
+	double bf16_flops, memory_rate;
+	bool no_bf16;
+	double onset, slowdown;
 };
 
 struct host {

@@ -44,6 +44,16 @@ static double now(void) {
 	return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
+bool fake_past_onset(const struct spec *spec) {
+	// Its callers may hold fake_lock.
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static double first_use[MAX_DEVICES];
+	pthread_mutex_lock(&lock);
+	double first = first_use[spec - specs] = first_use[spec - specs] ?: now();
+	pthread_mutex_unlock(&lock);
+	return now() - first >= spec->onset;
+}
+
 static bool same_switch(const struct spec *a, const struct spec *b) {
 	return a && b && a->pcie_switch && a->pcie_switch == b->pcie_switch;
 }
