@@ -27,8 +27,11 @@ func (m *Model) PredictAllreduce(hosts []string, bytes int64) (Prediction, error
 	if len(hosts) == 0 {
 		return m.importedAllreduce(bytes)
 	}
-	if err := m.checkRanks(hosts); err != nil {
+	if err := m.checkHosts(hosts); err != nil {
 		return Prediction{}, err
+	}
+	if len(hosts) < 2 {
+		return Prediction{}, fmt.Errorf("an allreduce on one host is %w\nhint: give two hosts or more", ErrUnmeasured)
 	}
 	for _, c := range m.Collectives {
 		if c.isOwnAllreduce() && slices.Equal(c.Hosts, hosts) {
@@ -59,7 +62,7 @@ func (m *Model) importedAllreduce(bytes int64) (Prediction, error) {
 	return Prediction{Seconds: a.Seconds + along*(b.Seconds-a.Seconds), Low: min(a.Low, b.Low), High: max(a.High, b.High), Basis: Estimated}, nil
 }
 
-func (m *Model) checkRanks(hosts []string) error {
+func (m *Model) checkHosts(hosts []string) error {
 	unused := make(map[string]bool, len(m.Hosts))
 	for _, h := range m.Hosts {
 		unused[h.Name] = true
@@ -77,9 +80,6 @@ func (m *Model) checkRanks(hosts []string) error {
 		if !unused[h.Name] && h.Status == StatusFailed {
 			return m.explainEndpoint("the allreduce", h.Name)
 		}
-	}
-	if len(hosts) < 2 {
-		return fmt.Errorf("an allreduce on one host is %w\nhint: give two hosts or more", ErrUnmeasured)
 	}
 	return nil
 }

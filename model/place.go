@@ -156,15 +156,17 @@ func (m *Model) groupsOf(hosts []Host) (groups [][]string) {
 	// Rates within a few percent of each other are alike, and keep the order of the list.
 	speed := func(h Host) float64 { return math.Round(10 * math.Log1p(min(h.OutBytesPerSecond, h.InBytesPerSecond))) }
 	slices.SortStableFunc(hosts, func(a, b Host) int { return cmp.Compare(speed(b), speed(a)) })
-	groupOf := func(name string) int {
-		if path := m.Estimates.Hosts[name].Groups; len(path) > 0 {
-			return path[0]
-		}
-		return -1
-	}
-	groups = lists.GroupBy(lists.Map(hosts, func(h Host) string { return h.Name }), groupOf)
+	groups = lists.GroupBy(lists.Map(hosts, func(h Host) string { return h.Name }), m.lowestGroupOf)
 	slices.SortStableFunc(groups, func(a, b []string) int { return len(b) - len(a) })
 	return groups
+}
+
+// lowestGroupOf is an index in Groups, or -1.
+func (m *Model) lowestGroupOf(host string) int {
+	if path := m.Estimates.Hosts[host].Groups; len(path) > 0 {
+		return path[0]
+	}
+	return -1
 }
 
 // fill takes one group, and then those nearest to it, with the groups behind one switch together.

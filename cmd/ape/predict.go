@@ -20,6 +20,8 @@ type predictFlags struct {
 	allreduce      string
 	hosts          hostFlags
 	workload       workloadFlags
+	slots, sharded bool
+	overlap        float64
 }
 
 func predictCommand() *cobra.Command {
@@ -30,8 +32,10 @@ func predictCommand() *cobra.Command {
 		Example: "  ape predict out n01 n02 1MiB\n" +
 			"  ape predict out n01/gpu0 n01 64MiB --pageable\n" +
 			"  ape predict out --allreduce 4MiB --hosts 'n03,n[05-08]'\n" +
+			"  ape predict out --allreduce 1GiB --hosts 'n[01-04]:8'\n" +
 			"  ape predict out --matmul 2000 --on n01/gpu0\n" +
-			"  ape predict out --train resnet50 --step-time 110ms",
+			"  ape predict out --train resnet50 --step-time 110ms\n" +
+			"  ape predict out --train llama3-8b --step-time 1.2s --hosts 'n[01-04]:8' --sharded --overlap 90%",
 		Args: flags.checkArgs,
 		RunE: func(command *cobra.Command, args []string) error {
 			m, err := model.Load(args[0])
@@ -52,11 +56,14 @@ func predictCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.pageable, "pageable", false, "copy to or from a GPU with pageable memory, not pinned")
 	command.Flags().StringVar(&flags.matmul, "matmul", "", "predict one float32 product of two `N` x N matrices")
 	command.Flags().StringVar(&flags.on, "on", "", "the `ENDPOINT` of the product: a host for its CPU, or a GPU such as n01/gpu0")
-	command.Flags().StringVar(&flags.allreduce, "allreduce", "", "predict an MPI_Allreduce of `SIZE`, with one rank on each host")
+	command.Flags().StringVar(&flags.allreduce, "allreduce", "", "predict an allreduce of `SIZE`: by MPI with one rank on each host, or with slots by NCCL")
 	flags.hosts.add(command)
-	command.Flag("hosts").Usage = "the allreduce's hosts in the order of their ranks, as a `LIST` (default: all, as the run lists them)"
+	command.Flag("hosts").Usage = "the job's hosts in the order of their ranks, as a `LIST`; n01:8 is a rank on each of 8 GPUs (default: all)"
+	command.Flags().BoolVar(&flags.slots, "slots", false, "one rank for each slot, also in a host file or where each host has one; with no hosts, for each healthy host's GPUs")
 	addChoice(command, &flags.workload.Model, "train", "predict this model's training rate by host count", train.Names()...)
 	flags.workload.add(command)
+	command.Flags().BoolVar(&flags.sharded, "sharded", false, "shard the model over the ranks, as FSDP and ZeRO-3 do: allgather and reduce-scatter, layer by layer")
+	command.Flags().Var(parsed(&flags.overlap, "SHARE", parseOverlap), "overlap", "hide this share of the traffic that can run beside the compute; 100% is the best case")
 	command.MarkFlagsMutuallyExclusive("matmul", "allreduce", "train", "parameters", "pageable")
 	command.MarkFlagsMutuallyExclusive("hosts", "file")
 	return command
@@ -69,8 +76,10 @@ func (f *predictFlags) checkArgs(command *cobra.Command, args []string) error {
 		return errors.New("--matmul and --on go together")
 	case given("train", "parameters") != given("step-time"):
 		return errors.New("--train, or --parameters, and --step-time go together")
-	case given("hosts", "file") && !given("allreduce"):
-		return errors.New("--hosts and -f are for --allreduce")
+	case given("hosts", "file", "slots") && !given("allreduce", "step-time"):
+		return errors.New("--hosts, -f and --slots are for --allreduce and --train")
+	case given("sharded", "overlap") && !given("step-time"):
+		return errors.New("--sharded and --overlap are for --train")
 	case given("batch-size", "fp16-allreduce") && !given("step-time"):
 		return errors.New("--batch-size and --fp16-allreduce are for --train")
 	case !given("matmul", "allreduce", "step-time"):
@@ -126,7 +135,8 @@ func (f *predictFlags) predictMatmul(command *cobra.Command, m *model.Model) err
 }
 
 func predictionError(err error) error {
-	if errors.Is(err, model.ErrUnknownEndpoint) || errors.Is(err, model.ErrRepeatedHost) || errors.Is(err, model.ErrTooFewHosts) {
+	misuses := []error{model.ErrUnknownEndpoint, model.ErrRepeatedHost, model.ErrTooFewHosts, model.ErrTooFewGPUs}
+	if slices.ContainsFunc(misuses, func(misuse error) bool { return errors.Is(err, misuse) }) {
 		return usageError{err}
 	}
 	return err
@@ -136,11 +146,14 @@ func (f *predictFlags) print(command *cobra.Command, p model.Prediction, rate st
 	if f.json {
 		return json.NewEncoder(command.OutOrStdout()).Encode(p)
 	}
+	_, err := fmt.Fprintln(command.OutOrStdout(), describePrediction(p, rate))
+	return err
+}
+
+func describePrediction(p model.Prediction, rate string) string {
 	basis := string(p.Basis)
 	if p.Staged {
 		basis += ", staged through the hosts"
 	}
-	_, err := fmt.Fprintf(command.OutOrStdout(), "%s (%s to %s), %s, %s\n",
-		units.Seconds(p.Seconds), units.Seconds(p.Low), units.Seconds(p.High), rate, basis)
-	return err
+	return fmt.Sprintf("%s (%s to %s), %s, %s", units.Seconds(p.Seconds), units.Seconds(p.Low), units.Seconds(p.High), rate, basis)
 }

@@ -4,14 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"ape/internal/hostlist"
 	"ape/internal/lists"
-	"ape/internal/train"
+	"ape/internal/plain"
 	"ape/internal/units"
+	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
 )
@@ -21,82 +21,77 @@ func (f *predictFlags) predictAllreduce(command *cobra.Command, m *model.Model) 
 	if err != nil {
 		return usageError{err}
 	}
-	hosts, err := f.allreduceHosts(command, m)
+	listed, bySlots, err := f.jobHosts(command, m)
 	if err != nil {
 		return err
 	}
-	p, err := m.PredictAllreduce(hosts, bytes)
+	if bySlots {
+		return f.predictOnSlots(command, m, listed, bytes)
+	}
+	// An imported allreduce names no hosts.
+	if listed == nil && !slices.ContainsFunc(m.Collectives, func(c model.Collective) bool { return len(c.Hosts) == 0 }) {
+		answered := lists.Map(m.HostsWith(model.StatusOK), func(name string) profile.Host { return profile.Host{Name: name} })
+		if listed, err = f.hosts.without(command, answered); err != nil {
+			return err
+		}
+	}
+	p, err := m.PredictAllreduce(lists.Map(listed, func(h profile.Host) string { return h.Name }), bytes)
 	if err != nil {
 		return predictionError(err)
 	}
-	n := float64(len(hosts))
+	n := float64(len(listed))
 	if n == 0 {
 		return f.print(command, p, "algorithm bandwidth "+units.Rate(float64(bytes)/p.Seconds))
 	}
 	return f.print(command, p, "bus bandwidth "+units.Rate(float64(bytes)/p.Seconds*2*(n-1)/n))
 }
 
-// allreduceHosts is the hosts of --hosts or of the host file, or else all that answered, in the order of the run's list.
-func (f *predictFlags) allreduceHosts(command *cobra.Command, m *model.Model) ([]string, error) {
-	listed, err := f.hosts.named(command, nil)
+func (f *predictFlags) predictOnSlots(command *cobra.Command, m *model.Model, hosts []profile.Host, bytes int64) error {
+	p, err := m.PredictCollective(profile.Allreduce, hosts, bytes)
 	if err != nil {
-		return nil, err
-	}
-	if i := slices.IndexFunc(listed, func(h profile.Host) bool { return h.Slots > 1 }); i >= 0 && onCommandLine(command, "hosts") {
-		return nil, usageError{fmt.Errorf("--hosts has %s more than once\nhint: the prediction is for one rank on each host", listed[i].Name)}
-	}
-	if listed == nil && slices.ContainsFunc(m.Collectives, func(c model.Collective) bool { return len(c.Hosts) == 0 }) {
-		return nil, nil // an imported allreduce names no hosts
-	}
-	if listed == nil {
-		listed = lists.Map(m.HostsWith(model.StatusOK), func(name string) profile.Host { return profile.Host{Name: name} })
-	}
-	listed, err = f.hosts.without(command, listed)
-	return lists.Map(listed, func(h profile.Host) string { return h.Name }), err
-}
-
-// expectedTraining is a model.Scaling with its rates, in samples per second.
-type expectedTraining struct {
-	model.Scaling
-	PerDevice float64 `json:"per_device"`
-	Total     float64 `json:"total"`
-	TotalLow  float64 `json:"total_low"`
-	TotalHigh float64 `json:"total_high"`
-}
-
-func (f *predictFlags) predictTraining(command *cobra.Command, m *model.Model) error {
-	w := &f.workload
-	if err := w.fill(command); err != nil {
-		return err
-	}
-	scaling, err := m.PredictTraining(train.GradientBytes(w.Parameters, w.FP16Allreduce), w.StepTime)
-	if err != nil {
-		return err
-	}
-	rows := make([]expectedTraining, len(scaling))
-	for i, s := range scaling {
-		total := func(allreduce float64) float64 { return float64(s.Hosts*w.BatchSize) / (w.StepTime + allreduce) }
-		rate := total(s.Allreduce.Seconds)
-		rows[i] = expectedTraining{s, rate / float64(s.Hosts), rate, total(s.Allreduce.High), total(s.Allreduce.Low)}
+		return predictionError(err)
 	}
 	if f.json {
-		return json.NewEncoder(command.OutOrStdout()).Encode(struct {
-			Model   string             `json:"model"`
-			Scaling []expectedTraining `json:"scaling"`
-		}{w.Model, rows})
+		return json.NewEncoder(command.OutOrStdout()).Encode(p)
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintf(table, "hosts\t%[1]s/sec per host\ttotal %[1]s/sec\tefficiency\tallreduce\n", train.ModelOf(w.Training).Sample)
-	for _, r := range rows {
-		total, allreduce := units.SampleRate(r.Total), "none"
-		if r.Hosts > 1 {
-			total += fmt.Sprintf(" (%s to %s)", units.SampleRate(r.TotalLow), units.SampleRate(r.TotalHigh))
-			allreduce = fmt.Sprintf("%s, %s", units.Seconds(r.Allreduce.Seconds), r.Allreduce.Basis)
-		}
-		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%.1f%%\t%s\n", r.Hosts, units.SampleRate(r.PerDevice), total, 100*r.Efficiency, allreduce)
-	}
-	_ = table.Flush()
-	_, err = fmt.Fprintf(command.OutOrStdout(), "%s\nOne rank on each healthy host, group by group. This is MPI from host memory, not NCCL, and nothing overlaps.\n", &text)
+	_, err = fmt.Fprintf(command.OutOrStdout(), "%s\n%s on %s. %s\n", describePrediction(p.Prediction, "bus bandwidth "+units.Rate(p.BusBytesPerSecond)),
+		words.Counted(p.Ranks, "rank"), words.Counted(len(hosts), "host"), describeSource(m, p.Source))
 	return err
+}
+
+// jobHosts returns the hosts that the user names, and whether each slot is a rank. Without slots they may be nil.
+// An allreduce has always passed over the slots of a host file or a config, so there they count only with --slots.
+func (f *predictFlags) jobHosts(command *cobra.Command, m *model.Model) (hosts []profile.Host, bySlots bool, err error) {
+	if hosts, err = f.hosts.named(command, nil); err != nil {
+		return nil, false, err
+	}
+	typed := onCommandLine(command, "hosts")
+	if name := hostlist.Repeated(f.hosts.hosts); name != "" && typed && !f.slots {
+		return nil, false, usageError{fmt.Errorf("--hosts has %s more than once\nhint: for several ranks on a host, give its slots, as in %[1]s:2", name)}
+	}
+	hasSlots := slices.ContainsFunc(hosts, func(h profile.Host) bool { return h.Slots > 1 })
+	bySlots = f.slots || hasSlots && (typed || !command.Flags().Changed("allreduce"))
+	if bySlots && hosts == nil {
+		hosts = m.HealthySlots()
+	}
+	if !bySlots && len(m.NCCL.Collectives) > 0 {
+		say(command.ErrOrStderr(), "this is MPI with one rank on each host; for the run's NCCL figures add --slots")
+	}
+	if hosts != nil {
+		hosts, err = f.hosts.without(command, hosts)
+	}
+	return hosts, bySlots, err
+}
+
+func describeSource(m *model.Model, source model.Source) string {
+	switch source {
+	case model.SourceNCCL:
+		if m.NCCL.Library == "" {
+			return "This is from NCCL's figures."
+		}
+		return "This is from the figures of " + plain.Line(m.NCCL.Library) + "."
+	case model.SourceCopies:
+		return "This is from the GPUs' copies, and MPI between hosts, not NCCL: the run has no NCCL figures for these slots."
+	}
+	return "This is MPI from host memory, not NCCL: the run knows of no GPU on these hosts."
 }

@@ -28,7 +28,7 @@ func (f *workloadFlags) add(command *cobra.Command) {
 	flags := command.Flags()
 	flags.Var(parsed(&f.Parameters, "N", parseParameters), "parameters", "train a model of `N` parameters, such as 7e9, in place of a named one")
 	f.BatchSize = 32
-	flags.Var(count{&f.BatchSize, 1}, "batch-size", "samples in a batch on each copy of the model")
+	flags.Var(count{&f.BatchSize, 1}, "batch-size", "samples in a batch on each copy of the model; for a Llama, 1 unless given")
 	flags.BoolVar(&f.FP16Allreduce, "fp16-allreduce", false, "send 2 bytes for each gradient, not 4")
 	flags.DurationVar(&f.stepTime, "step-time", 0, "the time of one batch in your own run on one device, such as 110ms")
 }
@@ -41,7 +41,11 @@ func (f *workloadFlags) fill(command *cobra.Command) error {
 	if f.Parameters > 0 {
 		f.Model = train.Dense(f.Parameters).Name
 	}
-	f.Parameters = train.ModelOf(f.Training).Parameters
+	network := train.ModelOf(f.Training)
+	f.Parameters = network.Parameters
+	if network.IsLarge() && !command.Flags().Changed("batch-size") {
+		f.BatchSize = 1
+	}
 	return nil
 }
 
@@ -61,6 +65,10 @@ func trainCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := errors.Join(f.fill(command), source.fill(command, args, &request)); err != nil {
 				return err
+			}
+			if train.ModelOf(f.Training).IsLarge() && f.StepTime == 0 {
+				return usageError{fmt.Errorf("--model %s needs --step-time, since its FLOPs as float32 matmuls would take far longer than a real step\n"+
+					"hint: give the time that one GPU computes for a batch in your own run", f.Model)}
 			}
 			if script != "" {
 				if err := discoverWith(command, args, script, &source, &request); err != nil {

@@ -42,7 +42,24 @@ type Sources struct {
 // Load returns the hosts of Args and then of File, in order of first mention. A host that
 // is named again gains slots. With no source, the result is nil and no error.
 func Load(sources Sources) ([]profile.Host, error) {
-	l := list{index: map[string]int{}}
+	l, err := load(sources)
+	if err != nil {
+		return nil, err
+	}
+	return l.hosts, nil
+}
+
+// Repeated returns a host that the lines name more than once, or "" if there is none or they cannot be read.
+func Repeated(lines []string) string {
+	l, err := load(Sources{Lines: lines})
+	if err != nil {
+		return ""
+	}
+	return l.repeated
+}
+
+func load(sources Sources) (*list, error) {
+	l := &list{index: map[string]int{}}
 	if len(sources.Args) > 0 {
 		if err := l.addArgs(sources.Args); err != nil {
 			return nil, err
@@ -60,7 +77,7 @@ func Load(sources Sources) ([]profile.Host, error) {
 			return nil, err
 		}
 	}
-	return l.hosts, nil
+	return l, nil
 }
 
 type list struct {
@@ -68,6 +85,8 @@ type list struct {
 	// index maps a name in lower case to its place in hosts.
 	index    map[string]int
 	mentions int
+	// repeated is the first host that was named again.
+	repeated string
 }
 
 func (l *list) addArgs(args []string) error {
@@ -130,6 +149,7 @@ func (l *list) add(host profile.Host) error {
 		return badInput("name each host once, with slots=N", "%s has more than %d slots", host.Name, maxSlots)
 	default:
 		l.hosts[i].Slots += host.Slots
+		l.repeated = cmp.Or(l.repeated, l.hosts[i].Name)
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ type Work struct {
 // ModelOf returns the model that the settings name.
 func ModelOf(settings profile.Training) Model {
 	if i := slices.Index(Names(), settings.Model); i >= 0 {
-		return Models[i]
+		return named[i]
 	}
 	return Dense(settings.Parameters)
 }

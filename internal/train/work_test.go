@@ -36,3 +36,19 @@ func TestFuse(t *testing.T) {
 		}
 	}
 }
+
+// The totals are those that the published checkpoints have.
+func TestLlamasHaveThePublishedParameters(t *testing.T) {
+	for name, want := range map[string]int64{
+		"llama2-7b": 6_738_415_616, "llama3-8b": 8_030_261_248, "llama3-70b": 70_553_706_496, "llama3-405b": 405_853_388_800,
+	} {
+		settings := profile.Training{Model: name, BatchSize: 1, ModelParallel: 1, StepTime: 1}
+		model, parts := ModelOf(settings), int64(0)
+		for _, part := range Shard(model.Parameters, model.Layers, model.LayerParameters) {
+			parts += part.Count * part.Bytes
+		}
+		if model.Parameters != want || parts != want || !model.IsLarge() || WorkOf(settings, true).BufferBytes() > FusionBytes {
+			t.Errorf("%+v in parts of %d in all, want %d", model, parts, want)
+		}
+	}
+}
