@@ -82,6 +82,30 @@ func TestTrainOnGPUs(t *testing.T) {
 	s.wantNothingLeft()
 }
 
+func TestTrainThroughNCCL(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, hosts(4))
+	equip := func(number int, fault fakecuda.NCCLFault) {
+		config := gpus(fakecuda.Healthy, fakecuda.Healthy)
+		config.Serial, config.NCCL = number, &fakecuda.NCCL{Interface: "eth0", Fault: fault}
+		s.equip(fmt.Sprintf("n%02d", number), config)
+	}
+	short := strings.Fields("train --nccl --parameters 50001 --batch-size 1 --step-time 1ms --num-warmup-batches 0 --num-batches-per-iter 2 --num-iters 2")
+	train := func(dir string, args ...string) []string { return slices.Concat(short, []string{"-o", dir}, args) }
+	equip(4, fakecuda.CollectiveHangs)
+	hung := s.start("ape", train("hung", "n04:2", "--timeout", shortTimeout)...)
+	equip(1, "")
+	equip(2, "")
+	s.ape(train("halves", "n01:2", "n02:2", "--model-parallel", "2", "--fp16-allreduce")...).exits(exitDone).prints("Number of GPUs: 4", "NCCL 2.", "Iter #1: ")
+	if layout := s.load("halves").run.Layouts[0]; !layout.NCCL || layout.Network != "IB" || !strings.HasPrefix(layout.Library, "NCCL 2.") {
+		t.Errorf("%+v", layout)
+	}
+	equip(3, fakecuda.WrongSum)
+	s.ape(train("wrong", "n01:2", "n03")...).exits(exitFailed).warns("n03: the allreduce gave a wrong result")
+	hung.wait().exits(exitFailed).warns("hung")
+	s.wantNothingLeft()
+}
+
 func TestElasticTraining(t *testing.T) {
 	t.Parallel()
 	long := []string{"--parameters", "1e4", "--step-time", "50ms", "--timeout", shortTimeout, "--num-iters", "40"}

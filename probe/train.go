@@ -41,6 +41,9 @@ func runTraining(ctx context.Context, s *session.Session, discover func(context.
 			return err
 		}
 		t.findGPUs(ctx)
+		if t.settings.NCCL && !t.onGPUs && ctx.Err() == nil {
+			return errors.New("--nccl needs GPUs, and no host has one\nhint: `ape doctor` says why; without --nccl the CPUs train over MPI")
+		}
 		for err == nil && ctx.Err() == nil && t.done < t.settings.Iterations {
 			err = t.runLayout(ctx, jobs)
 		}
@@ -104,6 +107,9 @@ func (t *trainer) runLayout(ctx context.Context, jobs *mpijob.Runner) error {
 		return err
 	}
 	ranks := &trainingRanks{trainer: t, job: jobs.Job, ranksOn: ranksOn}
+	if t.settings.NCCL && jobs.Network.HasDeadEnds(hosts) {
+		ranks.interfaces, _ = jobs.Network.JobPorts(hosts)
+	}
 	ranks.warmUp()
 	for jobs.Job.Healthy() {
 		ranks.iterate()
@@ -164,6 +170,8 @@ type trainingRanks struct {
 	trainer *trainer
 	job     *mpijob.Job
 	ranksOn mpijob.RanksOn
+	// interfaces are those that NCCL is kept to, where some lead nowhere or the user has chosen.
+	interfaces map[*session.Host][]string
 	// batch is the time that a batch is expected to take.
 	batch time.Duration
 }
@@ -178,8 +186,8 @@ func (r *trainingRanks) tasks(args wire.Payload) (tasks []*mpijob.Task) {
 	return tasks
 }
 
-// prepare readies each rank's device, and returns the name of the library that multiplies.
-func (r *trainingRanks) prepare() (library string) {
+// prepare readies each rank's device, and says what they compute and communicate with.
+func (r *trainingRanks) prepare() profile.Layout {
 	t, tasks, onKernel := r.trainer, r.tasks(wire.Payload{}), map[string]int{}
 	for _, task := range tasks {
 		onKernel[task.Host.Kernel()]++
@@ -192,14 +200,27 @@ func (r *trainingRanks) prepare() (library string) {
 	}
 	work := train.WorkOf(t.settings, t.onGPUs)
 	for i, task := range tasks {
-		order := rank.PrepareTraining{Rank: i, Parts: t.settings.ModelParallel, Work: work, RanksOnKernel: onKernel[task.Host.Kernel()]}
+		order := rank.PrepareTraining{
+			Rank: i, Ranks: len(tasks), Parts: t.settings.ModelParallel, Work: work, RanksOnKernel: onKernel[task.Host.Kernel()],
+			NCCL: t.settings.NCCL, Interfaces: r.interfaces[task.Host],
+		}
 		if t.onGPUs {
 			order.GPU = &t.gpus[task.Host][task.Slot]
 		}
 		task.Args, task.OnReply = wire.Pack(order), passNotices
 	}
 	r.job.Do(t.session.Timeout, tasks...)
-	return tasks[0].Reply.Output
+	layout := profile.Layout{GPUs: t.onGPUs, NCCL: t.settings.NCCL, Compute: tasks[0].Reply.Output, Library: r.job.Rank(r.job.Hosts[0], 0).Library}
+	if layout.NCCL {
+		// No rank joins before all are ready, or one that lacks NCCL would leave the others waiting.
+		tasks = r.tasks(tasks[0].Reply.Result)
+		r.job.Do(t.session.Timeout, tasks...)
+		joined := wire.ResultOf[rank.JoinedNCCL](tasks[0].Reply)
+		if layout.Library = joined.Library; len(r.job.Hosts) > 1 {
+			layout.Network = joined.Network
+		}
+	}
+	return layout
 }
 
 // time runs batches, and returns the slowest rank's time and the most that a copy of the model spent computing.
@@ -228,7 +249,8 @@ func (r *trainingRanks) time(order rank.Batches) (result rank.Trained) {
 func (r *trainingRanks) warmUp() {
 	t := r.trainer
 	advance := t.session.Log.Stage("Timing a first batch", 1, 0)
-	layout := profile.Layout{GPUs: t.onGPUs, Compute: r.prepare(), Library: r.job.Rank(r.job.Hosts[0], 0).Library, FirstIteration: t.done}
+	layout := r.prepare()
+	layout.FirstIteration = t.done
 	for _, h := range r.job.Hosts {
 		layout.Hosts = append(layout.Hosts, profile.Host{Name: h.Name, Slots: r.ranksOn[h]})
 	}

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// OverNCCL is the transport of a training benchmark that used NCCL.
+const OverNCCL Transport = "nccl"
+
 // Training is the settings of a synthetic training benchmark.
 type Training struct {
 	// Model is "custom" if only Parameters were given.
@@ -21,6 +24,8 @@ type Training struct {
 	StepTime float64 `json:"step_time,omitempty"`
 	// NoCUDA keeps the work on the CPU.
 	NoCUDA bool `json:"no_cuda,omitempty"`
+	// NCCL carries the traffic in place of MPI.
+	NCCL bool `json:"nccl,omitempty"`
 	// MinRanks is the fewest ranks to go on with, or zero if no host may be lost.
 	MinRanks int `json:"min_ranks,omitempty"`
 }
@@ -36,7 +41,10 @@ type Layout struct {
 	// Hosts are in the order of their ranks, and Slots is the number on each.
 	Hosts []Host `json:"hosts"`
 	GPUs  bool   `json:"gpus"`
-	// Library is the MPI. Compute names what did the matmuls, and is empty for a wait.
+	// NCCL is set if the traffic went through NCCL and not MPI. Network is then its name for what it chose between hosts, if it said.
+	NCCL    bool   `json:"nccl,omitempty"`
+	Network string `json:"network,omitempty"`
+	// Library is the MPI, or the NCCL. Compute names what did the matmuls, and is empty for a wait.
 	Library string `json:"library,omitempty"`
 	Compute string `json:"compute,omitempty"`
 	// AloneSeconds is one batch on one device while the others rest, with nothing sent.

@@ -59,9 +59,10 @@ func trainCommand() *cobra.Command {
 		Use:   "train [HOSTS...]",
 		Short: "Run a synthetic training benchmark, with one rank for each slot",
 		Long: "Horovod's synthetic benchmark, with no framework to install. The gradients are real traffic, through\n" +
-			"MPI and not NCCL. The compute is a stand-in: the model's FLOPs as matmuls, or a wait of --step-time.\n\n" +
+			"MPI, or with --nccl through NCCL. The compute is a stand-in: the model's FLOPs as matmuls,\nor a wait of --step-time.\n\n" +
 			"Exit status: 0 done; 1 stopped early; 2 bad usage or input; 3 done, but a host was lost.",
-		Example: "  ape train -f hosts.txt --model resnet50 --step-time 110ms\n  ape train n01:4 n02:4 --fp16-allreduce --min-np 4",
+		Example: "  ape train -f hosts.txt --model resnet50 --step-time 110ms\n  ape train n01:4 n02:4 --fp16-allreduce --min-np 4\n" +
+			"  ape train 'n[01-04]:8' --nccl --model llama3-8b --step-time 1.2s",
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := errors.Join(f.fill(command), source.fill(command, args, &request)); err != nil {
 				return err
@@ -80,6 +81,9 @@ func trainCommand() *cobra.Command {
 				return usageError{err}
 			}
 			request.Options.Transport = string(profile.MPI)
+			if f.NCCL {
+				request.Options.Transport = string(profile.TCP) // these ranks start without a launcher
+			}
 			request.Options.Training, request.Options.Probes = &f.Training, []profile.Section{profile.SectionTraining}
 			if !output.json {
 				request.Watch = report.TrainingLog(command.OutOrStdout(), f.Training)
@@ -97,10 +101,13 @@ func trainCommand() *cobra.Command {
 	flags.Var(count{&f.BatchesPerIteration, 1}, "num-batches-per-iter", "batches in an iteration")
 	flags.Var(count{&f.Iterations, 1}, "num-iters", "iterations to time")
 	flags.BoolVar(&f.NoCUDA, "no-cuda", false, "compute on the CPU, even on hosts that have GPUs")
+	flags.BoolVar(&f.NCCL, "nccl", false, "reduce the gradients on the GPUs through NCCL; this needs no MPI")
 	flags.Var(count{&f.ModelParallel, 1}, "model-parallel", "ranks that hold one copy of the model: 1, or 2 for its halves")
 	flags.Var(count{&f.MinRanks, 1}, "min-np", "go on when hosts are lost, while this many ranks are left")
 	flags.StringVar(&script, "host-discovery-script", "", "a `PROGRAM` that prints the hosts, run again after each iteration")
 	command.MarkFlagsMutuallyExclusive("model", "parameters")
+	command.MarkFlagsMutuallyExclusive("nccl", "no-cuda")
+	command.MarkFlagsMutuallyExclusive("nccl", "mpirun")
 	return command
 }
 

@@ -101,6 +101,8 @@ func ownTransport(run *profile.Run) (transport profile.Transport, library string
 	switch {
 	case transport != "":
 		return transport, libraries[transport]
+	case len(run.Layouts) > 0 && run.Layouts[0].NCCL:
+		return profile.OverNCCL, run.Layouts[0].Library
 	case len(run.Layouts) > 0:
 		return profile.MPI, run.Layouts[0].Library
 	case len(run.Collectives) > 0 && run.Collectives[0].Conditions != nil:

@@ -126,6 +126,7 @@ func (r *rank) work(orders <-chan wire.Order) error {
 		wire.Handle(r.split),
 		wire.Handle(r.runCollective),
 		wire.Handle(r.startTraining),
+		wire.Handle(r.joinNCCL),
 		wire.Handle(r.runBatches),
 	}
 	for {

@@ -22,14 +22,24 @@ type Collective struct {
 }
 
 // PrepareTraining readies a rank for training. The reply's Output names the library that multiplies.
+// Under NCCL the result of rank 0 is the JoinNCCL for all.
 type PrepareTraining struct {
 	// Parts is the number of ranks that hold one copy of the model.
-	Rank, Parts int
-	Work        train.Work
+	Rank, Ranks, Parts int
+	Work               train.Work
 	// GPU is nil for the CPU, whose cores are shared among RanksOnKernel.
 	GPU           *profile.GPU
 	RanksOnKernel int
+	// NCCL takes MPI's place. It is kept to the Interfaces, if there are any and the user has chosen none.
+	NCCL       bool
+	Interfaces []string
 }
+
+// JoinNCCL has a rank that is ready for training join its communicators. Its result is JoinedNCCL.
+type JoinNCCL struct{ IDs [][]byte }
+
+// JoinedNCCL is NCCL's name and version, and its name for the network that it chose.
+type JoinedNCCL struct{ Library, Network string }
 
 // Batches has a rank train on so many batches, or on a Share of each. Its result is Trained.
 type Batches struct {
