@@ -35,7 +35,7 @@ func (f *predictFlags) predictAllreduce(command *cobra.Command, m *model.Model) 
 			return err
 		}
 	}
-	p, err := m.PredictAllreduce(lists.Map(listed, func(h profile.Host) string { return h.Name }), bytes)
+	p, err := m.PredictAllreduce(namesOf(listed), bytes)
 	if err != nil {
 		return predictionError(err)
 	}
@@ -80,7 +80,28 @@ func (f *predictFlags) jobHosts(command *cobra.Command, m *model.Model) (hosts [
 	if hosts != nil {
 		hosts, err = f.hosts.without(command, hosts)
 	}
+	if bySlots {
+		warnOfUnhealthy(command, m, hosts)
+	}
 	return hosts, bySlots, err
+}
+
+// warnOfUnhealthy is needed because a host on which NCCL failed still gets a figure, from its copies.
+func warnOfUnhealthy(command *cobra.Command, m *model.Model, hosts []profile.Host) {
+	suspect := map[string]bool{}
+	for _, name := range m.HostsWith(model.StatusOK) {
+		suspect[name] = true
+	}
+	for _, h := range m.HealthySlots() {
+		delete(suspect, h.Name)
+	}
+	if names := lists.Filter(namesOf(hosts), func(name string) bool { return suspect[name] }); len(names) > 0 {
+		say(command.ErrOrStderr(), "the run found a problem on "+words.SomeOf(names)+"; `ape check` says which")
+	}
+}
+
+func namesOf(hosts []profile.Host) []string {
+	return lists.Map(hosts, func(h profile.Host) string { return h.Name })
 }
 
 func describeSource(m *model.Model, source model.Source) string {
