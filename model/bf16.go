@@ -1,6 +1,14 @@
 package model
 
-import "ape/model/internal/series"
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"ape/internal/lists"
+	"ape/model/internal/series"
+	"ape/profile"
+)
 
 // BF16 is one GPU's bf16 products, which add up in float32. Predictions do not use them.
 type BF16 struct {
@@ -24,4 +32,17 @@ type BF16Point struct {
 	High  float64 `json:"high"`
 }
 
-func (m *Model) addBF16(*series.Set) {}
+func (m *Model) addBF16(set *series.Set) {
+	for _, s := range m.inHostOrder(set, set.BF16) {
+		timings := slices.SortedFunc(slices.Values(s.Of(profile.MatmulBF16)), func(a, b *profile.Timing) int {
+			return cmp.Or(a.N-b.N, cmp.Compare(a.Median, b.Median))
+		})
+		points := lists.Map(slices.CompactFunc(timings, func(a, b *profile.Timing) bool { return a.N == b.N }), func(t *profile.Timing) BF16Point {
+			p := BF16Point{N: t.N}
+			p.FLOPS, p.Low, p.High = perSecond(2*math.Pow(float64(t.N), 3), t.Stats)
+			return p
+		})
+		largest := points[len(points)-1]
+		m.BF16 = append(m.BF16, BF16{set.Names[s.From], s.Library, largest.FLOPS, largest.N, points})
+	}
+}

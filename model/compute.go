@@ -21,12 +21,14 @@ func (m *Model) addCompute(set *series.Set) {
 			lists.Map(spans, func(s fit.MatmulSpan) MatmulSpan { return MatmulSpan(s) }),
 		}
 	}
-	m.Compute = lists.Map(set.Matmuls, func(s series.Series) Compute {
+	m.Compute = lists.Map(m.inHostOrder(set, set.Matmuls), func(s series.Series) Compute {
 		return Compute{set.Names[s.From], s.Library, curveOf(s.Of(profile.Matmul)), curveOf(s.Of(profile.MatmulCopied))}
 	})
-	slices.SortFunc(m.Compute, func(a, b Compute) int {
-		return m.compareEndpoints(set.Endpoints[set.Number[a.Endpoint]], set.Endpoints[set.Number[b.Endpoint]])
-	})
+}
+
+// inHostOrder sorts series of work that an endpoint did alone.
+func (m *Model) inHostOrder(set *series.Set, all []series.Series) []series.Series {
+	return slices.SortedFunc(slices.Values(all), func(a, b series.Series) int { return m.compareEndpoints(set.Endpoints[a.From], set.Endpoints[b.From]) })
 }
 
 // compareEndpoints orders endpoints as the host list does, with each host before its devices.

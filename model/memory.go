@@ -1,6 +1,12 @@
 package model
 
-import "ape/model/internal/series"
+import (
+	"cmp"
+	"slices"
+
+	"ape/model/internal/series"
+	"ape/profile"
+)
 
 // Memory is the bandwidth of one GPU's or one NUMA node's memory.
 type Memory struct {
@@ -15,8 +21,20 @@ type Memory struct {
 	Bytes int64 `json:"bytes"`
 	// Threads counts those that ran on a node, one to a core. It is zero for a GPU.
 	Threads int `json:"threads,omitempty"`
-	// Disturbed is set if other work took the cores in every timing. The figure is then too low, and is not judged.
+	// Disturbed is set if other work ran on the node's cores during that timing. The figure may then be too low, and is no proof of a fault.
 	Disturbed bool `json:"disturbed,omitempty"`
 }
 
-func (m *Model) addMemory(*series.Set) {}
+func (m *Model) addMemory(set *series.Set) {
+	for _, s := range m.inHostOrder(set, set.Memory) {
+		best := slices.MaxFunc(s.Of(profile.MemoryPass), func(a, b *profile.Timing) int { return cmp.Compare(series.Rate(a), series.Rate(b)) })
+		memory := Memory{Endpoint: set.Names[s.From], Bytes: best.Bytes, Threads: series.Cores(best), Disturbed: best.Disturbed != ""}
+		memory.Bandwidth, memory.Low, memory.High = perSecond(float64(best.Bytes), best.Stats)
+		m.Memory = append(m.Memory, memory)
+	}
+}
+
+// perSecond turns the time of an amount of work into a rate with its bounds. A bound that was not measured is the rate itself.
+func perSecond(amount float64, s profile.Stats) (rate, low, high float64) {
+	return amount / s.Median, amount / max(s.High, s.Median), amount / max(cmp.Or(s.Low, s.Median), series.MinSeconds)
+}

@@ -29,6 +29,8 @@ type Node struct {
 	CacheBytes int64
 	// Room is ape's share of the memory that is free both on the node and within the job's limit.
 	Room int64
+	// Others are the rest of its CPUs, on which other work would compete for its memory.
+	Others []int
 }
 
 // Nodes lists the nodes that have memory and some of cpus, which should be one allowed CPU of each core.
@@ -40,9 +42,18 @@ func Nodes(root string, cpus []int) ([]Node, error) {
 	}
 	system, quota := kernelfs.Dir(root).Sub("sys/devices/system"), cpuQuota(root, len(cpus))
 	var nodes []Node
-	add := func(id int, cpus []int, free int64) {
-		if cpus = cpus[:min(len(cpus), quota)]; len(cpus) > 0 {
-			nodes = append(nodes, Node{id, cpus, cacheBytes(system.Sub("cpu"), cpus), free / 100 * freemem.UsablePercent})
+	add := func(id int, all []int, free int64) {
+		node := Node{ID: id, Room: free / 100 * freemem.UsablePercent}
+		for _, cpu := range all {
+			if slices.Contains(cpus, cpu) && len(node.CPUs) < quota {
+				node.CPUs = append(node.CPUs, cpu)
+			} else {
+				node.Others = append(node.Others, cpu)
+			}
+		}
+		if len(node.CPUs) > 0 {
+			node.CacheBytes = cacheBytes(system.Sub("cpu"), node.CPUs)
+			nodes = append(nodes, node)
 		}
 	}
 	ids := system.Sub("node").Numbered("node")
@@ -53,8 +64,7 @@ func Nodes(root string, cpus []int) ([]Node, error) {
 		dir := system.Sub(fmt.Sprintf("node/node%d", id))
 		memory := func(key string) int64 { return dir.Bytes("meminfo", fmt.Sprintf("Node %d %s", id, key)) }
 		if memory("MemTotal") > 0 {
-			own := slices.DeleteFunc(dir.Numbered("cpu"), func(cpu int) bool { return !slices.Contains(cpus, cpu) })
-			add(id, own, min(free, memory("MemFree")+memory("Inactive(file)")+memory("Active(file)")))
+			add(id, dir.Numbered("cpu"), min(free, memory("MemFree")+memory("Inactive(file)")+memory("Active(file)")))
 		}
 	}
 	return nodes, nil

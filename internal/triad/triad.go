@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -125,13 +126,39 @@ func (t *Triad) Bytes() int64 { return 3 * 8 * int64(len(t.a)) }
 
 // Run makes passes over the arrays, and returns how long the last thread took to end.
 func (t *Triad) Run(passes int) time.Duration {
-	start := time.Now()
+	took, _ := t.run(passes)
+	return took
+}
+
+// run also returns the most time that a thread spent off its core.
+func (t *Triad) run(passes int) (took, lost time.Duration) {
+	var arrived atomic.Int64
+	var start atomic.Pointer[time.Time]
+	var results sync.Mutex
 	t.onThreads(func(first, end int) {
+		// Waking many threads takes a good part of a pass, so the clock starts when the last one is awake.
+		if arrived.Add(1) == int64(len(t.threads)) {
+			start.Store(new(time.Now()))
+		}
+		for start.Load() == nil { //nolint:revive // A sleep would have to be woken from in turn.
+		}
+		before := threadTime()
 		for range passes {
 			floats.AddScaledTo(t.a[first:end], t.b[first:end], scalar, t.c[first:end])
 		}
+		ran, elapsed := threadTime()-before, time.Since(*start.Load())
+		results.Lock()
+		defer results.Unlock()
+		took, lost = max(took, elapsed), max(lost, elapsed-ran)
 	})
-	return time.Since(start)
+	return took, lost
+}
+
+// threadTime is how long the calling thread has run. It leaves out the time that a hypervisor says it took.
+func threadTime() time.Duration {
+	var spent unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &spent) // Every Linux has this clock.
+	return time.Duration(spent.Nano())
 }
 
 // Check verifies every value of the result and wipes it, so it needs a Run before it. A wrong one wraps payload.ErrWrong.

@@ -2,9 +2,12 @@ package series
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/profile"
 )
 
@@ -29,6 +32,7 @@ const (
 	hostTransfer work = iota
 	gpuTransfer
 	matmul
+	memoryPass
 )
 
 // conditionSets numbers the distinct Conditions. Millions of timings share a few records of theirs.
@@ -54,6 +58,8 @@ func (sets *conditionSets) number(record *profile.Conditions, w work) int32 {
 		c.Memory = cmp.Or(c.Memory, profile.Pageable)
 	case matmul:
 		c = Conditions{DataType: unless(r.DataType, "float32"), Library: r.Library}
+	case memoryPass:
+		c = Conditions{}
 	}
 	number := slices.IndexFunc(sets.all, func(other *Conditions) bool { return *other == c })
 	if number < 0 {
@@ -138,9 +144,29 @@ func (s *Set) chooseLinks(pair []Series) {
 	}
 }
 
-// chooseMatmuls picks an endpoint's float32 products, by the library that the run came to last.
-func (s *Set) chooseMatmuls(own []Series) {
-	if own = slices.DeleteFunc(own, func(m Series) bool { return m.Foreign() }); len(own) > 0 {
-		s.Matmuls = append(s.Matmuls, slices.MaxFunc(own, func(a, b Series) int { return a.latest - b.latest }))
+// chooseOwnWork picks, of what an endpoint did alone, the series of each sort that the run came to last.
+func (s *Set) chooseOwnWork(own []Series) {
+	choose := func(chosen *[]Series, fits func(Series) bool) {
+		if fitting := lists.Filter(own, fits); len(fitting) > 0 {
+			*chosen = append(*chosen, slices.MaxFunc(fitting, func(a, b Series) int { return a.latest - b.latest }))
+		}
 	}
+	choose(&s.Matmuls, func(m Series) bool { return !m.Foreign() && slices.ContainsFunc(m.timings, isMatmul) })
+	choose(&s.BF16, func(m Series) bool { return m.Of(profile.MatmulBF16) != nil })
+	choose(&s.Memory, func(m Series) bool { return m.Of(profile.MemoryPass) != nil })
+}
+
+// Cores counts the CPUs that a timing's From could use, from a list such as "0-15,32". It is zero if that is unknown.
+func Cores(t *profile.Timing) (n int) {
+	if t.Conditions == nil || t.Conditions.FromCores == "" {
+		return 0
+	}
+	for span := range strings.SplitSeq(t.Conditions.FromCores, ",") {
+		var first, last int
+		if _, err := fmt.Sscanf(span, "%d-%d", &first, &last); err == nil {
+			n += last - first
+		}
+		n++
+	}
+	return n
 }

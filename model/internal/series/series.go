@@ -36,7 +36,7 @@ const noReceiver = -1
 
 // Series is the timings between two endpoints under one set of conditions.
 type Series struct {
-	// From and To are places in Set.Endpoints. A matmul has no To.
+	// From and To are places in Set.Endpoints. A matmul or a memory pass has no To.
 	From, To int
 	*Conditions
 	// timings are sorted by pattern, and then in the order they were measured.
@@ -68,7 +68,9 @@ type Set struct {
 	// Links has one series for each directed pair, sorted by their ends. PageableLinks has those
 	// from pageable memory that Links leaves out. Matmuls has one series for each endpoint.
 	Links, PageableLinks, Matmuls []Series
-	Collectives                   []Collective
+	// BF16 has one series for each GPU, and Memory one for each GPU and each NUMA node.
+	BF16, Memory []Series
+	Collectives  []Collective
 	// Paths has the plain TCP flows between the Hosts.
 	Paths *paths.Survey
 }
@@ -84,7 +86,7 @@ func Group(run *profile.Run) *Set {
 	s.Links = make([]Series, 0, len(all))
 	for same := range Chunks(all, func(a, b Series) bool { return a.From == b.From && a.To == b.To }) {
 		if same[0].To == noReceiver {
-			s.chooseMatmuls(same)
+			s.chooseOwnWork(same)
 		} else {
 			s.chooseLinks(same)
 		}
@@ -115,8 +117,10 @@ func (s *Set) allSeries(run *profile.Run) []Series {
 			continue
 		}
 		kind := hostTransfer
-		if isMatmul(t) {
+		if isMatmul(t) || t.Pattern == profile.MatmulBF16 {
 			kind, to = matmul, noReceiver
+		} else if t.Pattern == profile.MemoryPass {
+			kind, to = memoryPass, noReceiver
 		} else if s.Endpoints[from].IsGPU() || s.Endpoints[to].IsGPU() {
 			kind = gpuTransfer
 		}
@@ -152,14 +156,17 @@ func usable(t *profile.Timing) bool {
 		return t.To != "" && t.Bytes >= 0
 	case t.Pattern == profile.Stream, t.Pattern == profile.UnderLoad:
 		return t.To != "" && t.Bytes > 0
+	case t.Pattern == profile.MemoryPass:
+		return t.Bytes > 0
 	}
-	return isMatmul(t) && t.N > 0
+	return (isMatmul(t) || t.Pattern == profile.MatmulBF16) && t.N > 0
 }
 
 func plausible(seconds float64) bool { return seconds >= MinSeconds && seconds <= MaxSeconds }
 
 func corrupts(f profile.Failure, t *profile.Timing) bool {
-	return FailsGPU(f, endpoint.Parse(t.From)) || FailsGPU(f, endpoint.Parse(t.To)) || f.Device == profile.DeviceCPU && isMatmul(t) && t.From == f.Host
+	return FailsGPU(f, endpoint.Parse(t.From)) || FailsGPU(f, endpoint.Parse(t.To)) || f.Device == profile.DeviceCPU && isMatmul(t) && t.From == f.Host ||
+		t.Pattern == profile.MemoryPass && endpoint.Parse(t.From) == endpoint.Of(f.Host, f.Device)
 }
 
 // FailsGPU reports whether an endpoint is a GPU, and the failure is its own or its driver's.
