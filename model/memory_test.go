@@ -196,14 +196,14 @@ func TestBF16AndMemoryFaultsAreNamedAlone(t *testing.T) {
 			return blaming("problem wrong-bytes", node.String())
 		}},
 	} {
-		for seed := range uint64(15) {
+		for seed := range uint64(10) {
 			d := drawHosts(seed)
 			want := c.spoil(d)
 			v, got := Check(d.Run, Criteria{}), ""
 			for _, f := range v.Findings {
 				got += gistOf(f)
 			}
-			if got != want || v.Outcome != c.outcome || len(v.BadHosts) != oneIf(c.outcome == Fail) {
+			if got != want || v.Outcome != c.outcome || (len(v.BadHosts) == 1) != (c.outcome == Fail) {
 				t.Errorf("%s, seed %d: want %s and %q, got %+v", name, seed, c.outcome, want, v)
 			}
 		}

@@ -17,8 +17,12 @@ import (
 	"ape/internal/kernelfs"
 )
 
-// assumedCache stands for a last-level cache whose size the firmware does not tell, as on some Arm servers.
-const assumedCache = 128 << 20
+const (
+	// assumedCache stands for a last-level cache whose size the firmware does not tell.
+	assumedCache = 128 << 20
+	// leastCache allows for a last level that it does not list, as on some Arm servers.
+	leastCache = 32 << 20
+)
 
 // Node is what the job may use of a NUMA node.
 type Node struct {
@@ -85,7 +89,7 @@ func cacheBytes(dir kernelfs.Dir, cpus []int) (total int64) {
 			total, counted[sharing] = total+kib<<10, true
 		}
 	}
-	return cmp.Or(total, assumedCache)
+	return max(cmp.Or(total, assumedCache), leastCache)
 }
 
 // cpuQuota is how many threads, up to most, the process's cgroup and those above it let run without a pause. It is at least 1.

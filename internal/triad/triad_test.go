@@ -86,7 +86,7 @@ func twoSockets(t *testing.T, more ...string) (root string) {
 	for cpu, node := range []int{0, 0, 0, 0, 1, 1, 1, 1, 3} {
 		cache := fmt.Sprintf("sys/devices/system/cpu/cpu%d/cache/", cpu)
 		files = append(files, fmt.Sprintf("sys/devices/system/node/node%d/cpu%d", node, cpu), "",
-			cache+"index0/size", "32K", cache+"index3/size", "1024K", cache+"index3/shared_cpu_list", fmt.Sprintf("%d-%d", cpu&^1, cpu|1))
+			cache+"index0/size", "32K", cache+"index3/size", "65536K", cache+"index3/shared_cpu_list", fmt.Sprintf("%d-%d", cpu&^1, cpu|1))
 	}
 	root = t.TempDir()
 	for file := range slices.Chunk(append(files, more...), 2) {
@@ -105,16 +105,16 @@ func TestNodesKeepToTheJobsLimits(t *testing.T) {
 		files []string
 		want  []Node
 	}{
-		"no limit":  {all, nil, []Node{{0, all[:4], 2 << 20, room, nil}, {1, all[4:8], 2 << 20, room, nil}}},
-		"some CPUs": {[]int{5, 6, 8}, nil, []Node{{1, []int{5, 6}, 2 << 20, room, []int{4, 7}}}},
+		"no limit":  {all, nil, []Node{{0, all[:4], 128 << 20, room, nil}, {1, all[4:8], 128 << 20, room, nil}}},
+		"some CPUs": {[]int{5, 6, 8}, nil, []Node{{1, []int{5, 6}, 128 << 20, room, []int{4, 7}}}},
 		"cgroup 2": {all[:4], []string{
 			"proc/self/cgroup", "0::/job/task", "sys/fs/cgroup/job/task/cpu.max", "max 100000",
 			"sys/fs/cgroup/job/cpu.max", "250000 100000", "sys/fs/cgroup/job/memory.max", "1000",
-		}, []Node{{0, all[:2], 1 << 20, 500, all[2:4]}}},
+		}, []Node{{0, all[:2], 64 << 20, 500, all[2:4]}}},
 		"cgroup 1": {all[:4], []string{
 			"proc/self/cgroup", "3:cpu,cpuacct:/job", "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1", "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000",
 			"sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "50000", "sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000",
-		}, []Node{{0, all[:1], 1 << 20, room, all[1:4]}}},
+		}, []Node{{0, all[:1], 64 << 20, room, all[1:4]}}},
 	} {
 		if got, err := Nodes(twoSockets(t, c.files...), c.cpus); err != nil || !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: %+v, %v; want %+v", name, got, err, c.want)
