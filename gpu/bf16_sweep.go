@@ -62,7 +62,7 @@ func sweepBF16(d *device, plan matmul.Plan, sink sample.Sink) error {
 		if err := s.record(n); errors.Is(err, errCannot) {
 			return fmt.Errorf("%w; N = %d needs more, so choose smaller sizes with --matmul-sizes", err, n)
 		} else if err != nil {
-			return fmt.Errorf("N = %d: %w", n, err)
+			return fmt.Errorf("at N = %d: %w", n, err)
 		}
 	}
 	return nil

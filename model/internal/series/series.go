@@ -117,11 +117,12 @@ func (s *Set) allSeries(run *profile.Run) []Series {
 			continue
 		}
 		kind := hostTransfer
-		if isMatmul(t) || t.Pattern == profile.MatmulBF16 {
+		switch {
+		case isMatmul(t), t.Pattern == profile.MatmulBF16:
 			kind, to = matmul, noReceiver
-		} else if t.Pattern == profile.MemoryPass {
+		case t.Pattern == profile.MemoryPass:
 			kind, to = memoryPass, noReceiver
-		} else if s.Endpoints[from].IsGPU() || s.Endpoints[to].IsGPU() {
+		case s.Endpoints[from].IsGPU(), s.Endpoints[to].IsGPU():
 			kind = gpuTransfer
 		}
 		entries = append(entries, entry{int32(from), int32(to), sets.number(t.Conditions, kind), int32(i)})
