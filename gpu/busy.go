@@ -28,7 +28,7 @@ func markBusy(driver cuda.Driver, nvml *cuda.NVML, gpus []profile.GPU) {
 	defer cancel()
 	answers := make([]<-chan string, len(gpus))
 	for i, gpu := range gpus {
-		answers[i] = onThread(func() string { return whyBusy(driver, nvml, gpu.UUID) })
+		answers[i] = onThread(func() string { return whyBusy(driver, nvml, gpu) })
 	}
 	for i, answer := range answers {
 		select {
@@ -42,14 +42,15 @@ func markBusy(driver cuda.Driver, nvml *cuda.NVML, gpus []profile.GPU) {
 }
 
 // whyBusy makes a context on the device only if nvml is nil or cannot tell.
-func whyBusy(driver cuda.Driver, nvml *cuda.NVML, uuid string) string {
-	device, err := driver.Find(uuid)
+func whyBusy(driver cuda.Driver, nvml *cuda.NVML, gpu profile.GPU) string {
+	device, err := driver.Find(gpu.UUID)
 	if err != nil {
 		return ""
 	}
+	sharesMemory := gpu.C2C || device.Integrated()
 	if nvml != nil {
-		if use, err := nvml.Use(uuid); err == nil {
-			return describeUse(device, use)
+		if use, err := nvml.Use(gpu.UUID); err == nil {
+			return describeUse(use, sharesMemory)
 		}
 	}
 	opened, err := device.Open()
@@ -66,16 +67,17 @@ func whyBusy(driver cuda.Driver, nvml *cuda.NVML, uuid string) string {
 	if err != nil {
 		return ""
 	}
-	return describeUse(device, cuda.Use{Used: total - free, Total: total})
+	return describeUse(cuda.Use{Used: total - free, Total: total}, sharesMemory)
 }
 
-func describeUse(device cuda.Device, use cuda.Use) string {
+// describeUse does not go by memory that the system shares, since its page cache alone may fill that.
+func describeUse(use cuda.Use, sharesMemory bool) string {
 	switch {
 	case use.Processes == 1:
 		return "another process is computing on it"
 	case use.Processes > 1:
 		return fmt.Sprintf("%d other processes are computing on it", use.Processes)
-	case float64(use.Used) > min(idleBytes+idleShare*float64(use.Total), float64(use.Total)/2) && !device.Integrated():
+	case float64(use.Used) > min(idleBytes+idleShare*float64(use.Total), float64(use.Total)/2) && !sharesMemory:
 		return fmt.Sprintf("%s of its %s are in use", humanize.IBytes(uint64(use.Used)), humanize.IBytes(uint64(use.Total)))
 	}
 	return ""

@@ -2,15 +2,9 @@ package gpu
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"ape/gpu/internal/cuda"
 	"ape/profile"
@@ -29,7 +23,7 @@ func List(host string) ([]profile.GPU, error) {
 	version := driverVersion(driver, nvml)
 	gpus := make([]profile.GPU, count)
 	for ordinal := range gpus {
-		gpus[ordinal] = describe(driver, ordinal)
+		gpus[ordinal] = describe(driver, nvml, ordinal)
 		gpus[ordinal].Host, gpus[ordinal].Driver = host, version
 	}
 	gpus = assignIndexes(gpus, onBus)
@@ -49,42 +43,6 @@ func countDevices() (cuda.Driver, int, error) {
 	return driver, count, err
 }
 
-// explainNoDevices tells a host without GPUs from one whose driver is broken.
-func explainNoDevices(err error, onBus []pciDevice) error {
-	onBus = slices.DeleteFunc(onBus, pciDevice.passedThrough)
-	visible, limited := os.LookupEnv("CUDA_VISIBLE_DEVICES")
-	switch {
-	case !errors.Is(err, cuda.ErrNoLibrary) && !errors.Is(err, cuda.ErrNoDevice) && !errors.Is(err, cuda.ErrStubLibrary):
-		return fmt.Errorf("%w\nhint: run nvidia-smi on the host, and look for NVRM in dmesg; a host with NVSwitch needs nvidia-fabricmanager running", err)
-	case len(onBus) == 0:
-		return fmt.Errorf("%w: %w", ErrAbsent, err)
-	case limited && hidesAll(visible, len(onBus)):
-		return fmt.Errorf("%w: CUDA_VISIBLE_DEVICES=%q hides them all: %w", ErrAbsent, visible, err)
-	case deniedToJob():
-		return fmt.Errorf("%w: this job may use none of the host's: %w", ErrAbsent, err)
-	}
-	return fmt.Errorf("the PCI bus has NVIDIA GPUs %v, but no working driver: %w"+
-		"\nhint: install or load NVIDIA's driver until nvidia-smi lists them; in a container, pass them in", onBus, err)
-}
-
-// hidesAll follows the driver, which stops reading the list at the first entry that names no device.
-func hidesAll(visible string, count int) bool {
-	first, _, _ := strings.Cut(visible, ",")
-	first = strings.TrimSpace(first)
-	if index, err := strconv.Atoi(first); err == nil {
-		return index < 0 || index >= count
-	}
-	return !strings.HasPrefix(first, "GPU-") && !strings.HasPrefix(first, "MIG-")
-}
-
-// deniedToJob reports whether a control group bars every GPU, as Slurm's does for a job that asked for none.
-func deniedToJob() bool {
-	nodes, _ := filepath.Glob("/dev/nvidia[0-9]*")
-	return len(nodes) > 0 && !slices.ContainsFunc(nodes, func(node string) bool {
-		return !errors.Is(unix.Access(node, unix.R_OK), unix.EPERM)
-	})
-}
-
 // driverVersion is such as "550.54.15, CUDA 12.4".
 func driverVersion(driver cuda.Driver, nvml *cuda.NVML) string {
 	var parts []string
@@ -101,7 +59,7 @@ func driverVersion(driver cuda.Driver, nvml *cuda.NVML) string {
 	return strings.Join(parts, ", ")
 }
 
-func describe(driver cuda.Driver, ordinal int) (gpu profile.GPU) {
+func describe(driver cuda.Driver, nvml *cuda.NVML, ordinal int) (gpu profile.GPU) {
 	device, err := driver.Device(ordinal)
 	if err != nil {
 		return gpu
@@ -113,13 +71,18 @@ func describe(driver cuda.Driver, ordinal int) (gpu profile.GPU) {
 	if pci := parseBusID(id); pci != "" {
 		gpu.BusID, gpu.NUMANode = string(pci), pci.dir().NUMANode("numa_node")
 		gpu.Link, gpu.BestLink = pci.link("current"), pci.link("max")
+		gpu.NearestPort = nearestPort(pci)
+	}
+	gpu.C2C = device.Coherent()
+	if nvml != nil && !gpu.C2C {
+		monitor, err := nvml.Monitor(gpu.UUID)
+		gpu.C2C = err == nil && monitor.C2C()
 	}
 	return gpu
 }
 
-// assignIndexes sets each GPU's place among all that sysfs or the driver shows, and sorts by it.
-// One without an address of its own, such as a second MIG slice, comes after the others.
-func assignIndexes(gpus []profile.GPU, onBus []pciDevice) []profile.GPU {
+// inPCIOrder lists each address that sysfs or the driver shows, once.
+func inPCIOrder(onBus []pciDevice, gpus []profile.GPU) []pciDevice {
 	all := slices.Clone(onBus)
 	for _, gpu := range gpus {
 		if gpu.BusID != "" {
@@ -127,7 +90,13 @@ func assignIndexes(gpus []profile.GPU, onBus []pciDevice) []profile.GPU {
 		}
 	}
 	slices.SortFunc(all, pciOrder)
-	all = slices.Compact(all)
+	return slices.Compact(all)
+}
+
+// assignIndexes sets each GPU's place among all that sysfs or the driver shows, and sorts by it.
+// One without an address of its own, such as a second MIG slice, comes after the others.
+func assignIndexes(gpus []profile.GPU, onBus []pciDevice) []profile.GPU {
+	all := inPCIOrder(onBus, gpus)
 	next, taken := len(all), map[int]bool{}
 	for i := range gpus {
 		index := slices.Index(all, pciDevice(gpus[i].BusID))

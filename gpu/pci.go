@@ -18,6 +18,7 @@ const (
 	nvidiaVendor = "0x10de"
 	// displayClass covers VGA and 3D controllers, and leaves out NVSwitches and a card's audio.
 	displayClass = "0x03"
+	vgaClass     = "0x0300"
 )
 
 // pciDevice is an address as sysfs spells it, such as "0000:3b:00.0".
@@ -53,8 +54,26 @@ func (d pciDevice) link(which string) profile.PCIeLink {
 	return profile.PCIeLink{Generation: generation, Width: width}
 }
 
+// slot is the address without its function, as the driver writes it in the kernel's log.
+func (d pciDevice) slot() pciDevice {
+	slot, _, _ := strings.Cut(string(d), ".")
+	return pciDevice(slot)
+}
+
+// model is the PCI id of the chip.
+func (d pciDevice) model() string { return d.dir().Text("device") }
+
+func (d pciDevice) drivesScreen() bool { return strings.HasPrefix(d.dir().Text("class"), vgaClass) }
+
+func (d pciDevice) driver() string {
+	driver, _ := os.Readlink(d.dir().Path("driver"))
+	return filepath.Base(driver)
+}
+
+// hasDriver reports whether NVIDIA's kernel module has taken the device.
+func (d pciDevice) hasDriver() bool { return d.driver() == "nvidia" }
+
 // passedThrough reports whether the device is set aside for a virtual machine.
 func (d pciDevice) passedThrough() bool {
-	driver, _ := os.Readlink(d.dir().Path("driver"))
-	return strings.Contains(filepath.Base(driver), "vfio")
+	return strings.Contains(d.driver(), "vfio") || d.driver() == "pci-stub" || d.driver() == "pciback"
 }

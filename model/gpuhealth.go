@@ -1,6 +1,12 @@
 package model
 
-import "ape/profile"
+import (
+	"slices"
+
+	"ape/internal/endpoint"
+	"ape/model/internal/gpuhealth"
+	"ape/profile"
+)
 
 // GPUHealth is what NVML and the kernel said of one GPU over the run, in the order of hosts and then of indexes.
 // It also stands for a GPU that is on the bus but not among Model.GPUs: then Hidden or Missing is set.
@@ -10,11 +16,12 @@ type GPUHealth struct {
 	// Hidden says what keeps the GPU from the job, such as "CUDA_VISIBLE_DEVICES". That is no fault, but Missing is.
 	Hidden  string `json:"hidden,omitempty"`
 	Missing bool   `json:"missing,omitempty"`
-	// Unread says why NVML told nothing of it.
+	// Unread says why NVML told nothing of it. Hung is set if that is because it hung or crashed.
 	Unread string `json:"unread,omitempty"`
+	Hung   bool   `json:"hung,omitempty"`
 	// Faults says in a few words each what is wrong, such as "throttles (thermal slowdown, 90 °C, 990 MHz)". It is empty for a healthy GPU.
 	Faults []string `json:"faults,omitempty"`
-	// Idle is from before the probes. Loaded has the highest of each figure while they ran, and the throttling that lasted.
+	// Idle is from before the probes. Loaded is the moment during them at which it throttled for a fault, or else drew most power.
 	Idle   profile.GPUVitals `json:"idle,omitzero"`
 	Loaded profile.GPUVitals `json:"loaded,omitzero"`
 	// GPUState and Counters are the last that were read, and Rise is how far the counters went up during the run.
@@ -27,4 +34,23 @@ type GPUHealth struct {
 	LogRead     bool          `json:"log_read,omitempty"`
 }
 
-func (m *Model) addGPUHealth(*profile.Run) {}
+func (m *Model) addGPUHealth(run *profile.Run) {
+	models := map[endpoint.Endpoint]string{}
+	for _, g := range m.GPUs {
+		models[endpoint.OfGPU(g.Host, g.Index)] = g.Name
+	}
+	gpus := gpuhealth.Judge(run.GPUHealth, models)
+	slices.SortFunc(gpus, func(a, b *gpuhealth.GPU) int { return m.compareEndpoints(a.Endpoint(), b.Endpoint()) })
+	for _, g := range gpus {
+		health := GPUHealth{
+			Endpoint: g.Endpoint().String(), Hidden: g.Hidden, Missing: g.Missing, Unread: g.Unread, Hung: g.Hung, Idle: g.Idle, Loaded: g.Loaded,
+			GPUState: g.GPUState, Counters: g.Counters, Rise: g.Rise, Xids: g.Xids, EarlierXids: g.EarlierXids, LogRead: g.LogRead,
+		}
+		for _, sign := range g.Signs {
+			if sign.Weight == gpuhealth.Fault {
+				health.Faults = append(health.Faults, sign.Text)
+			}
+		}
+		m.GPUHealth = append(m.GPUHealth, health)
+	}
+}

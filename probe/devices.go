@@ -28,6 +28,11 @@ type hostDevices struct {
 	usable []profile.GPU
 	// finishedBefore is the work that was done before the run was resumed.
 	finishedBefore map[profile.Finished]bool
+	// hasUnseen is set if the host has GPUs that the search did not show.
+	hasUnseen bool
+	health    healthWatch
+	// examining is set if a Check is all the load that the GPUs will get.
+	examining bool
 }
 
 // measureDevices times copies and matmuls. Within a host one thing runs at a time.
@@ -109,18 +114,28 @@ func (d *hostDevices) timeCPU(ctx context.Context, budget time.Duration) {
 // work has the host's worker do a task, and records the results. ok is false if it failed, and
 // then the reply has a Cause unless the host or the whole run is lost.
 func (d *hostDevices) work(ctx context.Context, task wire.Payload) (last wire.Reply, ok bool) {
+	d.renewWatch(ctx)
+	return d.call(ctx, task)
+}
+
+// call is work that does not renew the watch over the GPUs.
+func (d *hostDevices) call(ctx context.Context, task wire.Payload) (last wire.Reply, ok bool) {
 	log := d.session.Log
 	round := log.NextRound()
 	last, err := d.host.Agent.Call(ctx, wire.Order{Work: &task}, func(reply wire.Reply) {
 		for _, record := range reply.Records {
-			if timing, ok := record.(profile.Timing); ok {
-				timing.Round = round
-				record = timing
+			switch r := record.(type) {
+			case profile.Timing:
+				r.Round = round
+				record = r
+			case profile.GPUHealth:
+				d.health.lastRead = r.Index
 			}
 			log.Record(record)
 		}
 	})
 	d.session.NoteLoss(d.host)
+	d.health.lapsed = err != nil || last.EndWorker
 	if err != nil {
 		last.Error = session.WithOutput(last.Error, last.Output)
 	}
@@ -150,7 +165,7 @@ func (d *hostDevices) fail(device string, last wire.Reply) {
 	}
 }
 
-// findDevices looks for each host's GPUs. To have none is no failure, but a driver that hangs or crashes is.
+// findDevices looks for each host's GPUs. To have none is no failure, but a driver that does not start, hangs or crashes is.
 func findDevices(ctx context.Context, s *session.Session, hosts []*session.Host) clusterDevices {
 	devices, finished := clusterDevices{}, map[profile.Finished]bool{}
 	for _, work := range s.Log.Recorded().Finished {
@@ -164,15 +179,19 @@ func findDevices(ctx context.Context, s *session.Session, hosts []*session.Host)
 		d := devices[h]
 		d.search, _ = d.work(ctx, wire.Pack(worker.FindGPUs{Host: h.Name}))
 		d.found = wire.ResultOf[worker.FoundGPUs](d.search)
+		if len(d.found.GPUs) > 0 || d.found.Absent {
+			unseen, _ := d.work(ctx, wire.Pack(worker.FindUnseen{Host: h.Name, Shown: d.found.GPUs}))
+			d.hasUnseen = len(unseen.Records) > 0
+		}
 		advance(1)
 	})
 	// On a cluster without GPUs, a host that has none is not worth a warning.
 	anyHas := slices.ContainsFunc(hosts, func(h *session.Host) bool { return len(devices[h].found.GPUs) > 0 })
 	for _, h := range hosts {
-		if d := devices[h]; d.search.Cause == profile.CauseStalled {
+		if d := devices[h]; d.search.Cause != "" && !d.found.Absent {
 			d.fail(profile.DeviceDriver, d.search)
 		} else if d.search.Error != "" {
-			s.Log.Record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Transient: true, Quiet: d.found.Absent && !anyHas,
+			s.Log.Record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Transient: true, Quiet: d.found.Absent && !anyHas && !d.hasUnseen,
 				Message: "No GPU was measured: " + d.search.Error})
 		}
 	}
@@ -210,7 +229,11 @@ func (d *hostDevices) chooseGPUs() {
 func (d *hostDevices) workOnGPUs(ctx context.Context, kind gpu.Kind, devices ...profile.GPU) (last wire.Reply, ok bool) {
 	// The CPU follows the GPUs, and gets as much of a time limit as each of them.
 	products := matmul.Plan{Sizes: d.session.Options.MatmulSizes, Budget: matmulBudget(d.session, len(d.usable)+1)}
-	task, name := wire.Pack(gpu.Task{Kind: kind, GPUs: devices, Sizes: d.session.Options.Sizes, Matmul: products}), string(kind)
+	work := gpu.Task{Kind: kind, GPUs: devices, Sizes: d.session.Options.Sizes, Matmul: products}
+	task, name := wire.Pack(work), string(kind)
+	if d.health.on && (kind != gpu.Check || d.examining) {
+		task = wire.Pack(worker.RunWatched{Task: work})
+	}
 	for _, device := range devices {
 		name += " " + device.Device()
 	}

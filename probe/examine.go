@@ -34,11 +34,13 @@ func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 	err := withSession(ctx, config, func(ctx context.Context, s *session.Session) error {
 		hosts := s.Live()
 		devices := findDevices(ctx, s, hosts)
+		recordHealth := watchGPUHealth(ctx, s, devices)
 		advance := s.Log.Stage("Checking devices", len(hosts), 0)
 		checkups = parallel.Map(hosts, func(h *session.Host) Checkup {
 			defer advance(1)
 			return devices[h].examine(ctx)
 		})
+		recordHealth()
 		if slices.ContainsFunc(hosts, func(h *session.Host) bool { return h.Inventory.MPI != nil }) {
 			s.Options.Transport = string(profile.MPI) // an MPI that is there has to work
 		}
@@ -64,9 +66,8 @@ func (d *hostDevices) examine(ctx context.Context) Checkup {
 	checkup := Checkup{Host: d.host.Name, NoMPI: d.host.MPIError}
 	if d.found.Absent {
 		checkup.NoGPU = d.search.Error
-	} else if d.search.Cause == profile.CauseDevice {
-		d.fail(profile.DeviceDriver, d.search)
 	}
+	d.examining = true
 	d.chooseGPUs()
 	d.onEachGPU(ctx, gpu.Check, d.usable)
 	for _, device := range d.usable {

@@ -18,8 +18,10 @@ type GPU struct {
 	// Link is the PCIe link now, and BestLink the most that the device can do.
 	Link     PCIeLink `json:"link,omitzero"`
 	BestLink PCIeLink `json:"best_link,omitzero"`
-	NUMANode *int     `json:"numa_node,omitempty"`
-	Driver   string   `json:"driver,omitempty"`
+	// C2C is set if NVLink joins it to the CPU, as on GH200. Its PCIe link then carries no data, and the system may use its memory.
+	C2C      bool   `json:"c2c,omitempty"`
+	NUMANode *int   `json:"numa_node,omitempty"`
+	Driver   string `json:"driver,omitempty"`
 	// NearestPort is the working port that is fewest PCI bridges away. It is empty if the bus does not tell them apart.
 	NearestPort string `json:"nearest_port,omitempty"`
 	// Busy says how it is known that another job is using the device.

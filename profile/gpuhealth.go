@@ -40,7 +40,7 @@ const (
 	// MomentBefore and MomentAfter are around the GPU probes.
 	MomentBefore Moment = "before"
 	MomentAfter  Moment = "after"
-	// MomentDuring has only Xids, and the vitals of a GPU at work: the highest of each, and the throttling that lasted.
+	// MomentDuring has only Xids, or the gravest vitals that a GPU showed during one probe.
 	MomentDuring Moment = "during"
 )
 
@@ -50,6 +50,14 @@ type GPUVitals struct {
 	Celsius    int      `json:"celsius,omitempty"`
 	Watts      float64  `json:"watts,omitempty"`
 	Throttle   Throttle `json:"throttle,omitempty"`
+}
+
+// Graver reports whether v says more of a GPU under load than other: it shows a fault that other does not, or else draws more power.
+func (v GPUVitals) Graver(other GPUVitals) bool {
+	if faulty := v.Throttle.Faults() != 0; faulty != (other.Throttle.Faults() != 0) {
+		return faulty
+	}
+	return v.Watts >= other.Watts
 }
 
 // Throttle is NVML's bit mask of the reasons why a GPU's clocks are held down.

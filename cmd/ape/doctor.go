@@ -13,6 +13,8 @@ import (
 
 	"ape/internal/run"
 	"ape/internal/units"
+	"ape/internal/words"
+	"ape/model"
 	"ape/profile"
 )
 
@@ -54,7 +56,7 @@ func doctorCommand() *cobra.Command {
 }
 
 func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) error {
-	var lines []string
+	var lines, silent []string
 	untried := 0
 	row := func(name string, state run.State, details ...string) {
 		details = slices.DeleteFunc(details, func(detail string) bool { return detail == "" })
@@ -76,9 +78,12 @@ func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) er
 			row("GPUs", host.Driver.State, host.Driver.Detail)
 		}
 		for _, device := range host.GPUs {
-			row(device.Device(), device.State, describeGPU(device.GPU)...)
+			row(device.Device(), device.State, append(describeGPU(device.GPU), describeHealth(device.Health)...)...)
 			if device.State == run.Untried {
 				untried++
+			}
+			if device.Health != nil && device.Health.Hung {
+				silent = append(silent, host.Name)
 			}
 		}
 	}
@@ -87,6 +92,8 @@ func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) er
 	}
 	if len(diagnosis.Problems) > 0 {
 		lines = append(lines, "", "To fix:")
+	} else if len(silent) > 0 {
+		lines = append(lines, "", fmt.Sprintf("NVML hung on %s. See whether `nvidia-smi -q` answers there.", words.SomeOf(slices.Compact(silent))))
 	} else if healthy {
 		lines = append(lines, "", "Nothing is broken.")
 	}
@@ -107,12 +114,30 @@ func describeGPU(device profile.GPU) []string {
 	if device.NUMANode != nil {
 		node = strconv.Itoa(*device.NUMANode)
 	}
+	link := fmt.Sprintf("PCIe %s (at best %s)", pcie(device.Link), pcie(device.BestLink))
+	if device.C2C {
+		link = "NVLink-C2C"
+	}
 	details := []string{
-		device.Name, device.UUID, units.Bytes(device.MemoryBytes), "bus " + device.BusID,
-		fmt.Sprintf("PCIe %s (at best %s)", pcie(device.Link), pcie(device.BestLink)), "NUMA node " + node, "driver " + device.Driver,
+		device.Name, device.UUID, units.Bytes(device.MemoryBytes), "bus " + device.BusID, link, "NUMA node " + node, "driver " + device.Driver,
 	}
 	if device.Busy != "" {
 		details = append(details, "in use: "+device.Busy)
 	}
 	return details
+}
+
+func describeHealth(health *model.GPUHealth) (details []string) {
+	switch {
+	case health == nil:
+		return nil
+	case health.Unread != "":
+		return []string{"health unknown: " + health.Unread}
+	case health.Idle.Celsius > 0:
+		details = append(details, fmt.Sprintf("%d °C", health.Idle.Celsius))
+	}
+	if health.NVLinks != nil && *health.NVLinks > 0 {
+		details = append(details, words.Counted(*health.NVLinks, "NVLink"))
+	}
+	return append(details, health.Faults...)
 }

@@ -32,6 +32,8 @@ type HostHealth struct {
 type GPUHealth struct {
 	profile.GPU
 	State State `json:"state"`
+	// Health is nil if the search for GPUs was all that was done.
+	Health *model.GPUHealth `json:"health,omitempty"`
 }
 
 // Part is the state of something, with the library that works or the reason that it is absent.
@@ -66,7 +68,11 @@ func Diagnose(ctx context.Context, request Request) (*Diagnosis, error) {
 		return nil
 	}
 	checkups, err := probe.Examine(ctx, config)
-	diagnosis := &Diagnosis{Problems: slices.DeleteFunc(model.Build(found).Findings, func(f model.Finding) bool { return f.Severity != model.Problem })}
+	if len(checkups) > 0 {
+		found.Add(profile.End{}) // every host that answered has listed its GPUs, so one that has none can be told from the rest
+	}
+	built := model.Build(found)
+	diagnosis := &Diagnosis{Problems: slices.DeleteFunc(built.Findings, func(f model.Finding) bool { return f.Severity != model.Problem })}
 	for _, host := range config.Hosts {
 		health := HostHealth{Name: host.Name, GPUs: []GPUHealth{}}
 		for _, part := range []*Part{&health.SSH, &health.Network, &health.MPI, &health.CPU, &health.Driver} {
@@ -80,6 +86,7 @@ func Diagnose(ctx context.Context, request Request) (*Diagnosis, error) {
 				health.addFailure(failure)
 			}
 		}
+		health.addGPUHealth(built.GPUHealth, diagnosis.Problems)
 		diagnosis.Hosts = append(diagnosis.Hosts, health)
 	}
 	return diagnosis, err
@@ -116,7 +123,26 @@ func (h *HostHealth) addCheckup(checkup probe.Checkup, found *profile.Run, overS
 		if slices.Contains(checkup.GoodGPUs, device.Index) {
 			state = Works
 		}
-		h.GPUs = append(h.GPUs, GPUHealth{device, state})
+		h.GPUs = append(h.GPUs, GPUHealth{GPU: device, State: state})
+	}
+}
+
+// addGPUHealth marks the GPUs that report a fault, and the driver of a host that has lost all of its GPUs.
+func (h *HostHealth) addGPUHealth(all []model.GPUHealth, problems []model.Finding) {
+	for i := range h.GPUs {
+		g := &h.GPUs[i]
+		name := g.Endpoint()
+		if at := slices.IndexFunc(all, func(health model.GPUHealth) bool { return health.Endpoint == name }); at >= 0 {
+			g.Health = &all[at]
+		}
+		if g.Health != nil && len(g.Health.Faults) > 0 {
+			g.State = Broken
+		}
+	}
+	if h.Driver.State == Absent && slices.ContainsFunc(problems, func(f model.Finding) bool {
+		return f.Kind == model.MissingDevice && f.Measured != nil && *f.Measured == 0 && f.Part == model.PartHost && f.Hosts[0] == h.Name
+	}) {
+		h.Driver.State = Broken
 	}
 }
 

@@ -118,3 +118,8 @@ func (d Device) Exclusive() bool { return d.has(attributeComputeMode, computeMod
 
 // Integrated reports whether the device's memory is the host's.
 func (d Device) Integrated() bool { return d.has(attributeIntegrated, 1) }
+
+// Coherent reports whether the device and the CPU share one address space in hardware, as on GH200.
+func (d Device) Coherent() bool {
+	return d.has(attributeHostPageTables, 1) || d.has(attributeNUMAConfig, isNUMANode)
+}

@@ -25,11 +25,11 @@ func (m Monitor) WatchXids() (XidWatch, error) {
 	return XidWatch{m.lib, set}, m.lib.call("nvmlDeviceRegisterEvents", m.handle, eventXid, set)
 }
 
-// Take returns the codes that have come since the last call, each once. It does not wait for more.
+// Take returns the codes that have come since the last call, each once. It waits a millisecond for more.
 func (w XidWatch) Take() (codes []profile.Xid) {
 	for range mostEvents {
 		var event nvmlEvent
-		if w.lib.call("nvmlEventSetWait_v2", w.set, uintptr(unsafe.Pointer(&event)), 0) != nil {
+		if w.lib.call("nvmlEventSetWait_v2", w.set, uintptr(unsafe.Pointer(&event)), 1) != nil {
 			break
 		}
 		if code := profile.Xid(event.eventData); event.eventType == eventXid && !slices.Contains(codes, code) {

@@ -37,8 +37,17 @@ func (e *evidence) shortageFinding(s shortage, thing string, sure bool, step str
 	return e.about(Host, s.host).withFigures(float64(s.has), float64(s.usual), devices).saying(confirmedIf(s.others >= 2 || sure), claim, step)
 }
 
+// missingGPUs names a GPU that is on the bus but that the driver lacks, and a host with fewer than similar hosts. Hidden GPUs count as there.
 func missingGPUs(e *evidence) (findings []Finding) {
 	counts, models, driverFailed := map[int]int{}, map[int]string{}, map[string]bool{}
+	unseen := map[int]int{}
+	for _, g := range e.healthOfGPUs() {
+		unseen[e.Series.Number[g.Host]] += oneIf(!g.Shown() && g.Model == "") // a resumed run may have seen it earlier
+		if g.Missing {
+			findings = append(findings, e.aboutHealthOf(g).saying(Confirmed, "{part} is on the PCI bus, but the driver does not show it",
+				"look for NVRM and Xid errors in the kernel's log, and power-cycle the host"))
+		}
+	}
 	for h, g := range e.liveGPUs() {
 		counts[h]++
 		models[h] = max(models[h], g.Name)
@@ -48,9 +57,10 @@ func missingGPUs(e *evidence) (findings []Finding) {
 	}
 	byModel, byClass := censuses[int]{}, censuses[int]{}
 	for h, inventory := range e.described() {
-		if driverFailed[inventory.Host] {
+		if driverFailed[inventory.Host] || counts[h] == 0 && unseen[h] > 0 {
 			continue
 		}
+		counts[h] += unseen[h]
 		byClass.count(topic{class: e.class[h]}, counts[h], h)
 		if counts[h] > 0 {
 			byModel.count(topic{e.class[h], models[h]}, counts[h], h)

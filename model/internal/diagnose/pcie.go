@@ -47,7 +47,11 @@ func (e *evidence) narrowLinks() (narrow []pcieLink) {
 }
 
 // loadedLink leaves out the generation unless it was read during copies, since an idle GPU lowers it.
+// It is zero for a GPU whose data does not pass over PCIe.
 func loadedLink(g *GPU) profile.PCIeLink {
+	if g.C2C {
+		return profile.PCIeLink{}
+	}
 	if g.Copied {
 		return g.Link
 	}

@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"ape/gpu"
 	"ape/internal/matmul"
 	"ape/profile"
 )
@@ -15,6 +16,24 @@ type FoundGPUs struct {
 	GPUs   []profile.GPU
 	Absent bool
 }
+
+// FindUnseen records the host's GPUs that FindGPUs did not show.
+type FindUnseen struct {
+	Host  string
+	Shown []profile.GPU
+}
+
+// ReadHealth records the GPUs' health, and does as WatchXids.
+type ReadHealth struct {
+	GPUs   []profile.GPU
+	Moment profile.Moment
+}
+
+// WatchXids has the worker collect the GPUs' Xid errors, until the next ReadHealth or its own end.
+type WatchXids struct{ GPUs []profile.GPU }
+
+// RunWatched is a task on one GPU that also records its vitals.
+type RunWatched struct{ Task gpu.Task }
 
 // CheckCPU verifies one small product. The reply's Output names the BLAS.
 type CheckCPU struct{}
