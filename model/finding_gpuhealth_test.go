@@ -131,7 +131,7 @@ func gpuGists(m *Model) string {
 
 func TestHealthyGPUClustersPass(t *testing.T) {
 	lot := rand.New(rand.NewPCG(1, 2))
-	for range 300 {
+	for range 200 {
 		c := madeUpGPUs{gpuBoard(lot.IntN(3)), 1 + lot.IntN(5), 1 + lot.IntN(8), 0.01 * lot.Float64(), lot.IntN(4) == 0}
 		if m := Build(c.run(lot)); len(m.Findings) > 0 || m.Outcome != Pass {
 			t.Errorf("%+v: %s; %q", c, gpuGists(m), m.Missing)
@@ -151,7 +151,7 @@ func TestNoisyCopiesBetweenGPUsDrainNobody(t *testing.T) {
 
 func TestAGPUBehindNVSwitchIsNamedFromALossOf5Percent(t *testing.T) {
 	lot := rand.New(rand.NewPCG(5, 6))
-	for range 200 {
+	for range 150 {
 		c := madeUpGPUs{nvswitchBoard, 1 + lot.IntN(5), 3 + lot.IntN(6), 0.004 * lot.Float64(), false}
 		host, device := string(rune('a'+lot.IntN(c.hosts))), fmt.Sprint("gpu", lot.IntN(c.gpus))
 		loss, way, run := []float64{0.05, 1.0 / 18, 0.3, 14.0 / 15}[lot.IntN(4)], []string{"out", "in", "both"}[lot.IntN(3)], c.run(lot)

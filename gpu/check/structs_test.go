@@ -20,15 +20,18 @@ import (
 // mirrorComment begins the comment of a Go type that is passed as a C struct.
 var mirrorComment = regexp.MustCompile(`^\w+ is ((?:nvml|nccl|CU)\w+)[.,:]`)
 
+// opaqueStructs gives the Go type of each C struct that is only bytes, so that its size is all there is to check.
+var opaqueStructs = map[string]string{"ncclUniqueId": "ncclID"}
+
 // The compiler is told the size of each struct in the bindings, and the offset and size of each field, as Go lays them out.
 func TestStructsMatchTheHeaders(t *testing.T) {
-	include := filepath.Dir(fakecuda.ToolkitFile(t, "include/nvml.h"))
 	var headers []byte
 	source := "#include <stddef.h>\n"
 	for _, name := range []string{"cuda.h", "nvml.h", "nccl.h"} {
-		text, err := os.ReadFile(fakecuda.ToolkitFile(t, "include/"+name))
+		path := fakecuda.ToolkitFile(t, "include/"+name)
+		text, err := os.ReadFile(path)
 		must(t, err)
-		headers, source = append(headers, text...), source+fmt.Sprintf("#include %q\n", filepath.Join(include, name))
+		headers, source = append(headers, text...), source+fmt.Sprintf("#include %q\n", path)
 	}
 	sizes, mirrors := types.SizesFor("gc", runtime.GOARCH), mirroredStructs(t)
 	if len(mirrors) == 0 {
@@ -36,6 +39,9 @@ func TestStructsMatchTheHeaders(t *testing.T) {
 	}
 	for cType, layout := range mirrors {
 		source += fmt.Sprintf("_Static_assert(sizeof(%s) == %d, \"the size of %[1]s\");\n", cType, sizes.Sizeof(layout))
+		if opaqueStructs[cType] != "" {
+			continue
+		}
 		fields := slices.Collect(layout.Fields())
 		for i, offset := range sizes.Offsetsof(fields) {
 			source += fmt.Sprintf("_Static_assert(offsetof(%s, %s) == %d && sizeof(((%[1]s *)0)->%[2]s) == %[4]d, \"%[1]s.%[2]s\");\n",
@@ -74,14 +80,20 @@ func mirroredStructs(t *testing.T) map[string]*types.Struct {
 	info := &types.Info{Types: map[ast.Expr]types.TypeAndValue{}}
 	checked, _ := (&types.Config{Error: func(error) {}, Importer: onlyUnsafe{}}).Check("cuda", positions, files, info)
 	mirrors, named := map[string]*types.Struct{}, map[types.Type]bool{}
+	add := func(cType, name string) {
+		goType := checked.Scope().Lookup(name).Type()
+		if layout, ok := goType.Underlying().(*types.Struct); ok {
+			mirrors[cType], named[goType] = layout, true
+		}
+	}
+	for cType, name := range opaqueStructs {
+		add(cType, name)
+	}
 	var passed []ast.Expr
 	for _, file := range files {
 		for node := range ast.Preorder(file) {
 			if declaration, ok := node.(*ast.GenDecl); ok && declaration.Tok == token.TYPE && mirrorComment.MatchString(declaration.Doc.Text()) {
-				goType := checked.Scope().Lookup(declaration.Specs[0].(*ast.TypeSpec).Name.Name).Type()
-				if layout, ok := goType.Underlying().(*types.Struct); ok {
-					mirrors[mirrorComment.FindStringSubmatch(declaration.Doc.Text())[1]], named[goType] = layout, true
-				}
+				add(mirrorComment.FindStringSubmatch(declaration.Doc.Text())[1], declaration.Specs[0].(*ast.TypeSpec).Name.Name)
 			} else if call, ok := node.(*ast.CallExpr); ok && types.ExprString(call.Fun) == "unsafe.Pointer" {
 				passed = append(passed, call.Args[0])
 			}

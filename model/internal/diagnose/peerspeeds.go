@@ -36,6 +36,9 @@ const (
 	unknownLoss = 0.5
 )
 
+// soundSpread is how many standard deviations below the faster sound pairs the slower ones lie.
+const soundSpread = 4
+
 // fewestSamePairs is how many hosts it takes to say what one pair should reach.
 const fewestSamePairs = 3
 
@@ -91,18 +94,27 @@ func (e *evidence) peerCopies() []*peerCopy {
 			p.connection, p.leastLoss = itself(p), samePairLoss
 		case p.medium == overPCIe:
 			p.leastLoss = pcieLoss
+		case hosts[itself(p)] > 1:
+			p.connection, p.leastLoss = itself(p), unknownLoss
 		default:
 			p.leastLoss = unknownLoss
 		}
 	}
-	for _, alike := range lists.GroupBy(all, func(p *peerCopy) connection { return p.connection }) {
-		setExpected(alike)
+	groups := lists.GroupBy(all, func(p *peerCopy) connection { return p.connection })
+	for _, alike := range groups {
+		setExpected(alike, alike[0].leastLoss)
 	}
 	all = slices.DeleteFunc(all, func(p *peerCopy) bool { return p.measured == 0 })
 	for _, alike := range lists.GroupBy(all, func(p *peerCopy) connection { return connection{medium: p.medium, models: p.models} }) {
 		noise := noiseOf(alike)
 		for _, p := range alike {
 			p.noise, p.compared = noise, len(alike)
+		}
+	}
+	// Where sound pairs scatter by more than the least loss, the first pass took only the fastest for sound.
+	for _, alike := range groups {
+		if spread := soundSpread * alike[0].noise; spread > alike[0].leastLoss {
+			setExpected(alike, spread)
 		}
 	}
 	return all
@@ -170,7 +182,8 @@ func bulkSpeeds(s *series.Series) map[int64]float64 {
 }
 
 // setExpected sets each pair against the others at the largest size that it shares with half of them.
-func setExpected(alike []*peerCopy) {
+// Sound pairs lie within spread of the best.
+func setExpected(alike []*peerCopy, spread float64) {
 	bySize, expected := map[int64][]float64{}, map[int64]float64{}
 	for _, p := range alike {
 		for size, speed := range p.speeds {
@@ -179,7 +192,7 @@ func setExpected(alike []*peerCopy) {
 	}
 	for size, speeds := range bySize {
 		if len(speeds) >= 2 && 2*len(speeds) >= len(alike) {
-			expected[size] = soundSpeed(speeds, alike[0].leastLoss)
+			expected[size] = soundSpeed(speeds, spread)
 		}
 	}
 	for _, p := range alike {
@@ -197,11 +210,11 @@ func setExpected(alike []*peerCopy) {
 
 // soundSpeed is the median of the speeds that lie near the best. One slow GPU of three slows two thirds of the pairs,
 // perhaps by only a few percent, which would move the healthySpeed. One speed that is unusually high does not set it.
-func soundSpeed(speeds []float64, leastLoss float64) float64 {
+func soundSpeed(speeds []float64, spread float64) float64 {
 	slices.Sort(speeds)
 	n := len(speeds)
 	anchor := speeds[max(n/2, min(n*85/100, n-2))]
-	first, _ := slices.BinarySearch(speeds, (1-leastLoss)*anchor)
+	first, _ := slices.BinarySearch(speeds, (1-spread)*anchor)
 	return speeds[(first+n)/2]
 }
 
@@ -221,5 +234,6 @@ func noiseOf(alike []*peerCopy) float64 {
 	}
 	_, betweenPairs := stats.Scatter(lists.Map(alike, (*peerCopy).share))
 	_, betweenWays := stats.Scatter(ways)
-	return min(betweenPairs, betweenWays/math.Sqrt2)
+	// The smaller of two estimates from few pairs tends to be too small.
+	return min(betweenPairs, betweenWays/math.Sqrt2) * (1 + 2/math.Sqrt(float64(len(alike))))
 }

@@ -34,7 +34,13 @@ func slowPeerLinks(e *evidence) (findings []Finding) {
 			findings = slices.Concat(findings, ofGPUs, e.slowPairs(rest, len(pairs) <= 2))
 		}
 	}
-	return findings
+	// A GPU that is slow over PCIe and over its bridge too is one fault.
+	ofGPUs := lists.Filter(findings, func(f Finding) bool { return f.Part == Device && f.Certainty == Confirmed })
+	return slices.DeleteFunc(findings, func(link Finding) bool {
+		return link.Part == Link && slices.ContainsFunc(ofGPUs, func(f Finding) bool {
+			return f.Hosts[0] == link.Hosts[0] && (f.Device == link.Device || f.Device == link.PeerDevice)
+		})
+	})
 }
 
 // peerStep is what to check, by what carries the copies.

@@ -143,7 +143,7 @@ func (g *GPU) findLinkSigns(n *norms) {
 		g.sign(Fault, NVLink, nvlinkStep, "has %s up, where %d are expected", words.Counted(*g.NVLinks, "NVLink"), expected)
 	}
 	if times := valueOf(g.Rise.NVLinkRecoveries); times > 0 {
-		g.sign(Fault, NVLink, nvlinkStep, "had to retrain an NVLink %s during the run", words.Counted(int(times), "time"))
+		g.sign(Fault, NVLink, nvlinkStep, "had %s during the run", words.Counted(int(times), "NVLink retraining"))
 	}
 	retries := func(area Area, count int64, what, step string) {
 		weight := Note
