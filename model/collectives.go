@@ -57,17 +57,4 @@ func collectivePoints(timings []*profile.Timing, operation profile.Operation, ra
 	})
 }
 
-// busFactor follows nccl-tests, whose figures people know.
-func busFactor(operation profile.Operation, ranks int) float64 {
-	if ranks == 0 {
-		return 0
-	}
-	others := float64(ranks-1) / float64(ranks)
-	switch operation {
-	case profile.Allreduce:
-		return 2 * others
-	case profile.Allgather, profile.AllToAll, profile.ReduceScatter:
-		return others
-	}
-	return 1
-}
+var busFactor = series.BusFactor

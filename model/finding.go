@@ -170,7 +170,7 @@ func (m *Model) addDiagnosis(in diagnose.Input, rails []railEvidence) {
 	result := diagnose.Run(in)
 	m.Findings = lists.Map(result.Findings, findingOf)
 	m.retests = lists.Map(result.Retests, func(r diagnose.Retest) Retest { return Retest(r) })
-	m.Missing, m.SmallestFault = result.Missing, result.SmallestFault
+	m.Missing, m.SmallestFault, m.ncclSearch = result.Missing, result.SmallestFault, result.NCCL
 	m.dropStreams(in.Series, result.TooFast)
 	for i, r := range rails {
 		r.model.dropStreams(r.set, result.TooFastOnRails[i])

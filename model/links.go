@@ -31,16 +31,12 @@ func (m *Model) addLinks(set *series.Set, failures []profile.Failure) {
 }
 
 func linkOf(set *series.Set, s *series.Series) Link {
-	fitted, public := fit.LinkOf(s), func(p fit.Point) Point { return Point(p) }
+	fitted := fit.LinkOf(s)
 	link := Link{
 		From: set.Names[s.From], To: set.Names[s.To], Memory: s.RecordedMemory(),
 		StreamBytesPerSecond: fitted.StreamRate, LoadBytesPerSecond: fitted.LoadRate,
-		Stream: lists.Map(fit.Points(s.Of(profile.Stream)), public),
-		Curve: Curve{
-			Segments: lists.Map(fitted.Segments, func(s fit.Segment) Segment { return Segment(s) }),
-			Points:   lists.Map(fitted.Points, public),
-			Tail:     (*Tail)(fitted.Tail),
-		},
+		Stream: lists.Map(fit.Points(s.Of(profile.Stream)), pointOf),
+		Curve:  curveOf(fitted.Curve),
 	}
 	if s.Transport != "" {
 		link.warn(fmt.Sprintf("measured over %s, unlike the rest of the run", s.Transport))
@@ -56,6 +52,16 @@ func linkOf(set *series.Set, s *series.Series) Link {
 	}
 	return link
 }
+
+func curveOf(fitted fit.Curve) Curve {
+	return Curve{
+		Segments: lists.Map(fitted.Segments, func(s fit.Segment) Segment { return Segment(s) }),
+		Points:   lists.Map(fitted.Points, pointOf),
+		Tail:     (*Tail)(fitted.Tail),
+	}
+}
+
+func pointOf(p fit.Point) Point { return Point(p) }
 
 func (l *Link) warn(warning string) {
 	if l.Warning == "" {

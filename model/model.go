@@ -7,6 +7,7 @@ package model
 import (
 	"time"
 
+	"ape/model/internal/diagnose"
 	"ape/model/internal/topology"
 	"ape/profile"
 )
@@ -66,9 +67,10 @@ type Model struct {
 	SharedKernel bool `json:"-"`
 
 	// number gives each endpoint its place, hosts first. The lists of links are sorted by it.
-	number  map[string]int
-	retests []Retest
-	doubt   *topology.Doubt
+	number     map[string]int
+	retests    []Retest
+	ncclSearch diagnose.NCCLSearch
+	doubt      *topology.Doubt
 	// railOf has, by a port's endpoint, a model whose hosts are the ports of its rail. hostOfPort has the hosts with one port.
 	railOf     map[string]*Model
 	hostOfPort map[string]string

@@ -61,6 +61,7 @@ func (m *Model) addNCCL(run *profile.Run) {
 		best.Scope = tries[0].Scope
 		m.NCCL.Collectives = append(m.NCCL.Collectives, best)
 	}
+	m.NCCL.Links = linksOf(sound)
 }
 
 func collectivesOf(n profile.NCCL) []NCCLCollective {
@@ -74,4 +75,10 @@ func collectivesOf(n profile.NCCL) []NCCLCollective {
 
 func fastest[T any](tries []T, rate func(T) float64) T {
 	return slices.MaxFunc(tries, func(a, b T) int { return cmp.Compare(rate(a), rate(b)) })
+}
+
+// UndecidedNCCL lists sets of hosts, to be tried at the same time, that would help to find a host that spoils NCCL.
+// failing are the hosts on or between which it fails. A model that was read from model.json has neither.
+func (m *Model) UndecidedNCCL() (next [][]string, failing []string) {
+	return m.ncclSearch.Next, m.ncclSearch.Failing
 }

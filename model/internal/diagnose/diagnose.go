@@ -51,6 +51,7 @@ type Result struct {
 	// Missing says in sentences what could not be judged.
 	Missing []string
 	Retests []Retest
+	NCCL    NCCLSearch
 	// SmallestFault is the least loss of bandwidth that would have been seen on any host, or zero if that was not judged.
 	SmallestFault float64
 	// TooFast lists the links, by their ends, whose one stream is not to be believed.
@@ -82,6 +83,7 @@ func Run(in Input) (r Result) {
 	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}
+	r.NCCL = e.searchNCCL()
 	e.addRailResults(&r)
 	return r
 }

@@ -29,6 +29,7 @@ type evidence struct {
 	starved                     []loadedFlow
 	limits                      []limit
 	rails                       []*rail
+	nccl                        ncclTries
 }
 
 func gatherEvidence(in Input) *evidence {
@@ -53,6 +54,7 @@ func gatherEvidence(in Input) *evidence {
 	e.oddBandwidths, e.oddLatencies = e.oddLinks(e.bandwidth), e.oddLinks(e.latency)
 	e.starved, e.limits = e.starvedFlows(), e.findLimits()
 	e.gatherRails()
+	e.nccl = e.weighNCCL()
 	return e
 }
 

@@ -45,7 +45,7 @@ type agent struct {
 	portErrors atomic.Pointer[func() profile.PortErrors]
 
 	working sync.Mutex
-	worker  *worker
+	worker  atomic.Pointer[worker]
 }
 
 // Serve carries out the orders on stdin until there are no more.
@@ -127,6 +127,8 @@ func (a *agent) handle(order wire.Order) {
 		a.forward(order)
 	case order.Work != nil:
 		go a.work(order)
+	case order.EndWork:
+		go a.endWork(order.ID)
 	case order.Close != nil:
 		job := a.job.Swap(nil)
 		go func() {

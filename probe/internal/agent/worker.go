@@ -60,17 +60,18 @@ func (w *worker) end() wire.Reply {
 func (a *agent) work(order wire.Order) {
 	a.working.Lock()
 	defer a.working.Unlock()
-	if a.worker == nil {
+	w := a.worker.Load()
+	if w == nil {
 		var err error
-		if a.worker, err = startWorker(); err != nil {
+		if w, err = startWorker(); err != nil {
 			a.reply(wire.Last(order.ID, err))
 			return
 		}
+		a.worker.Store(w)
 	}
-	last, err := a.worker.relay(order, a.hello.Timeout, a.reply)
+	last, err := w.relay(order, a.hello.Timeout, a.reply)
 	if err != nil || last.EndWorker {
-		exit := a.worker.end()
-		a.worker = nil
+		exit := a.worker.Swap(nil).end()
 		if err != nil {
 			last = wire.Reply{ID: order.ID, Done: true, Cause: profile.CauseStalled, Error: "it hung", Output: exit.Output}
 			if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -79,6 +80,19 @@ func (a *agent) work(order wire.Order) {
 		}
 	}
 	a.reply(last)
+}
+
+// endWork closes the worker's socket first, which ends the wait for a task that is under way.
+func (a *agent) endWork(id uint64) {
+	if w := a.worker.Load(); w != nil {
+		_ = w.socket.Close()
+	}
+	a.working.Lock()
+	defer a.working.Unlock()
+	if w := a.worker.Swap(nil); w != nil {
+		w.end()
+	}
+	a.reply(wire.Last(id, nil))
 }
 
 // relay passes on the worker's replies, except the last, which it returns.

@@ -26,6 +26,8 @@ type Order struct {
 	Task  *Task  `json:",omitempty"`
 	// Work is a task for the host's worker.
 	Work *Payload `json:",omitempty"`
+	// EndWork ends the worker, even in the middle of a task. It is answered when the next task can begin.
+	EndWork bool `json:",omitempty"`
 	// Setup goes from an agent to a rank that has just connected.
 	Setup *Setup `json:",omitempty"`
 }

@@ -1,0 +1,177 @@
+// Package culprit finds the hosts that spoil a collective. One host's fault shows in every set that it is in,
+// so it takes several sets to single it out. docs/nccl.md has the method.
+package culprit
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"ape/internal/lists"
+)
+
+// falseAlarms is the share of runs in which a host may be convicted for sets that were bad by chance.
+const falseAlarms = 0.001
+
+// Try is one run of a collective on some hosts.
+type Try struct {
+	Hosts []int
+	Bad   bool
+	// Crowded is set if other tries at the same time may have made it bad.
+	Crowded bool
+	// Unjudged is set if there is nothing to compare it with. If it is also Bad, it is worth halving, and proves nothing.
+	Unjudged bool
+}
+
+// Distance counts the levels at which two hosts are in different groups.
+type Distance func(a, b int) int
+
+// Widest is the largest distance between two of the hosts.
+func (d Distance) Widest(hosts []int) (widest int) {
+	for _, h := range hosts {
+		widest = max(widest, d(hosts[0], h))
+	}
+	return widest
+}
+
+// Set is some hosts with what all their tries showed.
+type Set struct {
+	Hosts []int
+	// Tries are the places of its bad tries in the input.
+	Tries []int
+	// Sure counts those that were neither crowded nor unjudged.
+	Sure int
+	// Good is set if any try went well.
+	Good bool
+	// Suspects are the members that no good set clears.
+	Suspects []int
+
+	judged bool
+	width  int
+}
+
+func (s *Set) bad() bool      { return len(s.Tries) > 0 && !s.Good }
+func (s *Set) has(h int) bool { return slices.Contains(s.Hosts, h) }
+
+// Case is the tries of a run, with what follows from them.
+type Case struct {
+	distance Distance
+	// sets are the smallest first.
+	sets    []*Set
+	byHosts map[string]*Set
+	setsOf  map[int][]*Set
+	// hosts are all that were tried, in the order of their first tries.
+	hosts []int
+	// Culprits has, for each convicted host, the bad sets in which it was the only suspect.
+	Culprits map[int][]*Set
+	// needed is the number of such sets that convict.
+	needed int
+}
+
+// Weigh works out what some tries show.
+func Weigh(tries []Try, distance Distance) *Case {
+	c := &Case{distance: distance, byHosts: map[string]*Set{}, setsOf: map[int][]*Set{}, Culprits: map[int][]*Set{}}
+	for i, try := range tries {
+		s := c.setOf(try.Hosts)
+		s.judged, s.Good = s.judged || !try.Unjudged, s.Good || !try.Bad && !try.Unjudged
+		if try.Bad {
+			s.Tries = append(s.Tries, i)
+		}
+		if try.Bad && !try.Crowded && !try.Unjudged {
+			s.Sure++
+		}
+	}
+	slices.SortStableFunc(c.sets, func(a, b *Set) int { return len(a.Hosts) - len(b.Hosts) })
+	for _, s := range c.sets {
+		if s.bad() {
+			s.Suspects = lists.Filter(s.Hosts, func(h int) bool { return !c.cleared(h, s) })
+		}
+	}
+	c.needed = c.setsToConvict()
+	for _, h := range c.hosts {
+		against := c.against(h)
+		if len(against) >= c.needed || slices.ContainsFunc(against, func(s *Set) bool { return len(s.Hosts) == 1 && s.Sure > 1 }) {
+			c.Culprits[h] = against
+		}
+	}
+	return c
+}
+
+func key(hosts []int) string { return fmt.Sprint(slices.Sorted(slices.Values(hosts))) }
+
+func (c *Case) setOf(hosts []int) *Set {
+	if s := c.byHosts[key(hosts)]; s != nil {
+		return s
+	}
+	s := &Set{Hosts: hosts, width: c.distance.Widest(hosts)}
+	c.sets, c.byHosts[key(hosts)] = append(c.sets, s), s
+	for _, h := range hosts {
+		if c.setsOf[h] == nil {
+			c.hosts = append(c.hosts, h)
+		}
+		c.setsOf[h] = append(c.setsOf[h], s)
+	}
+	return s
+}
+
+// cleared reports whether a host did well in a set that would have shown the same fault. A smaller set may not
+// bring it out, and a larger or wider one may hide it behind another bottleneck.
+func (c *Case) cleared(h int, bad *Set) bool {
+	return slices.ContainsFunc(c.setsOf[h], func(s *Set) bool { return s.Good && len(s.Hosts) == len(bad.Hosts) && s.width <= bad.width })
+}
+
+// setsToConvict is two, or more if sets of cleared hosts are bad too, as when flows collide on paths between switches.
+func (c *Case) setsToConvict() int {
+	var bad, all float64
+	for _, s := range c.sets {
+		if len(s.Hosts) > 1 && s.judged && len(s.Suspects) == 0 {
+			all++
+			if s.bad() {
+				bad++
+			}
+		}
+	}
+	if bad < 2 { // one is a bad link, and no rate
+		return 2
+	}
+	return max(2, int(math.Ceil(math.Log(falseAlarms/float64(len(c.hosts)))/math.Log(bad/all))))
+}
+
+// against lists the bad sets that only this host can account for.
+func (c *Case) against(h int) []*Set {
+	return lists.Filter(c.setsOf[h], func(s *Set) bool {
+		return s.Sure > 0 && slices.Equal(s.Suspects, []int{h}) && (s.width == 0 || c.uplinkWorks(h, s))
+	})
+}
+
+// uplinkWorks reports whether another host of the group did well in such a set. A host that is alone in its group owns its uplink.
+func (c *Case) uplinkWorks(h int, bad *Set) bool {
+	mates := lists.Filter(c.hosts, func(other int) bool { return other != h && c.distance(h, other) == 0 })
+	return len(mates) == 0 || slices.ContainsFunc(mates, func(mate int) bool {
+		return slices.ContainsFunc(c.setsOf[mate], func(s *Set) bool { return s.Good && len(s.Hosts) == len(bad.Hosts) && s.width >= bad.width })
+	})
+}
+
+// Open lists the bad sets that neither a culprit nor a smaller bad set within them explains.
+func (c *Case) Open() []*Set {
+	return lists.Filter(c.sets, func(s *Set) bool { return s.bad() && !c.explained(s) })
+}
+
+// Fickle lists the sets that were bad and also good, and hold no culprit.
+func (c *Case) Fickle() []*Set {
+	return lists.Filter(c.sets, func(s *Set) bool { return s.Good && len(s.Tries) > 0 && !c.explained(s) })
+}
+
+func (c *Case) explained(s *Set) bool {
+	members := make(map[int]bool, len(s.Hosts))
+	for _, h := range s.Hosts {
+		members[h] = true
+	}
+	within := func(part *Set) bool {
+		return len(part.Hosts) < len(s.Hosts) && part.bad() && part.Sure > 0 && !slices.ContainsFunc(part.Hosts, func(h int) bool { return !members[h] })
+	}
+	return slices.ContainsFunc(s.Hosts, func(h int) bool { return c.Culprits[h] != nil || slices.ContainsFunc(c.setsOf[h], within) })
+}
+
+// Judged reports whether the set was compared with another, and not only found worth halving.
+func (s *Set) Judged() bool { return s.judged }
