@@ -102,6 +102,12 @@ func (f *predictFlags) predictTransfer(command *cobra.Command, m *model.Model, f
 		predict = m.PredictPageable
 	}
 	p, err := predict(from, to, bytes)
+	rateOf := func(p model.Prediction) string { return units.Rate(float64(bytes) / p.Seconds) }
+	direct, noDirect := m.PredictDirect(from, to, bytes)
+	directLine := func() string { return "direct, by NCCL: " + describePrediction(direct, rateOf(direct)) }
+	if err != nil && noDirect == nil {
+		say(command.ErrOrStderr(), directLine())
+	}
 	if err != nil {
 		return predictionError(err)
 	}
@@ -112,7 +118,17 @@ func (f *predictFlags) predictTransfer(command *cobra.Command, m *model.Model, f
 			say(command.ErrOrStderr(), link.Warning)
 		}
 	}
-	return f.print(command, p, units.Rate(float64(bytes)/p.Seconds))
+	switch {
+	case noDirect != nil:
+		return f.print(command, p, rateOf(p))
+	case f.json:
+		return json.NewEncoder(command.OutOrStdout()).Encode(struct {
+			model.Prediction
+			Direct model.Prediction `json:"direct"`
+		}{p, direct})
+	}
+	_, err = fmt.Fprintf(command.OutOrStdout(), "%s\n%s\n", describePrediction(p, rateOf(p)), directLine())
+	return err
 }
 
 func (f *predictFlags) predictMatmul(command *cobra.Command, m *model.Model) error {
