@@ -214,7 +214,7 @@ func (r *trainingRanks) prepare() profile.Layout {
 	if layout.NCCL {
 		// No rank joins before all are ready, or one that lacks NCCL would leave the others waiting.
 		tasks = r.tasks(tasks[0].Reply.Result)
-		r.job.Do(t.session.Timeout, tasks...)
+		r.job.Do(t.session.Timeout*time.Duration(1+len(tasks)/ranksPerStartup), tasks...)
 		joined := wire.ResultOf[rank.JoinedNCCL](tasks[0].Reply)
 		if layout.Library = joined.Library; len(r.job.Hosts) > 1 {
 			layout.Network = joined.Network
