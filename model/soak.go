@@ -52,7 +52,7 @@ type SoakLoad struct {
 	Rates Timeline `json:"rates"`
 	// Peers has, for the network, the other host in each interval. A rate also dips while that one is slow.
 	Peers []string `json:"peers,omitempty"`
-	// Disturbed lists the intervals in which other traffic or a lost core may have slowed it. They convict nobody.
+	// Disturbed lists the intervals in which other traffic or a lost core may have slowed it by a tenth or more.
 	Disturbed []int `json:"disturbed,omitempty"`
 	// Sag is nil unless the rate had a lasting fall.
 	Sag *Sag `json:"sag,omitempty"`
@@ -87,6 +87,17 @@ func (m *Model) addSoak(run *profile.Run) {
 	}
 }
 
+// addSags marks the falls that the diagnosis found.
+func (m *Model) addSags(sags []soak.Sag) {
+	for _, sag := range sags {
+		part := slices.IndexFunc(m.Soak.Parts, func(p SoakPart) bool { return p.Host == sag.Host && p.Device == sag.Device })
+		loads, interval := m.Soak.Parts[part].Loads, m.Soak.IntervalSeconds
+		loads[slices.IndexFunc(loads, func(l SoakLoad) bool { return l.Load == sag.Load })].Sag = &Sag{
+			From: float64(sag.From) * interval, Until: float64(sag.Until) * interval, Before: sag.Before, During: sag.During, Shared: sag.Shared,
+		}
+	}
+}
+
 // noteFailure marks the part that failed. The failure of a host is that of all its parts, and that of a link is its sender's.
 func (s *Soak) noteFailure(f profile.Failure) {
 	if f.Time.Before(s.Began) {
@@ -118,6 +129,7 @@ func soakPartOf(p *soak.Part, intervals int) SoakPart {
 }
 
 func soakLoadOf(s *soak.Series, intervals int) SoakLoad {
+	const visibleDoubt = 0.1
 	samples := s.Samples[:intervals]
 	load := SoakLoad{Load: s.Load, Method: s.Method, Unit: "bytes_per_second"}
 	load.Rates = timelineOf(samples, func(s soak.Sample) (float64, bool) { return s.Rate, s.Measured })
@@ -128,7 +140,7 @@ func soakLoadOf(s *soak.Series, intervals int) SoakLoad {
 		load.Peers = make([]string, intervals)
 	}
 	for i, sample := range samples {
-		if sample.Disturbed != "" {
+		if sample.Doubt > visibleDoubt {
 			load.Disturbed = append(load.Disturbed, i)
 		}
 		if sample.Peer != nil && load.Peers != nil {

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// MaxSoakIntervals is the most intervals that a soak may have, so that a longer one takes no more room.
-const MaxSoakIntervals = 60
+// maxSoakIntervals is the most intervals that a soak may have, so that a longer one takes no more room.
+const maxSoakIntervals = 60
 
-// Soak is what one host did in one interval of a soak.
+// Soak is what one host did in one interval of a soak. Its devices have one record, and its network another.
 type Soak struct {
 	Host string `json:"host"`
 	SoakPlan
@@ -24,6 +24,12 @@ type SoakPlan struct {
 	Began     time.Time `json:"began"`
 	Seconds   float64   `json:"seconds"`
 	Intervals int       `json:"intervals"`
+}
+
+// PlanSoak cuts a soak into intervals. Each is long enough to send both ways over a slow link.
+func PlanSoak(began time.Time, seconds float64) SoakPlan {
+	const shortestInterval = 0.5
+	return SoakPlan{Began: began, Seconds: seconds, Intervals: max(1, int(min(seconds/shortestInterval, maxSoakIntervals)))}
 }
 
 // IntervalSeconds is the length of each interval.
@@ -51,8 +57,10 @@ type SoakRate struct {
 	// Method is how the work was done, such as "bf16, N = 8192". Only rates with the same one compare.
 	Method string `json:"method,omitempty"`
 	// Peer is the host that sent the bytes.
-	Peer      string      `json:"peer,omitempty"`
-	Disturbed Disturbance `json:"disturbed,omitempty"`
+	Peer string `json:"peer,omitempty"`
+	// Doubt is the share of the time, from 0 to 1, that something else may have taken: the wait for a core,
+	// or all of it if the ports carried other traffic. No part is blamed for that much of a loss.
+	Doubt float64 `json:"doubt,omitempty"`
 }
 
 // SoakReading is the mean of a device's sensors over an interval. A field that is zero could not be read.
@@ -70,12 +78,12 @@ func (s Soak) addTo(r *Run) { r.Soak = append(r.Soak, s) }
 func (Soak) droppedOnResume() bool { return false }
 
 func (s Soak) check() error {
-	if s.Host == "" || s.Seconds <= 0 || s.Interval < 0 || s.Interval >= s.Intervals || s.Intervals > MaxSoakIntervals {
+	if s.Host == "" || s.Seconds <= 0 || s.Interval < 0 || s.Interval >= s.Intervals || s.Intervals > maxSoakIntervals {
 		return errors.New("the soak names no host, has no length, or has an interval out of range")
 	}
 	for _, rate := range s.Rates {
-		if rate.Load == "" || rate.PerSecond < 0 || rate.Load == SoakReceive && rate.Peer == "" {
-			return errors.New("a rate of the soak lacks its load or its sender, or is negative")
+		if rate.Load == "" || rate.PerSecond < 0 || rate.Doubt < 0 || rate.Doubt > 1 || rate.Load == SoakReceive && rate.Peer == "" {
+			return errors.New("a rate of the soak lacks its load or its sender, or has a figure out of range")
 		}
 	}
 	return nil

@@ -41,6 +41,9 @@ func dryRun(stdout io.Writer, request run.Request, asJSON bool) (err error) {
 		if request.Options.Wants(profile.SectionNetwork) {
 			f.Stages = probe.Preview(request.Hosts, request.Options, bits/8)
 		}
+		if request.Options.Wants(profile.SectionSoak) {
+			f.Stages = append(f.Stages, plannedSoak(len(request.Hosts), request.Options.Soak, bits/8))
+		}
 		for _, stage := range f.Stages {
 			f.Seconds, f.Bytes = f.Seconds+stage.Seconds, f.Bytes+stage.Bytes
 		}
@@ -59,6 +62,12 @@ func dryRun(stdout io.Writer, request run.Request, asJSON bool) (err error) {
 	}
 	_, err = fmt.Fprintf(stdout, "%s\n%s\n", &text, dryRunCaveat)
 	return err
+}
+
+// plannedSoak has the hosts in pairs, of which one sends at a time.
+func plannedSoak(hosts int, seconds, bytesPerSecond float64) probe.PlannedStage {
+	rounds, pairs := profile.PlanSoak(time.Time{}, seconds).Intervals, hosts/2
+	return probe.PlannedStage{Name: "Soaking", Rounds: rounds, Measurements: 2 * pairs * rounds, AtOnce: pairs, Seconds: seconds, Bytes: float64(pairs) * seconds * bytesPerSecond}
 }
 
 func (f forecast) print(text *strings.Builder) {

@@ -29,6 +29,9 @@ func runCommand() *cobra.Command {
 			if err := checkProbes(request.Options); err != nil {
 				return err
 			}
+			if err := run.CheckSoak(request.Options); err != nil {
+				return usageError{err}
+			}
 			if request.Resume && request.Dir == "" {
 				return usageError{errors.New("--resume needs the run's folder: give -o DIR")}
 			}
@@ -44,10 +47,28 @@ func runCommand() *cobra.Command {
 	flags := command.Flags()
 	addOutputDir(command, &request.Dir)
 	addProbes(command, &request)
+	flags.Var(parsed(&request.Options.Soak, "duration", parseSoak), "soak", "after the probes, hold matmul, memory and network load together for this time, such as 10m")
 	flags.BoolVar(&request.Resume, "resume", false, "finish the run in the folder of -o: measure only what is missing")
 	flags.BoolVar(&dry, "dry-run", false, "print the plan and its traffic, and contact no host")
 	command.MarkFlagsMutuallyExclusive("dry-run", "resume")
 	return command
+}
+
+// A soak that is shorter cannot tell a lasting fall from a dip. One that is longer is more likely a slip of the unit.
+const shortestSoak, longestSoak = 10 * time.Second, 7 * 24 * time.Hour
+
+func parseSoak(seconds *float64, text string) error {
+	length, err := time.ParseDuration(text)
+	switch {
+	case err != nil:
+		return errors.New("give a time with its unit, such as 90s, 10m or 1h30m")
+	case length < shortestSoak:
+		return fmt.Errorf("that is too short to tell a sag from a dip: give at least %v", shortestSoak)
+	case length > longestSoak:
+		return fmt.Errorf("that is over a week: give at most %.0fh", longestSoak.Hours())
+	}
+	*seconds = length.Seconds()
+	return nil
 }
 
 func measure(command *cobra.Command, request run.Request, output outputFlags) (err error) {

@@ -42,6 +42,7 @@ func (r *Request) adopt(header profile.Header) error {
 		"--sizes":        len(now.Sizes) > 0 && !slices.Equal(now.Sizes, then.Sizes),
 		"--matmul-sizes": len(now.MatmulSizes) > 0 && !slices.Equal(now.MatmulSizes, then.MatmulSizes),
 		"--probes":       len(now.Probes) > 0 && !sameSet(now.Probes, then.Probes),
+		"--soak":         now.Soak != 0 && now.Soak != then.Soak,
 		"--all-pairs":    now.AllPairs && !then.AllPairs,
 		"--transport":    now.Transport != "auto" && now.Transport != then.Transport,
 		"--mpirun":       now.MPIRun != "" && now.MPIRun != then.MPIRun,
@@ -53,6 +54,9 @@ func (r *Request) adopt(header profile.Header) error {
 	}
 	then.TimeLimit, then.BusyGPUs, then.Setup = now.TimeLimit, now.BusyGPUs || then.BusyGPUs, cmp.Or(now.Setup, then.Setup)
 	r.Options = then
+	if err := CheckSoak(then); err != nil {
+		return &profile.InputError{File: r.Dir, Err: err, Hint: "a soak that was cut short begins anew"}
+	}
 	if here, _ := ThisMachine(); len(r.Hosts) == 0 && slices.Equal(header.Hosts, here) {
 		return nil // it ran without SSH
 	}

@@ -1,4 +1,4 @@
-// Package soak sorts the records of a soak into a series over time for each part and load, and finds where they fall.
+// Package soak sorts the records of a soak into a series over time for each part and load.
 package soak
 
 import (
@@ -36,11 +36,22 @@ type Series struct {
 
 // Sample is a rate in one interval.
 type Sample struct {
-	Measured  bool
-	Rate      float64
-	Disturbed profile.Disturbance
+	Measured bool
+	// Doubt is that of profile.SoakRate.
+	Rate, Doubt float64
 	// Peer is the other end of the bytes: its receiving for a series that sends, and the other way round.
 	Peer *Series
+}
+
+// Sag is a lasting fall of a series, over the intervals from From to just before Until.
+type Sag struct {
+	Host, Device string
+	Load         profile.SoakLoad
+	From, Until  int
+	// Before is its own earlier rate, and During its median in that time.
+	Before, During float64
+	// Shared is set if others fell with it, so that it is not to blame.
+	Shared bool
 }
 
 // Gather returns the last soak among the records, or nil if there is none.
@@ -65,7 +76,7 @@ func Gather(records []profile.Soak) *Course {
 		c.Reached = max(c.Reached, record.Interval+1)
 		for _, rate := range record.Rates {
 			own := part(record.Host, rate.Device).series(rate.Load, rate.Method, c.Intervals)
-			sample := Sample{Measured: true, Rate: rate.PerSecond, Disturbed: rate.Disturbed}
+			sample := Sample{Measured: true, Rate: rate.PerSecond, Doubt: rate.Doubt}
 			if rate.Load == profile.SoakReceive {
 				sender := part(rate.Peer, "").series(profile.SoakSend, rate.Method, c.Intervals)
 				sample.Peer = own

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ape/internal/payload"
+	"ape/probe/internal/corewait"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -82,7 +83,7 @@ func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
 	}
 	b.Expect = int64(expect)
 	samples := make([]time.Duration, b.Samples)
-	waits := readCoreWaits(expect)
+	waits := corewait.OfThread(expect)
 	if err := l.announce(b); err != nil {
 		return nil, err
 	}
@@ -93,7 +94,7 @@ func (l *leader) run(b block, expect time.Duration) ([]time.Duration, error) {
 		return nil, err
 	}
 	l.moved += b.volume()
-	l.lost += readCoreWaits(expect).lostSince(waits)
+	l.lost += corewait.OfThread(expect).LostSince(waits)
 	for _, took := range samples {
 		l.timed += took
 	}
@@ -148,13 +149,13 @@ func followBlock(p path, m *memory, b block) error {
 	if err != nil {
 		return err
 	}
-	waits := readCoreWaits(time.Duration(b.Expect))
+	waits := corewait.OfThread(time.Duration(b.Expect))
 	if err := p.send(m.control[:0]); err != nil {
 		return err
 	}
 	if err := p.exchange(false, buffer, b, b.Batch*b.Samples, make([]time.Duration, 1)); err != nil {
 		return err
 	}
-	lost := readCoreWaits(time.Duration(b.Expect)).lostSince(waits)
+	lost := corewait.OfThread(time.Duration(b.Expect)).LostSince(waits)
 	return sendValue(p, m, receipt{int64(payload.FirstWrong(buffer)), lost})
 }

@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"ape/probe/internal/corewait"
 	"ape/probe/internal/inventory"
 	"ape/profile"
 )
 
 func TestOnlyALossThatMattersMarksATiming(t *testing.T) {
 	const ms = time.Millisecond
-	before := coreWaits{queued: time.Second, stolen: time.Second, turns: 1000}
+	before := corewait.Waits{Queued: time.Second, Stolen: time.Second, Turns: 1000}
 	for name, c := range map[string]struct {
 		pattern        profile.Pattern
 		queued, stolen time.Duration
@@ -29,8 +30,8 @@ func TestOnlyALossThatMattersMarksATiming(t *testing.T) {
 		"a few of many samples":   {pattern: profile.Transit, queued: 9 * ms, turns: 3},
 		"half of all the samples": {pattern: profile.Transit, queued: 50 * ms, turns: 16, want: profile.LostCore},
 	} {
-		after := coreWaits{before.queued + c.queued, before.stolen + c.stolen, before.turns + c.turns}
-		if got := disturbance(c.pattern, after.lostSince(before), 100*ms); got != c.want {
+		after := corewait.Waits{Queued: before.Queued + c.queued, Stolen: before.Stolen + c.stolen, Turns: before.Turns + c.turns}
+		if got := disturbance(c.pattern, after.LostSince(before), 100*ms); got != c.want {
 			t.Errorf("%s: %q, want %q", name, got, c.want)
 		}
 	}
@@ -38,7 +39,7 @@ func TestOnlyALossThatMattersMarksATiming(t *testing.T) {
 
 func TestAThreadThatSharesItsCoreLosesTime(t *testing.T) {
 	runtime.LockOSThread() // for good, so that the bound thread ends with the test
-	if readCoreWaits(0).turns == 0 {
+	if corewait.OfThread(0).Turns == 0 {
 		t.Skip("this kernel keeps no scheduler statistics")
 	}
 	bind(inventory.AllowedCPUs()[0])
@@ -50,10 +51,10 @@ func TestAThreadThatSharesItsCoreLosesTime(t *testing.T) {
 		_ = hog.Process.Kill()
 		_ = hog.Wait()
 	}()
-	before, began := readCoreWaits(0), time.Now()
-	for readCoreWaits(0).lostSince(before) < 20*time.Millisecond {
+	before, began := corewait.OfThread(0), time.Now()
+	for corewait.OfThread(0).LostSince(before) < 20*time.Millisecond {
 		if time.Since(began) > time.Minute {
-			t.Fatalf("from %+v to %+v", before, readCoreWaits(0))
+			t.Fatalf("from %+v to %+v", before, corewait.OfThread(0))
 		}
 	}
 }

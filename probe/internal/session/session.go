@@ -73,7 +73,7 @@ func (s *Session) greet(ctx context.Context, h *Host, start StartAgent) error {
 	defer cancel()
 	reply, err := agent.Call(ctx, wire.Order{Hello: &wire.Hello{
 		Token: s.token, Index: h.Index, Timeout: s.Timeout, Setup: s.Options.Setup,
-		WantMPI: s.UsesNetwork() && s.Options.Transport != string(profile.TCP), MPIRun: s.Options.MPIRun,
+		WantMPI: (s.UsesNetwork() || s.Options.Wants(profile.SectionSoak)) && s.Options.Transport != string(profile.TCP), MPIRun: s.Options.MPIRun,
 	}}, nil)
 	if err != nil {
 		agent.close()
@@ -89,7 +89,7 @@ func (s *Session) greet(ctx context.Context, h *Host, start StartAgent) error {
 	return nil
 }
 
-// UsesNetwork reports whether the run needs ranks.
+// UsesNetwork reports whether the run needs ranks for more than a soak.
 func (s *Session) UsesNetwork() bool {
 	return s.Options.Wants(profile.SectionNetwork) || s.Options.Wants(profile.SectionCollectives) || s.Options.Training != nil
 }
