@@ -36,7 +36,7 @@ func onMachine(t *testing.T, build func() *machine, body func()) {
 	self, err := os.Executable()
 	m.must(err)
 	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.timeout="+workerTimeout.String(), "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
-	cmd.Env = append(m.env, rootVariable+"="+m.sysfs)
+	cmd.Env = append(slices.Clone(m.env), rootVariable+"="+m.sysfs)
 	out, err := cmd.CombinedOutput()
 	t.Logf("%s", out)
 	if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {

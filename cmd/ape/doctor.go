@@ -90,11 +90,12 @@ func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) er
 	if untried > 0 {
 		lines = append(lines, "", fmt.Sprintf("GPUs not tried: %d. --busy-gpus tries those that other jobs are using.", untried))
 	}
-	if len(diagnosis.Problems) > 0 {
+	switch {
+	case len(diagnosis.Problems) > 0:
 		lines = append(lines, "", "To fix:")
-	} else if len(silent) > 0 {
+	case len(silent) > 0:
 		lines = append(lines, "", fmt.Sprintf("NVML hung on %s. See whether `nvidia-smi -q` answers there.", words.SomeOf(slices.Compact(silent))))
-	} else if healthy {
+	case healthy:
 		lines = append(lines, "", "Nothing is broken.")
 	}
 	for _, problem := range diagnosis.Problems {

@@ -62,8 +62,10 @@ type Health struct {
 
 // What NVML shows of a device under load.
 const (
-	LoadedMHz, LoadedCelsius       = 1980, 60
-	ThrottledMHz, ThrottledCelsius = 990, 90
+	LoadedMHz        = 1980
+	LoadedCelsius    = 60
+	ThrottledMHz     = 990
+	ThrottledCelsius = 90
 )
 
 var fabricStates = map[profile.Fabric]string{
