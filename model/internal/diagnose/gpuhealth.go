@@ -15,7 +15,7 @@ import (
 
 const unhealthyKind = "unhealthy-gpu"
 
-// healthOfGPUs has the GPUs of live hosts, shown or not, that have readings.
+// healthOfGPUs has the GPUs of live hosts, shown or not, that have readings, in the order of hosts and then of indexes.
 func (e *evidence) healthOfGPUs() []*gpuhealth.GPU {
 	if len(e.GPUHealth) == 0 {
 		return nil
@@ -24,10 +24,14 @@ func (e *evidence) healthOfGPUs() []*gpuhealth.GPU {
 	for _, g := range e.GPUs {
 		models[endpoint.OfGPU(g.Host, g.Index)] = g.Name
 	}
-	return slices.DeleteFunc(gpuhealth.Judge(e.GPUHealth, models), func(g *gpuhealth.GPU) bool {
+	gpus := slices.DeleteFunc(gpuhealth.Judge(e.GPUHealth, models), func(g *gpuhealth.GPU) bool {
 		_, live := e.liveHost(g.Host)
 		return !live
 	})
+	slices.SortFunc(gpus, func(a, b *gpuhealth.GPU) int {
+		return cmp.Or(e.Series.Number[a.Host]-e.Series.Number[b.Host], a.Index-b.Index)
+	})
+	return gpus
 }
 
 // aboutHealthOf is aboutGPU for one that the driver may not show.
@@ -74,11 +78,16 @@ func symptomAreas(f *Finding) []gpuhealth.Area {
 	return nil
 }
 
-// concerns reports whether a finding is about a GPU: alone, as the end of a link within its host, or as one of all that are slow to each other.
+// concerns reports whether a finding is about a GPU: alone, as the end of a link within its host, or with all the GPUs of its host.
 func (f *Finding) concerns(g *gpuhealth.GPU) bool {
+	if len(f.Hosts) != 1 || f.Hosts[0] != g.Host {
+		return false
+	}
+	if f.Part == Host {
+		return f.Kind == "slow-peer-links" || f.Kind == "sagging" && f.Unit == flopPerSecond
+	}
 	device := g.Endpoint().Device
-	return len(f.Hosts) == 1 && f.Hosts[0] == g.Host &&
-		(f.Device == device || f.PeerDevice == device || f.Part == Host && f.Kind == "slow-peer-links")
+	return f.Device == device || f.PeerDevice == device
 }
 
 // withGPUCausesJoined lets what NVML shows explain why a GPU is slow or failed, so that one fault is one finding.
@@ -204,7 +213,6 @@ func (e *evidence) unjudgedGPUs() []string {
 	if len(hung) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(hung, func(a, b *gpuhealth.GPU) int { return cmp.Compare(e.Series.Number[a.Host], e.Series.Number[b.Host]) })
 	names := lists.Map(hung, func(g *gpuhealth.GPU) string { return g.Endpoint().String() })
 	return []string{fmt.Sprintf("NVML hung or crashed, so the health of %s is unknown. See whether `nvidia-smi -q` answers there.", words.SomeOf(names))}
 }
