@@ -17,6 +17,8 @@ const falseAlarms = 0.001
 type Try struct {
 	Hosts []int
 	Bad   bool
+	// Marginal is set if it was good, but only just.
+	Marginal bool
 	// Crowded is set if other tries at the same time may have made it bad.
 	Crowded bool
 	// Unjudged is set if there is nothing to compare it with. If it is also Bad, it is worth halving, and proves nothing.
@@ -46,8 +48,8 @@ type Set struct {
 	// Suspects are the members that no good set clears.
 	Suspects []int
 
-	judged bool
-	width  int
+	judged, clearlyGood bool
+	width               int
 }
 
 func (s *Set) bad() bool      { return len(s.Tries) > 0 && !s.Good }
@@ -64,8 +66,8 @@ type Case struct {
 	hosts []int
 	// Culprits has, for each convicted host, the bad sets in which it was the only suspect.
 	Culprits map[int][]*Set
-	// needed is the number of such sets that convict.
-	needed int
+	// needed is the number of such sets that convict, if they are within a group and if they are not.
+	needed [2]int
 }
 
 // Weigh works out what some tries show.
@@ -74,6 +76,7 @@ func Weigh(tries []Try, distance Distance) *Case {
 	for i, try := range tries {
 		s := c.setOf(try.Hosts)
 		s.judged, s.Good = s.judged || !try.Unjudged, s.Good || !try.Bad && !try.Unjudged
+		s.clearlyGood = s.clearlyGood || !try.Bad && !try.Unjudged && !try.Marginal
 		if try.Bad {
 			s.Tries = append(s.Tries, i)
 		}
@@ -87,10 +90,12 @@ func Weigh(tries []Try, distance Distance) *Case {
 			s.Suspects = lists.Filter(s.Hosts, func(h int) bool { return !c.cleared(h, s) })
 		}
 	}
-	c.needed = c.setsToConvict()
+	c.needed = [2]int{c.setsToConvict(false), c.setsToConvict(true)}
 	for _, h := range c.hosts {
 		against := c.against(h)
-		if len(against) >= c.needed || slices.ContainsFunc(against, func(s *Set) bool { return len(s.Hosts) == 1 && s.Sure > 1 }) {
+		within := lists.Filter(against, func(s *Set) bool { return s.width == 0 })
+		if len(within) >= c.needed[0] || len(against) >= max(c.needed[0], c.needed[1]) ||
+			slices.ContainsFunc(against, func(s *Set) bool { return len(s.Hosts) == 1 && s.Sure > 1 }) {
 			c.Culprits[h] = against
 		}
 	}
@@ -121,10 +126,10 @@ func (c *Case) cleared(h int, bad *Set) bool {
 }
 
 // setsToConvict is two, or more if sets of cleared hosts are bad too, as when flows collide on paths between switches.
-func (c *Case) setsToConvict() int {
+func (c *Case) setsToConvict(wide bool) int {
 	var bad, all float64
 	for _, s := range c.sets {
-		if len(s.Hosts) > 1 && s.judged && len(s.Suspects) == 0 {
+		if len(s.Hosts) > 1 && s.judged && len(s.Suspects) == 0 && wide == (s.width > 0) {
 			all++
 			if s.bad() {
 				bad++
@@ -134,7 +139,7 @@ func (c *Case) setsToConvict() int {
 	if bad < 2 { // one is a bad link, and no rate
 		return 2
 	}
-	return max(2, int(math.Ceil(math.Log(falseAlarms/float64(len(c.hosts)))/math.Log(bad/all))))
+	return max(2, int(math.Ceil(math.Log(falseAlarms/float64(len(c.hosts)))/math.Log(bad/(all+1)))))
 }
 
 // against lists the bad sets that only this host can account for.
@@ -148,7 +153,7 @@ func (c *Case) against(h int) []*Set {
 func (c *Case) uplinkWorks(h int, bad *Set) bool {
 	mates := lists.Filter(c.hosts, func(other int) bool { return other != h && c.distance(h, other) == 0 })
 	return len(mates) == 0 || slices.ContainsFunc(mates, func(mate int) bool {
-		return slices.ContainsFunc(c.setsOf[mate], func(s *Set) bool { return s.Good && len(s.Hosts) == len(bad.Hosts) && s.width >= bad.width })
+		return slices.ContainsFunc(c.setsOf[mate], func(s *Set) bool { return s.clearlyGood && len(s.Hosts) == len(bad.Hosts) && s.width >= bad.width })
 	})
 }
 

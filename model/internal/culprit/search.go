@@ -17,9 +17,15 @@ func (c *Case) Next(fit func(host int) bool) (sets [][]int) {
 	}
 	helpers := lists.Filter(c.hosts, func(h int) bool { return fit(h) && !suspected[h] && c.Culprits[h] == nil })
 	for _, s := range open {
-		if !slices.ContainsFunc(s.Hosts, func(h int) bool { return !fit(h) }) {
-			sets = append(sets, c.narrow(s, helpers)...)
+		if slices.ContainsFunc(s.Hosts, func(h int) bool { return !fit(h) }) {
+			continue
 		}
+		narrower := c.narrow(s, helpers)
+		// A fault between groups would lead every search of a wider set to another pair across it.
+		if len(narrower) == 0 && s.Sure > 1 && s.width > 0 {
+			break
+		}
+		sets = append(sets, narrower...)
 	}
 	return sets
 }
@@ -66,7 +72,7 @@ func (c *Case) filled(suspects []int, bad *Set, helpers []int) []int {
 		return len(s.Hosts) == size && len(among) == len(suspects) && (s.Good || s.Sure > 0 || len(s.Tries) == 0) &&
 			!slices.ContainsFunc(suspects, func(h int) bool { return !s.has(h) })
 	})
-	if len(alone) > 0 && len(suspects) > 1 || len(alone) > c.needed {
+	if len(alone) > 0 && len(suspects) > 1 || len(alone) > c.needed[min(bad.width, 1)] {
 		return nil
 	}
 	others := lists.Filter(helpers, func(h int) bool { return !slices.Contains(bad.Suspects, h) })

@@ -18,8 +18,6 @@ const (
 	ncclStep   = "run nccl-tests there with NCCL_DEBUG=INFO"
 	againStep  = "measure again with `ape run --probes network,nccl`"
 	socketName = "Socket"
-	// collapsedShare of its halves' bus bandwidth is less than a whole loses to latency alone.
-	collapsedShare = 0.5
 )
 
 func (f Finding) asEcho() Finding {
@@ -67,6 +65,9 @@ func failedNCCL(e *evidence) (findings []Finding) {
 	}
 	repeated := lists.Filter(c.Open(), func(s *culprit.Set) bool { return s.Sure > 1 })
 	once := append(lists.Filter(c.Open(), func(s *culprit.Set) bool { return s.Sure <= 1 }), c.Fickle()...)
+	if len(repeated) > 0 { // the search stops at a fault between groups
+		repeated, once = append(repeated, once...), nil
+	}
 	for _, group := range []struct {
 		sets      []*culprit.Set
 		claim     string
@@ -163,7 +164,7 @@ func slowNCCL(e *evidence) (findings []Finding) {
 // collapsedWholes notes a set that has no equal, and is far slower than both of its halves.
 func (e *evidence) collapsedWholes() (findings []Finding) {
 	c := e.nccl.allreduce
-	for _, s := range lists.Filter(c.Open(), func(s *culprit.Set) bool { return !s.Judged() }) {
+	for _, s := range lists.Filter(c.Open(), func(s *culprit.Set) bool { return !s.Judged() && c.figures[s.Tries[0]].expected == 0 }) {
 		whole := c.figures[s.Tries[0]]
 		halves := lists.Map(culprit.Halves(s.Hosts), func(half []int) (rate float64) {
 			for _, f := range c.figures {
@@ -173,7 +174,7 @@ func (e *evidence) collapsedWholes() (findings []Finding) {
 			}
 			return rate
 		})
-		if whole.measured < collapsedShare*slices.Min(halves) {
+		if whole.measured < (1-collisionLoss)*slices.Min(halves) {
 			findings = append(findings, e.about(Hosts, s.Hosts...).withFigures(whole.measured, slices.Min(halves), bytesPerSecond).saying(Noted,
 				"An NCCL allreduce of "+units.Bytes(whole.bytes)+" among {part} has a bus bandwidth of {measured}, {share} of the {expected} of either half of them",
 				"if the network was not built so, check the cables between the switches").asEcho())

@@ -8,13 +8,20 @@ import (
 
 	"ape/internal/endpoint"
 	"ape/internal/lists"
+	"ape/internal/stats"
 	"ape/model/internal/culprit"
 	"ape/model/internal/series"
 	"ape/profile"
 )
 
-// bandwidthBound is how many times the latency a size must take for its time to tell a bandwidth.
-const bandwidthBound = 4
+const (
+	// bandwidthBound is how many times the latency a size must take for its time to tell a bandwidth.
+	bandwidthBound = 4
+	// collisionLoss is what a healthy flow between groups loses if the hash puts another on its cable.
+	collisionLoss = 0.5
+	// Three quarters of the hosts differ from one set to the next by more than the lower quartile, and hardly any by spreadFactor times that.
+	spreadFactor = 6
+)
 
 // ncclTries is what the communicators of a run show, each way of looking at them being a case of its own.
 type ncclTries struct {
@@ -56,7 +63,8 @@ type figure struct {
 	*sweep
 	bytes              int64
 	measured, expected float64
-	slow               bool
+	// tolerance is the share of that which it may lack.
+	tolerance float64
 	// bothWays is set for a link that is slow in the other direction too.
 	bothWays bool
 }
@@ -124,15 +132,21 @@ func (e *evidence) weighAllreduces(timed []communicator, gpus map[string]*GPU) s
 	return speedCase{figures: figures, Case: culprit.Weigh(lists.Map(figures, func(f figure) culprit.Try {
 		try := f.try()
 		// A healthy cluster is slower as a whole than in pairs too, so that is only a reason to look at its halves.
+		// So is a loss that its paths could account for.
 		if try.Unjudged && len(f.hosts) > 2 && f.Scope != profile.ScopeSearch && len(pairs) > 0 {
 			try.Bad = f.measured < (1-e.tolerance())*healthySpeed(pairs)
+		} else if !try.Bad && len(f.hosts) > 2 && f.lacks(e.tolerance()) {
+			try.Bad, try.Unjudged = true, true
 		}
 		return try
 	}), e.distance)}
 }
 
+func (f figure) lacks(share float64) bool { return f.measured < (1-share)*f.expected }
+func (f figure) slow() bool               { return f.lacks(f.tolerance) }
+
 func (f figure) try() culprit.Try {
-	return culprit.Try{Hosts: f.hosts, Bad: f.slow, Crowded: f.crowded, Unjudged: f.expected == 0}
+	return culprit.Try{Hosts: f.hosts, Bad: f.slow(), Marginal: f.lacks(f.tolerance / 2), Crowded: f.crowded, Unjudged: f.expected == 0}
 }
 
 // weighLinks has a try for each two GPUs, which is bad if either direction is. Its figure is the worse one.
@@ -164,7 +178,7 @@ func (e *evidence) weighLinks(timed []communicator, gpus map[string]*GPU) []spee
 	return lists.Map(lists.GroupBy(e.compareSweeps(sweeps), lane), func(figures []figure) (c speedCase) {
 		for _, bothWays := range lists.GroupBy(figures, func(f figure) *profile.NCCL { return f.NCCL }) {
 			worse := slices.MinFunc(bothWays, func(a, b figure) int { return cmp.Compare(a.measured*b.expected, b.measured*a.expected) })
-			worse.bothWays = !slices.ContainsFunc(bothWays, func(f figure) bool { return !f.slow })
+			worse.bothWays = !slices.ContainsFunc(bothWays, func(f figure) bool { return !f.slow() })
 			c.figures = append(c.figures, worse)
 		}
 		c.Case = culprit.Weigh(lists.Map(c.figures, figure.try), e.distance)
@@ -182,8 +196,7 @@ func (e *evidence) compareSweeps(sweeps []*sweep) (figures []figure) {
 			if shared := lists.Filter(sizes, func(size int64) bool { return usual[size].speed > 0 }); len(shared) > 1 && shared[0] == least {
 				size := shared[len(shared)-1]
 				if max(s.seconds[size]/s.seconds[least], usual[least].speed/usual[size].speed) >= bandwidthBound {
-					f.bytes, f.expected = size, s.factor*float64(size)*usual[size].speed
-					f.slow = 1/s.seconds[size] < (1-usual[size].tolerance)*usual[size].speed
+					f.bytes, f.expected, f.tolerance = size, s.factor*float64(size)*usual[size].speed, usual[size].tolerance
 				}
 			}
 			f.measured = s.factor * float64(f.bytes) / s.seconds[f.bytes]
@@ -199,31 +212,48 @@ type usualSpeed struct{ speed, tolerance float64 }
 // usualSpeeds goes by each host's best, since one slow host slows many sweeps. It leaves out a size that only one set of ends reached.
 func (e *evidence) usualSpeeds(similar []*sweep) map[int64]usualSpeed {
 	type member struct {
-		host int
-		gpu  string
+		host  int
+		gpu   string
+		sends bool
 	}
-	best, ends := map[int64]map[member]float64{}, map[int64]map[string]bool{}
+	speeds, ends := map[int64]map[member][]float64{}, map[int64]map[string]bool{}
 	for _, s := range similar {
 		name := fmt.Sprint(slices.Sorted(slices.Values(s.hosts)), s.from, s.to)
 		for size, seconds := range s.seconds {
-			if best[size] == nil {
-				best[size], ends[size] = map[member]float64{}, map[string]bool{}
+			if speeds[size] == nil {
+				speeds[size], ends[size] = map[member][]float64{}, map[string]bool{}
 			}
 			ends[size][name] = true
 			for _, h := range s.hosts {
-				m := member{h, s.from.Device}
-				best[size][m] = max(best[size][m], 1/seconds)
+				m := member{h, s.from.Device, s.from.Host == e.Series.Names[h]}
+				speeds[size][m] = append(speeds[size][m], 1/seconds)
 			}
 		}
 	}
 	usual := map[int64]usualSpeed{}
-	for size, speeds := range best {
-		if len(ends[size]) > 1 {
-			speed, tolerance := gpuMargin.expect(slices.Collect(maps.Values(speeds)))
-			usual[size] = usualSpeed{speed, cmp.Or(e.Criteria.Tolerance, tolerance)}
+	for size, byMember := range speeds {
+		if len(ends[size]) < 2 {
+			continue
 		}
+		all := slices.Collect(maps.Values(byMember))
+		speed, tolerance := gpuMargin.expect(lists.Map(all, slices.Max))
+		usual[size] = usualSpeed{speed, max(cmp.Or(e.Criteria.Tolerance, tolerance), e.pathLoss(similar[0].hosts, all))}
 	}
 	return usual
+}
+
+// pathLoss is what a healthy set may lose to the paths that it happens to get. Hosts that seem one group may lie behind
+// several switches too. That shows in how each host's speed varies with its partners.
+func (e *evidence) pathLoss(hosts []int, speedsByHost [][]float64) float64 {
+	repeated := lists.Filter(speedsByHost, func(speeds []float64) bool { return len(speeds) > 1 })
+	switch {
+	case e.widest(hosts) > 0:
+		return collisionLoss
+	case len(hosts) == 1 || len(repeated) < leastSample:
+		return 0
+	}
+	spreads := lists.Map(repeated, func(speeds []float64) float64 { return 1 - slices.Min(speeds)/slices.Max(speeds) })
+	return min(spreadFactor*stats.Quantile(spreads, 0.25), collisionLoss)
 }
 
 // NCCLSearch is what the search for a host that spoils NCCL still needs.
