@@ -242,6 +242,8 @@ func (d *hostDevices) workOnGPUs(ctx context.Context, kind gpu.Kind, devices ...
 		return d.work(ctx, task)
 	case gpu.Matmul:
 		return d.timedWork(ctx, profile.SectionCompute, name, task)
+	case gpu.Memory:
+		return d.timedWork(ctx, profile.SectionMemory, name, task)
 	default:
 		return d.timedWork(ctx, profile.SectionGPU, name, task)
 	}

@@ -112,6 +112,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
 		*value = visible[device].spec->fault == EXCLUSIVE ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
 		break;
+	case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = 256 << 10; break;
 	default: return CUDA_ERROR_INVALID_VALUE;
 	}
 	return CUDA_SUCCESS;
