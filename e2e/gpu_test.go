@@ -119,20 +119,23 @@ func TestAskingForGPUsWhereThereAreNoneFails(t *testing.T) {
 func TestFaultsOfDriversAndOfHealthAreProblems(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, hosts(4))
-	s.equip("n01", gpus(fakecuda.Healthy, fakecuda.Healthy))
+	// Doctor replaces the worker between this Xid and the second reading.
+	s.equip("n01", fakecuda.Config{Devices: []fakecuda.Device{{}, {Health: fakecuda.Health{Xid: 48}}}})
 	s.equip("n02", fakecuda.Config{Devices: []fakecuda.Device{
 		{Health: fakecuda.Health{Xid: 31, OldErrors: 5000}}, {Health: fakecuda.Health{Throttle: profile.ThrottleThermal}},
 	}})
 	s.equip("n03", fakecuda.Config{Devices: make([]fakecuda.Device, 2), InitError: 802})
 	s.equip("n04", fakecuda.Config{})
 	s.ape("doctor", "-f", "hosts.txt", "--transport", "tcp").exits(exitPartial).
-		prints("throttles (thermal slowdown", "nvidia-fabricmanager", "n04 has 0 GPUs")
+		prints("Xid 48", "throttles (thermal slowdown", "nvidia-fabricmanager", "n04 has 0 GPUs")
 	s.ape("run", "-f", "hosts.txt", "-o", "out", "--probes", "gpu", "--sizes", "4KiB").exits(exitPartial)
 	var got []string
 	for _, f := range s.load("out").model.Findings {
 		got = append(got, fmt.Sprint(f.Severity, " ", f.Kind, " ", f.Hosts, f.Device))
 	}
-	if want := []string{"problem failed-device [n03]gpu", "problem unhealthy-gpu [n02]gpu1", "problem missing-device [n04]"}; !slices.Equal(got, want) {
+	if want := []string{
+		"problem failed-device [n03]gpu", "problem unhealthy-gpu [n01]gpu1", "problem unhealthy-gpu [n02]gpu1", "problem missing-device [n04]",
+	}; !slices.Equal(got, want) {
 		t.Errorf("findings %q, want %q", got, want)
 	}
 	s.wantNothingLeft()
