@@ -111,7 +111,7 @@ gpu-kit:
 	go build -ldflags=-s -o $(KIT)/gpu-check ./gpu/check
 	go test -c -ldflags=-s -o $(KIT)/gpu.test ./gpu
 	$(CC) -O2 -Wall -isystem $(CUDA_TARGET)/include -o $(KIT)/copyloop gpu/check/reference/copyloop.c -L $(CUDA_TARGET)/lib/stubs -lcuda
-	cp gpu/check/reference/matmul.py $(KIT)/
+	cp gpu/check/reference/pytorch.py $(KIT)/
 
 # Without Go, this runs a kit that was built elsewhere.
 gpu-check: $(if $(shell command -v go),gpu-kit)

@@ -52,9 +52,7 @@ func collectivePoints(timings []*profile.Timing, operation profile.Operation, ra
 		rate := float64(p.Bytes) / p.Seconds
 		return CollectivePoint{
 			Bytes: p.Bytes, Seconds: p.Seconds, Low: p.Low, High: p.High,
-			AlgorithmBytesPerSecond: rate, BusBytesPerSecond: rate * busFactor(operation, ranks),
+			AlgorithmBytesPerSecond: rate, BusBytesPerSecond: rate * series.BusFactor(operation, ranks),
 		}
 	})
 }
-
-var busFactor = series.BusFactor

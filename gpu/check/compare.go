@@ -13,8 +13,8 @@ import (
 const (
 	copyBytes = 64 << 20
 	// The least share of its reference's speed that ape must reach.
-	copyTarget   = 0.97
-	matmulTarget = 0.95
+	copyTarget  = 0.97
+	torchTarget = 0.95
 	// Both sides do the same work, so ape cannot be much faster unless it times less than the whole.
 	mostCredible = 1.25
 )
@@ -46,19 +46,21 @@ func (k kit) judge(c *comparison) error {
 	return errors.New(verdict)
 }
 
-type comparisons struct{ to, from, matmul comparison }
+type comparisons struct{ to, from, matmul, bf16, memory comparison }
 
 func (k kit) compare() error {
 	c := comparisons{
 		to:     comparison{name: "pinned 64 MiB to the GPU, ape against C", unit: "GB/s", target: copyTarget},
 		from:   comparison{name: "pinned 64 MiB from the GPU, ape against C", unit: "GB/s", target: copyTarget},
-		matmul: comparison{name: fmt.Sprintf("matmul at N=%d, ape against PyTorch", k.order), unit: "GFLOP/s", target: matmulTarget},
+		matmul: comparison{name: fmt.Sprintf("matmul at N=%d, ape against PyTorch", k.order), unit: "GFLOP/s", target: torchTarget},
+		bf16:   comparison{name: fmt.Sprintf("bf16 matmul at N=%d, ape against PyTorch", k.order), unit: "GFLOP/s", target: torchTarget},
+		memory: comparison{name: "GPU memory, ape against PyTorch", unit: "GB/s", target: torchTarget},
 	}
 	var err error
 	for round := 0; round < k.rounds && err == nil; round++ {
 		err = k.round(&c)
 	}
-	return errors.Join(err, k.judge(&c.to), k.judge(&c.from), k.judge(&c.matmul))
+	return errors.Join(err, k.judge(&c.to), k.judge(&c.from), k.judge(&c.matmul), k.judge(&c.bf16), k.judge(&c.memory))
 }
 
 func (k kit) round(c *comparisons) error {
@@ -78,7 +80,9 @@ func (k kit) round(c *comparisons) error {
 	if torchErr != nil {
 		return errors.Join(err, torchErr)
 	}
-	return errors.Join(err, k.compareMatmul(&c.matmul, run, gpu, torch))
+	fmt.Fprintln(k.out, "PyTorch", torch.Version)
+	return errors.Join(err, k.compareMatmul(&c.matmul, run, gpu, profile.Matmul, torch.Float32Seconds),
+		k.compareMatmul(&c.bf16, run, gpu, profile.MatmulBF16, torch.BF16Seconds), k.compareMemory(&c.memory, run, gpu, torch.MemoryRate))
 }
 
 func (k kit) compareCopies(c *comparisons, run *profile.Run, gpu profile.GPU) error {
@@ -101,9 +105,9 @@ func (k kit) compareCopies(c *comparisons, run *profile.Run, gpu profile.GPU) er
 	return nil
 }
 
-func (k kit) compareMatmul(c *comparison, run *profile.Run, gpu profile.GPU, torch torchResult) error {
-	t, err := find(run, "matmul on "+gpu.Endpoint(), func(t profile.Timing) bool {
-		return t.Pattern == profile.Matmul && t.From == gpu.Endpoint() && t.N == k.order
+func (k kit) compareMatmul(c *comparison, run *profile.Run, gpu profile.GPU, pattern profile.Pattern, torchSeconds float64) error {
+	t, err := find(run, string(pattern)+" on "+gpu.Endpoint(), func(t profile.Timing) bool {
+		return t.Pattern == pattern && t.From == gpu.Endpoint() && t.N == k.order
 	})
 	if err != nil {
 		return err
@@ -111,10 +115,18 @@ func (k kit) compareMatmul(c *comparison, run *profile.Run, gpu profile.GPU, tor
 	if !strings.HasPrefix(t.Conditions.Library, "cuBLAS") {
 		return fmt.Errorf("ape multiplied with %s, not cuBLAS\nhint: add the folder of libcublas.so to LD_LIBRARY_PATH", t.Conditions.Library)
 	}
-	fmt.Fprintf(k.out, "%s, PyTorch %s\n", t.Conditions.Library, torch.Version)
+	fmt.Fprint(k.out, t.Conditions.Library, ", ")
 	n := float64(k.order)
-	k.note(c, 2*n*n*n/t.Median, 2*n*n*n/torch.Seconds)
+	k.note(c, 2*n*n*n/t.Median, 2*n*n*n/torchSeconds)
 	return nil
+}
+
+func (k kit) compareMemory(c *comparison, run *profile.Run, gpu profile.GPU, torchRate float64) error {
+	t, err := find(run, "memory of "+gpu.Endpoint(), func(t profile.Timing) bool { return t.Pattern == profile.MemoryPass && t.From == gpu.Endpoint() })
+	if err == nil {
+		k.note(c, float64(t.Bytes)/t.Median, torchRate)
+	}
+	return err
 }
 
 func find(run *profile.Run, what string, matches func(profile.Timing) bool) (profile.Timing, error) {

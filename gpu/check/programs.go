@@ -20,8 +20,8 @@ import (
 // whose large matmul on a CPU with no BLAS takes minutes.
 const programTimeout = 10 * time.Minute
 
-// driverTest works the driver. Other tests pass without touching it.
-const driverTest = "TestEveryTaskRuns"
+// driverTests work the driver and its libraries, so none may be skipped.
+var driverTests = []string{"TestEveryTaskRuns", "TestNVMLTellsOfEveryGPU", "TestBF16AndMemoryRun", "TestNCCLRunsEveryOperationOnOneHost", "TestSoakHoldsBothLoads"}
 
 // run gives a program's output, also when it fails.
 func run(env []string, program string, args ...string) (string, error) {
@@ -39,12 +39,14 @@ func run(env []string, program string, args ...string) (string, error) {
 
 func (k kit) path(name string) string { return filepath.Join(k.dir, name) }
 
-// With APE_TEST_REAL_GPU the tests use the host's driver, and those that need the stand-in skip.
+// With APE_TEST_REAL_GPU the tests use the host's driver, one at a time, and those that need the stand-in skip.
 func (k kit) runTests() error {
-	out, err := run([]string{"APE_TEST_REAL_GPU=1"}, k.path("gpu.test"), "-test.v")
+	out, err := run([]string{"APE_TEST_REAL_GPU=1"}, k.path("gpu.test"), "-test.v", "-test.parallel=1")
 	fmt.Fprint(k.out, out)
-	if err == nil && !strings.Contains(out, "--- PASS: "+driverTest+" ") {
-		return errors.New("gpu.test did not run " + driverTest)
+	for _, name := range driverTests {
+		if err == nil && !strings.Contains(out, "--- PASS: "+name+" ") {
+			return errors.New("gpu.test did not run " + name)
+		}
 	}
 	return err
 }
@@ -63,20 +65,22 @@ func (k kit) copyLoop(size int, cores string) (to, from float64, err error) {
 }
 
 type torchResult struct {
-	Version   string  `json:"version"`
-	Seconds   float64 `json:"seconds"`
-	CuBLASDir string  `json:"cublas_dir"`
+	Version        string  `json:"version"`
+	Float32Seconds float64 `json:"float32_seconds"`
+	BF16Seconds    float64 `json:"bf16_seconds"`
+	MemoryRate     float64 `json:"memory_bytes_per_second"`
+	CuBLASDir      string  `json:"cublas_dir"`
 }
 
 func (k kit) torch() (result torchResult, err error) {
 	// NVIDIA's containers turn TF32 on through the environment.
 	env := []string{firstGPUOnly(), "NVIDIA_TF32_OVERRIDE=0", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=0"}
-	out, err := run(env, k.python, k.path("matmul.py"), strconv.Itoa(k.order))
+	out, err := run(env, k.python, k.path("pytorch.py"), strconv.Itoa(k.order))
 	if err == nil {
 		err = json.Unmarshal([]byte(out), &result)
 	}
 	if err != nil {
-		return result, fmt.Errorf("the matmul was not compared, since PyTorch did not run: %w\n"+
+		return result, fmt.Errorf("the matmuls and the memory were not compared, since PyTorch did not run: %w\n"+
 			"hint: install PyTorch for CUDA, or name a Python that has it with -python", err)
 	}
 	return result, nil
@@ -91,7 +95,7 @@ func (k kit) ape(cublasDir string) (*profile.Run, error) {
 	defer os.RemoveAll(dir)
 	env := []string{firstGPUOnly(), "LD_LIBRARY_PATH=" + strings.Trim(cublasDir+":"+os.Getenv("LD_LIBRARY_PATH"), ":")}
 	out := filepath.Join(dir, "run")
-	if summary, err := run(env, k.path("ape"), "run", "--probes", "gpu,compute",
+	if summary, err := run(env, k.path("ape"), "run", "--probes", "gpu,compute,memory",
 		"--sizes", strconv.Itoa(copyBytes), "--matmul-sizes", strconv.Itoa(k.order), "-o", out); err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, summary)
 	}

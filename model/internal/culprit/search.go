@@ -9,14 +9,8 @@ import (
 
 // Next lists the sets that would help to explain the open ones. fit reports whether a host may be in them.
 func (c *Case) Next(fit func(host int) bool) (sets [][]int) {
-	open, suspected := c.Open(), map[int]bool{}
-	for _, s := range open {
-		for _, h := range s.Suspects {
-			suspected[h] = suspected[h] || len(s.Hosts) <= 2
-		}
-	}
-	helpers := lists.Filter(c.hosts, func(h int) bool { return fit(h) && !suspected[h] && c.Culprits[h] == nil })
-	for _, s := range open {
+	helpers := lists.Filter(c.hosts, func(h int) bool { return fit(h) && c.Culprits[h] == nil })
+	for _, s := range c.Open() {
 		if slices.ContainsFunc(s.Hosts, func(h int) bool { return !fit(h) }) {
 			continue
 		}
@@ -82,7 +76,11 @@ func (c *Case) filled(suspects []int, bad *Set, helpers []int) []int {
 		}
 		return 1
 	}
-	slices.SortStableFunc(others, func(a, b int) int { return cmp.Or(doubt(a)-doubt(b), c.distance(first, a)-c.distance(first, b)) })
+	// A set that is wider than the bad one can clear nobody.
+	tooFar := func(h int) int { return max(c.distance(first, h)-bad.width, 0) }
+	slices.SortStableFunc(others, func(a, b int) int {
+		return cmp.Or(tooFar(a)-tooFar(b), doubt(a)-doubt(b), c.distance(first, a)-c.distance(first, b))
+	})
 	for lacking := size - len(suspects); len(others) >= lacking; others = others[1:] {
 		set := slices.Sorted(slices.Values(slices.Concat(suspects, others[:lacking])))
 		if earlier := c.byHosts[key(set)]; earlier == nil || earlier.bad() && earlier.Sure == 0 && earlier.judged {

@@ -144,15 +144,11 @@ func (e *evidence) expectedSpeeds(work task, all speeds) (expected, tolerance ma
 	}
 	expected, tolerance = map[int64]float64{}, map[int64]float64{}
 	for size, best := range bySize {
-		usual := healthySpeed(best)
+		usual, within := work.bounds.expect(best, work.amongFew)
 		if len(best) < 2 || 2*len(best) < len(all) || work.amount(size) < work.leastSeconds*usual {
 			continue
 		}
-		expected[size], tolerance[size] = usual, cmp.Or(work.amongFew, work.bounds.least)
-		if healthy, _ := slices.BinarySearch(best, (1-work.bounds.most)*usual); len(best) >= leastSample {
-			tolerance[size] = work.bounds.within(best[healthy:])
-		}
-		tolerance[size] = cmp.Or(e.Criteria.Tolerance, tolerance[size])
+		expected[size], tolerance[size] = usual, cmp.Or(e.Criteria.Tolerance, within)
 	}
 	return expected, tolerance
 }

@@ -59,7 +59,7 @@ var kinds = []kind{
 	{kind: "narrow-pcie", detect: narrowPCIe, drain: DrainAll, summary: "a narrow PCIe link at {part}"},
 	{kind: "slow-device", detect: slowDevices, drain: DrainAll, summary: "{part} is slow"},
 	{kind: "slow-memory", detect: slowMemory, drain: DrainAll, summary: "slow memory at {part}"},
-	{kind: "slow-peer-links", detect: slowPeerLinks, drain: DrainAll, summary: "slow links to other GPUs at {part}"},
+	{kind: "slow-peer-links", detect: slowPeerLinks, drain: DrainAll, summary: "slow copies between GPUs: {part}"},
 	{kind: "slow-gpu-network", detect: slowGPUNetwork, drain: DrainOwnHost, summary: "{part} is slow to other hosts"},
 	{kind: "slow-nccl", detect: slowNCCL, drain: DrainOwnHost, summary: "NCCL is slow on {part}"},
 	{kind: "sagging", detect: sagging, drain: DrainOwnHost, summary: "{part} sags under load"},

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -30,4 +31,14 @@ type margin struct{ least, most float64 }
 func (m margin) within(ratios []float64) float64 {
 	_, sigma := stats.Scatter(ratios)
 	return stats.Clamp(1-math.Exp(-stats.OutlierBound(len(ratios))*sigma), m.least, m.most)
+}
+
+// expect sorts speeds, and gives that of a healthy part among them, and the loss that a healthy one will not reach.
+// Among too few parts to show their scatter, that is amongFew, or else the least.
+func (m margin) expect(speeds []float64, amongFew float64) (speed, tolerance float64) {
+	speed = healthySpeed(speeds)
+	if healthy, _ := slices.BinarySearch(speeds, (1-m.most)*speed); len(speeds) >= leastSample {
+		return speed, m.within(speeds[healthy:])
+	}
+	return speed, cmp.Or(amongFew, m.least)
 }
