@@ -96,7 +96,10 @@ func TestTrainThroughNCCL(t *testing.T) {
 	hung := s.start("ape", train("hung", "n04:2", "--timeout", shortTimeout)...)
 	equip(1, "")
 	equip(2, "")
-	s.ape(train("halves", "n01:2", "n02:2", "--model-parallel", "2", "--fp16-allreduce")...).exits(exitDone).prints("Number of GPUs: 4", "NCCL 2.", "Iter #1: ")
+	s.ape(train("halves", "n01:2", "n02:2", "--model-parallel", "2", "--fp16-allreduce")...).exits(exitDone).prints("Number of GPUs: 4", "from GPU to GPU, over NCCL 2.", "network IB", "Iter #1: ")
+	if strings.Contains(s.read(s.path("halves/profile.jsonl")), `"kind":"layout"`) {
+		t.Error("a released reader would take the layout for MPI's")
+	}
 	if layout := s.load("halves").run.Layouts[0]; !layout.NCCL || layout.Network != "IB" || !strings.HasPrefix(layout.Library, "NCCL 2.") {
 		t.Errorf("%+v", layout)
 	}

@@ -9,12 +9,12 @@ import (
 	"testing"
 )
 
-// zeroRecords has a record for each field of Run after the header.
+// zeroRecords has a record for each field of Run after the header, and one for the second kind of layout.
 func zeroRecords() (records Records) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[Run]())[1:] {
 		records = append(records, reflect.Zero(field.Type.Elem()).Interface().(Record))
 	}
-	return records
+	return append(records, Layout{NCCL: true})
 }
 
 func TestEveryListInARunHasARow(t *testing.T) {

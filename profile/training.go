@@ -2,7 +2,10 @@ package profile
 
 import (
 	"errors"
+	"io"
 	"time"
+
+	"ape/internal/lists"
 )
 
 // OverNCCL is the transport of a training benchmark that used NCCL.
@@ -69,6 +72,19 @@ type Iteration struct {
 	// Seconds is the slowest rank's. ComputeSeconds is the part that the slowest copy of the model spent computing.
 	Seconds        float64 `json:"seconds"`
 	ComputeSeconds float64 `json:"compute_seconds"`
+}
+
+// layoutKind gives the layouts under NCCL a kind of their own, which older readers skip. They would take one for MPI's.
+func layoutKind(name string, nccl bool) kind {
+	k := kindOf(name, func(r *Run) *[]Layout { return &r.Layouts }, nil)
+	k.matches = func(record Record) bool {
+		layout, ok := record.(Layout)
+		return ok && layout.NCCL == nccl
+	}
+	k.writeAll = func(w io.Writer, run *Run) error {
+		return writeRecords(w, name, lists.Filter(run.Layouts, func(l Layout) bool { return l.NCCL == nccl }))
+	}
+	return k
 }
 
 func (l Layout) addTo(r *Run)    { r.Layouts = append(r.Layouts, l) }

@@ -65,12 +65,16 @@ func trainingTraffic(settings profile.Training, layout profile.Layout) string {
 	if loads == nil {
 		return "One rank has no gradients to exchange. For traffic, name more hosts or slots."
 	}
-	staged := ""
-	if layout.GPUs {
-		staged = ", staged through pinned memory"
+	way, limits := "over "+layout.Library, "This is MPI, not NCCL, and nothing overlaps."
+	switch {
+	case layout.NCCL && layout.Network != "":
+		way, limits = "from GPU to GPU, "+way+" on its network "+layout.Network, "Nothing overlaps."
+	case layout.NCCL:
+		way, limits = "from GPU to GPU, "+way, "Nothing overlaps."
+	case layout.GPUs:
+		way = "staged through pinned memory, " + way
 	}
-	return fmt.Sprintf("Traffic is real: %s for each batch and rank%s, over %s. This is MPI, not NCCL, and nothing overlaps.",
-		strings.Join(loads, " and "), staged, layout.Library)
+	return fmt.Sprintf("Traffic is real: %s for each batch and rank, %s. %s", strings.Join(loads, " and "), way, limits)
 }
 
 // TrainedRate is the rate of so many devices, with its margin.
