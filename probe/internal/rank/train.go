@@ -9,7 +9,6 @@ import (
 	"os"
 	"runtime"
 	"strconv"
-	"strings"
 	"time"
 
 	"ape/gpu"
@@ -17,6 +16,7 @@ import (
 	"ape/probe/internal/blas"
 	"ape/probe/internal/inventory"
 	"ape/probe/internal/wire"
+	"ape/probe/internal/worker"
 )
 
 // exactHalves is the most ones that a 16-bit float adds up without rounding.
@@ -59,10 +59,7 @@ func (r *rank) startTraining(order PrepareTraining, reply *wire.Reply) (err erro
 }
 
 func (t *training) openNCCL(reply *wire.Reply) (err error) {
-	const setting = "NCCL_SOCKET_IFNAME"
-	if _, chosen := os.LookupEnv(setting); !chosen && len(t.Interfaces) > 0 {
-		_ = os.Setenv(setting, "="+strings.Join(t.Interfaces, ","))
-	}
+	worker.SocketInterfaces{Interfaces: t.Interfaces}.Apply()
 	if t.nccl, err = gpu.NewNCCLExchange(t.device, t.Work.FP16); err != nil {
 		return err
 	}

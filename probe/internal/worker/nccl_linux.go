@@ -23,8 +23,8 @@ func (worker) findNCCL(_ FindNCCL, last *wire.Reply) error {
 	return err
 }
 
-// apply must come before NCCL's first use in the process, which reads the setting once.
-func (s SocketInterfaces) apply() {
+// Apply must come before NCCL's first use in the process, which reads the setting once.
+func (s SocketInterfaces) Apply() {
 	const name = "NCCL_SOCKET_IFNAME"
 	if _, chosen := os.LookupEnv(name); !chosen && len(s.Interfaces) > 0 {
 		_ = os.Setenv(name, "="+strings.Join(s.Interfaces, ","))
@@ -32,14 +32,14 @@ func (s SocketInterfaces) apply() {
 }
 
 func (worker) newNCCLID(task NewNCCLID, last *wire.Reply) error {
-	task.apply()
+	task.Apply()
 	id, err := gpu.NewNCCLID()
 	last.Result = wire.Pack(id)
 	return err
 }
 
 func (w worker) timeNCCL(task TimeNCCL, last *wire.Reply) error {
-	task.apply()
+	task.Apply()
 	result, err := gpu.TimeNCCL(task.NCCLTask, wire.Sink{Agent: w.agent, ID: last.ID})
 	last.Result = wire.Pack(result)
 	return err
