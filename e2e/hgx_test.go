@@ -75,7 +75,7 @@ func runHGX(tb testing.TB, probes string, spoil func(*fakecuda.Config), flags ..
 	return s, s.load("out")
 }
 
-func problemsOf(m *model.Model) []model.Finding {
+func problemsOf(m model.Model) []model.Finding {
 	return lists.Filter(m.Findings, func(f model.Finding) bool { return f.Severity == model.Problem })
 }
 
