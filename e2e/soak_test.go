@@ -106,3 +106,37 @@ func BenchmarkScorecardSoak(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkScorecardSoakedGPUs has one GPU of three fail in the middle of a soak. It is no test, since it needs time and a fair pace.
+func BenchmarkScorecardSoakedGPUs(b *testing.B) {
+	const onset = 14 * time.Second
+	healthy := fakecuda.Device{BF16FLOPS: 5e8, MemoryRate: 2e8}
+	for name, c := range map[string]struct {
+		fault    fakecuda.Fault
+		slowdown float64
+		kind     model.Kind
+	}{
+		"sags": {slowdown: 0.4, kind: model.Sagging}, "hangs": {fault: fakecuda.Hang, kind: model.FailedDevice},
+		"errs": {fault: fakecuda.WrongBF16, kind: model.WrongBytes},
+	} {
+		b.Run(name, func(b *testing.B) {
+			s, bad := newSite(b, hosts(1)), healthy
+			bad.Fault, bad.Slowdown, bad.Onset = c.fault, c.slowdown, onset
+			s.equip("n01", fakecuda.Config{CuBLAS: true, Devices: []fakecuda.Device{healthy, bad, healthy}})
+			s.ape("run", "n01", "-o", "out", "--soak", "40s", "--probes", "network", "--sizes", "8", "--transport", "tcp", "--timeout", "4s")
+			s.wantNothingLeft()
+			m := s.load("out").model
+			problems := slices.DeleteFunc(m.Findings, func(f model.Finding) bool { return f.Severity != model.Problem })
+			if len(problems) != 1 || problems[0].Kind != c.kind || problems[0].Device != "gpu1" || !strings.Contains(problems[0].Message, "into the soak") {
+				b.Fatalf("%+v", problems)
+			}
+			b.Log(problems[0].Message, m.Missing)
+			for _, part := range m.Soak.Parts {
+				rates := part.Loads[0].Rates
+				if wentOn := slices.ContainsFunc(rates[len(rates)*3/4:], func(rate *float64) bool { return rate != nil }); wentOn != (part.FailedAt == nil) {
+					b.Errorf("%s failed at %v, and went on: %v", part.Device, part.FailedAt, wentOn)
+				}
+			}
+		})
+	}
+}

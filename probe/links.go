@@ -234,6 +234,8 @@ type stepRun struct {
 	underWay, finished bool
 	// wrongBytes says how a payload differed from what was sent.
 	wrongBytes string
+	// loadBytes, if set, is the size of its messages under load, in place of the pace's. Its hosts must be in no other step.
+	loadBytes int64
 	// rest is set between the quick and the slow part of a sweep.
 	rest *rank.Rest
 	// rate is the bytes per second that it streamed to another host, and metTraffic is set if that shared a port with other traffic.

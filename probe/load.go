@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"maps"
 	"math/bits"
 	"slices"
@@ -69,12 +70,13 @@ func (p *linkProbe) flood(steps []*stepRun, label int, pace loadPace) (tasks map
 		sender, receiver := p.peers(s.Step, label, false)
 		from, to := joins[s.From], joins[s.To]
 		from.To, to.From = &receiver, &sender
+		from.Bytes, to.Bytes = s.loadBytes, s.loadBytes
 		joins[s.From], joins[s.To] = from, to
 	}
 	tasks = map[int]*mpijob.Task{}
 	for i, join := range joins {
 		h := p.session.Hosts[i]
-		join.Bytes = pace.bytes
+		join.Bytes = cmp.Or(join.Bytes, pace.bytes)
 		if job.SharesKernel(h) {
 			join.Pause = pace.pause
 		}

@@ -57,7 +57,7 @@ func (h *hostSoak) follow(ctx, holding context.Context) {
 			return
 		}
 		over := !time.Now().Before(end)
-		if record := h.ask(ctx, wire.Pack(worker.PollSoak{Take: over})).Work; len(record.Rates)+len(record.Readings) > 0 {
+		if record := h.ask(ctx, wire.Pack(worker.PollSoak{Take: over})).Work; over && h.running || len(record.Rates) > 0 {
 			record.Host, record.SoakPlan, record.Interval = h.host.Name, h.clock.SoakPlan, interval
 			h.session.Log.Record(record)
 		}

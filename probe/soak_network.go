@@ -19,6 +19,8 @@ import (
 const (
 	// soakMessageTime is longer than a survey's, since the ranks share their hosts with the other loads.
 	soakMessageTime = 4 * time.Millisecond
+	// longestMessageTime is far enough beyond that for no healthy flow to meet it.
+	longestMessageTime = 8 * soakMessageTime
 	// longestSoakWindow is how long bytes go one way, and so how soon wrong ones are heard of.
 	longestSoakWindow = 2 * time.Second
 )
@@ -30,8 +32,9 @@ type networkSoak struct {
 	// members are the hosts that take part, and rounds their pairs. The intervals go through the rounds in turn.
 	members []*session.Host
 	rounds  []plan.Round
-	// paced is set once the messages have their size, which must not change after that.
-	paced bool
+	// paced is set once the messages have their size. A change of it could pass for a sag.
+	paced    bool
+	lastRate map[plan.Step]float64
 	// gaveUp is set if the network is loaded no more, for a reason that is no one part's.
 	gaveUp bool
 	// underWay has the flows of the latest flood, and begun its start. overhead is its time beyond its window.
@@ -41,7 +44,7 @@ type networkSoak struct {
 }
 
 func newNetworkSoak(ctx context.Context, s *session.Session, clock *soakClock) *networkSoak {
-	n := &networkSoak{linkProbe: newLinkProbe(s, nil, 1), clock: clock}
+	n := &networkSoak{linkProbe: newLinkProbe(s, nil, 1), clock: clock, lastRate: map[plan.Step]float64{}}
 	if len(s.Live()) < 2 {
 		return n
 	}
@@ -93,6 +96,7 @@ func (n *networkSoak) start(ctx context.Context) {
 			n.paced = tried.serves(n.pace)
 		}
 	}
+	n.paced = true
 }
 
 // stop ends the job, and blames its break if it had one.
@@ -169,9 +173,18 @@ type soakFlow struct {
 	rate, doubt float64
 }
 
+// messageBytes is the pace's size unless a flow has become very slow. All wait for its last messages, so those are made shorter.
+func (n *networkSoak) messageBytes(s plan.Step) int64 {
+	rate, known := n.lastRate[s]
+	if !known || !n.paced {
+		return n.pace.bytes
+	}
+	return min(shortOfPowerOfTwo(max(int64(rate*longestMessageTime.Seconds()), minLoadBytes)), n.pace.bytes)
+}
+
 // send runs one flood. A link that changes bytes fails, and has no flow.
 func (n *networkSoak) send(steps []plan.Step, window time.Duration) (flows []soakFlow) {
-	pace, runs := n.pace, lists.Map(steps, func(s plan.Step) *stepRun { return &stepRun{Step: s} })
+	pace, runs := n.pace, lists.Map(steps, func(s plan.Step) *stepRun { return &stepRun{Step: s, loadBytes: n.messageBytes(s)} })
 	pace.window = window
 	n.underWay, n.begun = steps, time.Now()
 	tasks, _ := n.flood(runs, n.session.Log.NextRound(), pace)
@@ -186,8 +199,8 @@ func (n *networkSoak) send(steps []plan.Step, window time.Duration) (flows []soa
 			continue
 		}
 		sender, receiver := wire.ResultOf[rank.Flooded](tasks[s.From].Reply), wire.ResultOf[rank.Flooded](tasks[s.To].Reply)
-		s.rate = receiver.Messages * float64(pace.bytes) / window.Seconds()
-		n.fastest = max(n.fastest, s.rate)
+		s.rate = receiver.Messages * float64(s.loadBytes) / window.Seconds()
+		n.fastest, n.lastRate[s.Step] = max(n.fastest, s.rate), s.rate
 		n.checkPorts(s, sender.PortUse, receiver.PortUse)
 		lost := max(sender.Late-pace.settle, receiver.Late-pace.settle, 0)
 		flow := soakFlow{Step: s.Step, rate: s.rate, doubt: min(lost.Seconds()/window.Seconds(), 1)}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -187,8 +188,11 @@ func (t *track) readingsChange() string {
 	}
 	before, during := t.Part.Readings[t.fall.from/2], t.Part.Readings[t.fall.low[len(t.fall.low)/2]]
 	var said []string
+	if !t.sagged() {
+		before = profile.SoakReading{}
+	}
 	add := func(name string, before, during float64, unit string) {
-		if before > 0 && during > 0 && t.sagged() {
+		if before > 0 && during > 0 && math.Round(before) != math.Round(during) {
 			said = append(said, fmt.Sprintf("its %s went from %.0f to %.0f %s", name, before, during, unit))
 		} else if during > 0 {
 			said = append(said, fmt.Sprintf("its %s was %.0f %s", name, during, unit))
@@ -197,8 +201,8 @@ func (t *track) readingsChange() string {
 	add("clock", before.ClockHz/1e6, during.ClockHz/1e6, "MHz")
 	add("temperature", before.Celsius, during.Celsius, "°C")
 	add("power", before.Watts, during.Watts, "W")
-	if len(during.Throttled) > 0 {
-		said = append(said, "the driver gave as its reason: "+OneLine(strings.Join(during.Throttled, ", ")))
+	if reasons := lists.Filter(during.Throttled, func(reason string) bool { return !slices.Contains(before.Throttled, reason) }); len(reasons) > 0 {
+		said = append(said, "and it throttled ("+OneLine(strings.Join(reasons, ", "))+")")
 	}
 	if len(said) == 0 {
 		return ""

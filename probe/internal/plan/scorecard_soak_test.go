@@ -313,3 +313,16 @@ func TestASoakTellsAHostFromItsUplink(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkModelOfASoakOnAThousandHosts(b *testing.B) {
+	trouble := soakTroubles["a GPU sags"]
+	trouble.fewestHosts = -1000
+	t := drawSoakTrial(1, trouble, 1000)
+	t.gpus, t.plan, t.from = 8, profile.PlanSoak(t.plan.Began, 86400), 30
+	run := t.run()
+	for b.Loop() {
+		if m := model.Build(run); t.grade(m) != judgedRight {
+			b.Errorf("%s: %+v", t.grade(m), m.Findings)
+		}
+	}
+}
