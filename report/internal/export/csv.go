@@ -47,6 +47,14 @@ func transitRepeats(run *profile.Run) map[csvKey][]profile.Stats {
 		}
 		repeats[key] = append(repeats[key], t.Stats)
 	}
+	for _, n := range run.NCCL {
+		for _, l := range n.Links {
+			if n.Cause != profile.CauseWrongBytes {
+				key := csvKey{from: l.From, to: l.To, bytes: l.Bytes, transport: string(profile.OverNCCL), library: n.Library}
+				repeats[key] = append(repeats[key], l.Stats)
+			}
+		}
+	}
 	return repeats
 }
 

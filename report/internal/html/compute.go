@@ -13,12 +13,13 @@ type computeSection struct {
 	Rows       map[int][]view.MatmulTime `json:"-"`
 	Crossovers []view.CrossoverRow       `json:"-"`
 	Series     []view.MatmulSeries       `json:"series"`
+	BF16       []view.Ranking            `json:"-"`
 }
 
 func computeSectionOf(run *profile.Run, m *model.Model) computeSection {
 	s := computeSection{
 		sectionOf(run, m, profile.SectionCompute, "matrix product", len(m.Compute)),
-		map[int][]view.MatmulTime{}, view.CrossoversOf(run, m), view.MatmulSeriesOf(run, m),
+		map[int][]view.MatmulTime{}, view.CrossoversOf(run, m), view.MatmulSeriesOf(run, m), listed(view.BF16Rankings(run, m)),
 	}
 	for column, series := range s.Series {
 		for _, p := range series.Points {

@@ -36,11 +36,17 @@ type page struct {
 	Collectives collectiveSection
 	Training    trainingSection
 	Inventory   inventory
+	Health      healthTable
+	// These are nil if the run has nothing to say of them.
+	NCCL   *ncclSection
+	Memory *memorySection
+	Soak   *soakSection
 }
 
 // HasCharts reports whether the page needs the chart library.
 func (p page) HasCharts() bool {
-	return p.Network.Absent == "" || len(p.GPUs.Hosts) > 0 || len(p.Compute.Series) > 0 || p.Collectives.Absent == ""
+	return p.Network.Absent == "" || len(p.GPUs.Hosts) > 0 || len(p.Compute.Series) > 0 || p.Collectives.Absent == "" ||
+		p.NCCL != nil && len(p.NCCL.Operations) > 0 || p.Soak != nil && len(p.Soak.Kinds) > 0
 }
 
 // Write writes the page. links are those of view.FiguresOf.
@@ -70,6 +76,10 @@ func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigu
 		Collectives: collectiveSectionOf(run, m),
 		Training:    trainingSectionOf(run, m),
 		Inventory:   inventoryOf(run, m),
+		Health:      healthTableOf(m),
+		NCCL:        ncclSectionOf(run, m),
+		Memory:      memorySectionOf(run, m),
+		Soak:        soakSectionOf(run, m),
 	}
 	p.Network.Rails = railNetworksOf(run, m)
 	if !m.Started.IsZero() {

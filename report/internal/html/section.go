@@ -2,6 +2,7 @@ package html
 
 import (
 	"fmt"
+	"slices"
 
 	"ape/model"
 	"ape/profile"
@@ -22,6 +23,13 @@ func sectionOf(run *profile.Run, m *model.Model, which profile.Section, thing st
 		s.Absent = whyEmpty(run, m, which, thing)
 	}
 	return s
+}
+
+// isUnwanted reports whether a section has nothing to say, and nobody asked for it by name. Not naming any probes
+// is not enough, since a stored run may be from before this one existed.
+func (s section) isUnwanted(run *profile.Run, which profile.Section) bool {
+	options := run.Header.Options
+	return s.Absent != "" && len(s.Notices) == 0 && !slices.Contains(options.Probes, which) && (which != profile.SectionSoak || !options.Wants(which))
 }
 
 // whyEmpty says why a section has no timing of a thing. The section's notices give the details.

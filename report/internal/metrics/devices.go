@@ -17,6 +17,7 @@ func describeGPU(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	gpuInfo          = describeGPU("info", "Always 1. The labels say which GPU this is.", "uuid", "name", "bus_id", "driver")
+	gpuPort          = describeGPU("nearest_port_info", "Always 1. The label names the working port that is fewest PCI bridges away.", "port")
 	gpuUp            = describeGPU("up", "1 if the GPU was measured, 0 if it failed. Absent if it was skipped.")
 	gpuFindings      = describeGPU("findings", "Findings that name the GPU.", "kind", "severity")
 	gpuMemory        = describeGPU("memory_bytes", "Size of the GPU's memory.")
@@ -38,6 +39,9 @@ var (
 	matmulTime   = describe("matmul_seconds", "Time of one float32 product of two n x n matrices.", "host", "device", "library", "n")
 	matmulCopied = describe("matmul_copied_seconds", "Time of the product with its factors copied to the GPU and the result copied back.", "host", "device", "library", "n")
 	gpuCrossover = describeGPU("matmul_crossover_order", "Order of matrices from which the GPU is faster than its host's CPU.", "copies", "basis")
+	gpuBF16      = describeGPU("bf16_flops", "Floating-point operations per second in the largest bf16 product.", "library", "n")
+
+	memoryBandwidth = describe("memory_bandwidth_bytes_per_second", "Bytes read and written per second in the memory of a GPU or a NUMA node.", "host", "device", "disturbed")
 )
 
 func (c *collector) addGPU(gpu *model.GPU) {
@@ -45,6 +49,9 @@ func (c *collector) addGPU(gpu *model.GPU) {
 	c.gauge(gpuInfo, 1, host, name, gpu.UUID, gpu.Name, gpu.BusID, gpu.Driver)
 	if gpu.Status != model.StatusUnmeasured {
 		c.gauge(gpuUp, view.OneIf(gpu.Status == model.StatusOK), host, name)
+	}
+	if gpu.NearestPort != "" {
+		c.gauge(gpuPort, 1, host, name, gpu.NearestPort)
 	}
 	c.gaugeIfKnown(gpuMemory, float64(gpu.MemoryBytes), host, name)
 	c.gaugeIfKnown(gpuGeneration, float64(gpu.Link.Generation), host, name)
@@ -91,5 +98,16 @@ func (c *collector) addMatmuls(m *model.Model) {
 				c.gauge(desc, p.Seconds, on.Host, cmp.Or(on.Device, "cpu"), compute.Library, strconv.Itoa(p.N))
 			}
 		}
+	}
+	for _, b := range m.BF16 {
+		on := endpoint.Parse(b.Endpoint)
+		c.gaugeIfKnown(gpuBF16, b.FLOPS, on.Host, on.Device, b.Library, strconv.Itoa(b.N))
+	}
+}
+
+func (c *collector) addMemory(m *model.Model) {
+	for _, memory := range m.Memory {
+		on := endpoint.Parse(memory.Endpoint)
+		c.gaugeIfKnown(memoryBandwidth, memory.Bandwidth, on.Host, on.Device, strconv.FormatBool(memory.Disturbed))
 	}
 }

@@ -23,12 +23,8 @@ var (
 func (c *collector) addCollectives(m *model.Model) {
 	points := map[[4]string]model.CollectivePoint{}
 	for _, series := range view.WholeCollectives(m) {
-		ranks := ""
-		if series.Ranks > 0 {
-			ranks = strconv.Itoa(series.Ranks)
-		}
 		for _, p := range series.Points {
-			points[[4]string{string(series.Operation), ranks, strconv.FormatInt(p.Bytes, 10), series.Library}] = p
+			points[[4]string{string(series.Operation), ranksLabel(series.Ranks), strconv.FormatInt(p.Bytes, 10), series.Library}] = p
 		}
 	}
 	for labels, p := range points {
@@ -38,6 +34,14 @@ func (c *collector) addCollectives(m *model.Model) {
 	if v := m.Allreduce.Validation; v != nil {
 		c.gauge(allreduceError, v.MedianError)
 	}
+}
+
+// ranksLabel is empty if there is no one number.
+func ranksLabel(ranks int) string {
+	if ranks == 0 {
+		return ""
+	}
+	return strconv.Itoa(ranks)
 }
 
 func (c *collector) addTraining(run *profile.Run, m *model.Model) {

@@ -76,6 +76,12 @@ func newCollector(run *profile.Run, m *model.Model, links []*view.LinkFigures, p
 		}
 	}
 	c.addMatmuls(m)
+	c.addMemory(m)
+	for _, h := range m.GPUHealth {
+		c.addHealth(h)
+	}
+	c.addSoak(m.Soak)
+	c.addNCCL(m)
 	c.addCollectives(m)
 	c.addTraining(run, m)
 	return c

@@ -54,11 +54,16 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	}
 	s.collectives(m)
 	s.copies(view.DevicesOf(m))
-	if quiet := slices.IndexFunc(run.Notices, func(n profile.Notice) bool { return n.Quiet && n.Section == profile.SectionGPU }); quiet >= 0 {
-		s.line("")
-		s.line("%s", run.Notices[quiet].Message)
+	if options := run.Header.Options; options.Wants(profile.SectionGPU) || options.Wants(profile.SectionCompute) {
+		s.quietNotice(run, profile.SectionGPU)
+	}
+	s.nccl(m)
+	if len(m.GPUs) > 0 {
+		s.quietNotice(run, profile.SectionNCCL)
 	}
 	s.compute(run, m)
+	s.rankings("bf16 matmul (median, range)", view.BF16Rankings(run, m))
+	s.rankings("Memory bandwidth (median, range)", view.MemoryRankings(run, m))
 	s.list("Notices", lists.Map(o.Notices, remarkLine), noticesShown)
 	s.list("Less reliable curves", lists.Map(o.Warnings, remarkLine), warningsShown)
 	return s.out.Flush()

@@ -48,8 +48,8 @@ func (t MatmulTime) Differs() bool { return t.High > NoiseFactor*t.Low }
 // CrossoverRow says from which size a kind of GPU beats a kind of CPU, without and with its copies.
 type CrossoverRow struct{ GPU, CPU, Resident, Copied string }
 
-// processorsOf describes each endpoint that multiplied.
-func processorsOf(run *profile.Run, m *model.Model) map[string]Processor {
+// ProcessorNames has the CPU of each host, and the model of each GPU, by endpoint.
+func ProcessorNames(run *profile.Run, m *model.Model) map[string]string {
 	names := map[string]string{}
 	for _, host := range run.Inventories {
 		names[host.Host] = Joined(host.CPU.Model, CountIfKnown(host.CPU.Cores, "core"))
@@ -57,7 +57,12 @@ func processorsOf(run *profile.Run, m *model.Model) map[string]Processor {
 	for _, gpu := range m.GPUs {
 		names[gpu.Endpoint()] = cmp.Or(gpu.Name, "GPU")
 	}
-	kinds := map[string]Processor{}
+	return names
+}
+
+// processorsOf describes each endpoint that multiplied.
+func processorsOf(run *profile.Run, m *model.Model) map[string]Processor {
+	names, kinds := ProcessorNames(run, m), map[string]Processor{}
 	for _, c := range m.Compute {
 		name, library := cmp.Or(names[c.Endpoint], "CPU"), cmp.Or(c.Library, "library not recorded")
 		kinds[c.Endpoint] = Processor{endpoint.Parse(c.Endpoint).IsGPU(), plain.Line(name), plain.Line(library)}
@@ -106,7 +111,7 @@ func foldSeries(kind Processor, members []model.Compute, copied bool) MatmulSeri
 	}
 	for _, n := range slices.Sorted(maps.Keys(seconds)) {
 		slowest := endpoints[n][slices.Index(seconds[n], slices.Max(seconds[n]))]
-		s.Points = append(s.Points, MatmulTime{n, spreadOf(seconds[n]), slowest})
+		s.Points = append(s.Points, MatmulTime{n, SpreadOf(seconds[n]), slowest})
 	}
 	return s
 }

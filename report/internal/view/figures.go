@@ -204,8 +204,8 @@ type Spread struct {
 	Low, Median, High float64
 }
 
-// spreadOf sorts values in place.
-func spreadOf(values []float64) Spread {
+// SpreadOf sorts values in place.
+func SpreadOf(values []float64) Spread {
 	if len(values) == 0 {
 		return Spread{}
 	}
@@ -229,7 +229,7 @@ func TallyOf(links []*LinkFigures, what Measure) Tally {
 			values = append(values, f.Value)
 		}
 	}
-	t.Spread = spreadOf(values)
+	t.Spread = SpreadOf(values)
 	return t
 }
 

@@ -166,7 +166,7 @@ func uplinksLine(m *model.Model) string {
 	if 0 < known && known < len(m.Groups) {
 		line += fmt.Sprintf(" (%d of %d groups)", known, len(m.Groups))
 	}
-	switch s := spreadOf(ratios); {
+	switch s := SpreadOf(ratios); {
 	case s.Count == 0:
 		return line + ", no oversubscription resolved"
 	case s.High <= NoiseFactor:

@@ -20,7 +20,7 @@ func RatesOf(ports []model.Port) Spread {
 	for _, p := range ports {
 		rates = append(rates, p.OutBytesPerSecond, p.InBytesPerSecond)
 	}
-	return spreadOf(lists.Filter(rates, func(rate float64) bool { return rate > 0 }))
+	return SpreadOf(lists.Filter(rates, func(rate float64) bool { return rate > 0 }))
 }
 
 func railFacts(m *model.Model) []Fact {

@@ -40,7 +40,7 @@ func VerdictOf(run *profile.Run, m *model.Model) Verdict {
 	verdict := m.Verdict()
 	v := Verdict{Details: append(slices.Clone(verdict.Missing), verdict.Sensitivity)}
 	if len(m.Links) > 0 && !IsImported(run) {
-		v.Details = append(v.Details, notExercised(m.IdlePorts))
+		v.Details = append(v.Details, notExercised(run, m)...)
 	}
 	switch verdict.Outcome {
 	case model.Fail:
@@ -54,17 +54,30 @@ func VerdictOf(run *profile.Run, m *model.Model) Verdict {
 	return v
 }
 
-func notExercised(idle map[string][]string) string {
-	if len(idle) == 0 {
-		return "Not exercised: NCCL and GPUDirect RDMA."
+// notExercised has one sentence, or none. NCCL does not say which ports it used, or whether it used GPUDirect on an RDMA network.
+func notExercised(run *profile.Run, m *model.Model) []string {
+	var left []string
+	if len(run.NCCL) == 0 {
+		left = append(left, "NCCL")
 	}
-	ports := lists.Map(slices.Sorted(maps.Keys(idle)), func(port string) string {
-		if len(idle[port]) == 1 {
-			return port + " on " + idle[port][0]
-		}
-		return port + " on " + words.Counted(len(idle[port]), "host")
-	})
-	return "Not exercised: NCCL, GPUDirect RDMA, and active ports that carried none of the traffic (" + words.SomeNames(ports, 2*namesShown) + ")."
+	traffic := "the network probes' traffic"
+	if !slices.ContainsFunc(m.NCCL.Networks, func(name string) bool { return name != "Socket" }) {
+		left, traffic = append(left, "GPUDirect RDMA"), "the traffic"
+	}
+	if idle := m.IdlePorts; len(idle) > 0 {
+		ports := lists.Map(slices.Sorted(maps.Keys(idle)), func(port string) string {
+			if len(idle[port]) == 1 {
+				return port + " on " + idle[port][0]
+			}
+			return port + " on " + words.Counted(len(idle[port]), "host")
+		})
+		left = append(left, "active ports that carried none of "+traffic+" ("+words.SomeNames(ports, 2*namesShown)+")")
+	}
+	list := strings.Join(left, " and ")
+	if len(left) > 2 {
+		list = left[0] + ", " + left[1] + ", and " + left[2]
+	}
+	return NonEmpty(around("Not exercised: ", list, "."))
 }
 
 // passSentence calls hosts healthy only if their speed was judged and none is under suspicion.

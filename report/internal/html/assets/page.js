@@ -19,6 +19,10 @@ const UNITS = {
   seconds: { factor: 1e12, step: 1000, names: ["ps", "ns", "µs", "ms", "s"] },
   rate: { step: 1000, names: ["B/s", "kB/s", "MB/s", "GB/s", "TB/s", "PB/s"] },
   bytes: { step: 1024, names: ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"] },
+  flops: { step: 1000, names: ["FLOP/s", "kFLOP/s", "MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s"] },
+  hertz: { factor: 1e-6, names: ["MHz"] },
+  celsius: { names: ["°C"] },
+  watts: { names: ["W"] },
   count: { names: [""] },
 };
 

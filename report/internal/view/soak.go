@@ -1,0 +1,61 @@
+package view
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"ape/internal/endpoint"
+	"ape/internal/lists"
+	"ape/internal/words"
+	"ape/model"
+)
+
+// SoakPartName is such as "n01/gpu0" or "n01's network".
+func SoakPartName(p model.SoakPart) string {
+	if p.Device == "" {
+		return p.Host + "'s network"
+	}
+	return endpoint.Of(p.Host, p.Device).String()
+}
+
+// SoakNoun says what sort of part it is.
+func SoakNoun(p model.SoakPart) string {
+	switch {
+	case p.Device == "":
+		return "network link"
+	case endpoint.Of(p.Host, p.Device).IsGPU():
+		return "GPU"
+	}
+	return "CPU"
+}
+
+// Sagged reports whether a part had a fall of its own, or else one that it shared with others.
+func Sagged(p model.SoakPart, shared bool) bool {
+	return slices.ContainsFunc(p.Loads, func(l model.SoakLoad) bool { return l.Sag != nil && l.Sag.Shared == shared })
+}
+
+// SoakTime is a length of time, or a moment since the soak began.
+func SoakTime(seconds float64) string {
+	return roundDuration(time.Duration(seconds * float64(time.Second))).String()
+}
+
+// SoakText sums up a soak. It is empty if there was none.
+func SoakText(s *model.Soak) string {
+	if s == nil {
+		return ""
+	}
+	loaded := lists.Map(lists.GroupBy(s.Parts, SoakNoun), func(same []model.SoakPart) string { return words.Counted(len(same), SoakNoun(same[0])) })
+	named := func(wanted func(model.SoakPart) bool) string {
+		return words.SomeNames(lists.Map(lists.Filter(s.Parts, wanted), SoakPartName), namesShown)
+	}
+	held := SoakTime(s.HeldSeconds)
+	if asked := SoakTime(s.Seconds); asked != held {
+		held += " of " + asked
+	}
+	events := Joined(
+		around("", named(func(p model.SoakPart) bool { return p.FailedAt != nil }), " failed"),
+		around("", named(func(p model.SoakPart) bool { return Sagged(p, false) }), " sagged"),
+		around("", named(func(p model.SoakPart) bool { return Sagged(p, true) && !Sagged(p, false) }), " fell with others"))
+	return Joined(held+around(" on ", words.SomeNames(loaded, len(loaded)), ""), cmp.Or(events, "no sag or error was found"))
+}
