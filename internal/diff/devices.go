@@ -15,6 +15,9 @@ import (
 // The ratios from which a change counts. Clocks move with temperature, and a CPU has other work.
 const gpuThreshold, cpuThreshold = 1.15, 1.3
 
+// leastOrder of matrices is large enough to fill a device.
+const leastOrder = 500
+
 // identity is a GPU's UUID or, in an import, its place.
 func identity(g model.GPU) string { return cmp.Or(g.UUID, g.Endpoint()) }
 
@@ -25,6 +28,8 @@ func (c *comparison) compareDevices() {
 	}
 	before, after := computesOf(c.before.Model), computesOf(c.after.Model)
 	hostsBefore, hostsAfter := statuses(c.before.Model), statuses(c.after.Model)
+	bf16Before, bf16After := bf16Of(c.before.Model), bf16Of(c.after.Model)
+	memoryBefore, memoryAfter := memoriesOf(c.before.Model), memoriesOf(c.after.Model)
 	gpusGained := map[string]int{}
 	for _, g := range c.after.Model.GPUs {
 		was, known := earlier[identity(g)]
@@ -45,6 +50,8 @@ func (c *comparison) compareDevices() {
 		if was.Busy == "" && g.Busy == "" {
 			c.compareCopies(was, g, change)
 			c.compareMatmuls(before[was.Endpoint()], after[g.Endpoint()], gpuThreshold, change)
+			c.compareBF16(bf16Before[was.Endpoint()], bf16After[g.Endpoint()], change)
+			c.compareMemory(memoryBefore[was.Endpoint()], memoryAfter[g.Endpoint()], gpuThreshold, change)
 		}
 	}
 	for _, g := range c.before.Model.GPUs {
@@ -62,6 +69,7 @@ func (c *comparison) compareDevices() {
 	if c.sharedKernel {
 		return
 	}
+	c.compareNodes()
 	for _, h := range c.after.Model.Hosts {
 		c.compareMatmuls(before[h.Name], after[h.Name], cpuThreshold, Change{Hosts: []string{h.Name}, Device: profile.DeviceCPU})
 	}
@@ -76,11 +84,7 @@ func listsGPUs(run *profile.Run) bool {
 func describe(g model.GPU) string { return fmt.Sprintf("%s at %s, %s", g.Name, g.BusID, g.UUID) }
 
 func computesOf(m *model.Model) map[string]model.Compute {
-	computes := map[string]model.Compute{}
-	for _, compute := range m.Compute {
-		computes[compute.Endpoint] = compute
-	}
-	return computes
+	return indexBy(m.Compute, func(compute model.Compute) string { return compute.Endpoint })
 }
 
 func (c *comparison) compareCopies(was, g model.GPU, change Change) {
@@ -110,9 +114,8 @@ func named(g model.GPU) string {
 	return g.Endpoint() + " (" + g.UUID + ")"
 }
 
-// compareMatmuls takes the largest order that both have, if it is large enough to fill a device.
+// compareMatmuls takes the largest order that both have.
 func (c *comparison) compareMatmuls(before, after model.Compute, threshold float64, change Change) {
-	const leastOrder = 500
 	for _, old := range slices.Backward(before.Matmul.Points) {
 		if i := slices.IndexFunc(after.Matmul.Points, func(p model.MatmulPoint) bool { return p.N == old.N }); i >= 0 && old.N >= leastOrder {
 			c.Compared++

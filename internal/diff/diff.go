@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
+	"ape/internal/endpoint"
 	"ape/internal/lists"
 	"ape/internal/words"
 	"ape/model"
@@ -79,6 +81,7 @@ func Compare(before, after Side) Difference {
 	c.compareDevices()
 	c.comparePeers()
 	c.compareAllreduces()
+	c.compareNCCL()
 	c.compareTraining()
 	c.compareInventories()
 	slices.SortStableFunc(c.Changes, func(a, b Change) int {
@@ -112,6 +115,10 @@ func (c *comparison) warn() {
 	}
 	differ("transport", string(c.before.Model.Transport), string(c.after.Model.Transport))
 	differ("library", c.before.Model.Library, c.after.Model.Library)
+	if was, now := c.before.Model.NCCL, c.after.Model.NCCL; was.Library != "" && now.Library != "" {
+		differ("NCCL", was.Library, now.Library)
+		differ("NCCL's network", strings.Join(was.Networks, ", "), strings.Join(now.Networks, ", "))
+	}
 	a, b := c.before.Run.Header.Options, c.after.Run.Header.Options
 	differ("--sizes", listed(a.Sizes), listed(b.Sizes))
 	differ("--probes", listed(slices.Sorted(slices.Values(a.Probes))), listed(slices.Sorted(slices.Values(b.Probes))))
@@ -194,8 +201,26 @@ func (c *comparison) compareFailures() {
 	for _, f := range c.after.Model.Findings {
 		wasBusy := slices.ContainsFunc(f.Hosts, func(host string) bool { return before[host] == statusBusy })
 		kinds := []model.Kind{model.FailedLink, model.FailedDevice, model.FailedCollective, model.WrongBytes, model.LossyPort, model.LossyPath, model.SlowPath, model.FailedPath}
-		if !known[key(f)] && !wasBusy && !f.Unconfirmed && slices.Contains(kinds, f.Kind) {
+		if !known[key(f)] && !wasBusy && !f.Unconfirmed && (slices.Contains(kinds, f.Kind) || f.Severity == model.Problem && c.before.wouldHaveFound(f)) {
 			c.add(Change{Kind: Failed, Hosts: f.Hosts, Device: f.Device, Direction: f.Direction}, "%s", f.Message)
 		}
 	}
+}
+
+// wouldHaveFound reports whether the run had the probe behind a fault that only NCCL or NVML shows.
+func (s Side) wouldHaveFound(f model.Finding) bool {
+	switch f.Kind {
+	case model.FailedNCCL, model.NCCLOverSockets:
+		return slices.ContainsFunc(s.Run.NCCL, func(n profile.NCCL) bool {
+			tookPart := func(host string) bool {
+				return slices.ContainsFunc(n.Hosts, func(h profile.NCCLHost) bool { return h.Name == host })
+			}
+			return (len(n.Hosts) > 1 || len(s.Model.Hosts) == 1) && (len(f.Hosts) == 0 || slices.ContainsFunc(f.Hosts, tookPart))
+		})
+	case model.UnhealthyGPU:
+		return slices.ContainsFunc(s.Model.GPUHealth, func(h model.GPUHealth) bool {
+			return h.Unread == "" && h.Hidden == "" && slices.Contains(f.Hosts, endpoint.Parse(h.Endpoint).Host)
+		})
+	}
+	return false
 }

@@ -33,7 +33,7 @@ type figure struct {
 var (
 	bandwidth = figure{"bandwidth", bandwidths, units.Rate, 1.1, 1.25}
 	latency   = figure{"latency", func(a, b *model.Link) (float64, float64) {
-		before, after := commonPoint(a, b, func(bytes int64) bool { return bytes <= smallBytes })
+		before, after := commonPoint(a.Points, b.Points, func(bytes int64) bool { return bytes <= smallBytes })
 		if before.Seconds == 0 {
 			return 0, 0
 		}
@@ -50,18 +50,18 @@ func bandwidths(a, b *model.Link) (float64, float64) {
 	if bothStreamed(a, b) {
 		return a.StreamBytesPerSecond, b.StreamBytesPerSecond
 	}
-	before, after := commonPoint(a, b, func(bytes int64) bool { return bytes >= largeBytes })
+	before, after := commonPoint(a.Points, b.Points, func(bytes int64) bool { return bytes >= largeBytes })
 	if before.Seconds == 0 {
 		return 0, 0
 	}
 	return float64(before.Bytes) / before.Seconds, float64(after.Bytes) / after.Seconds
 }
 
-// commonPoint is the largest of the wanted sizes that both links have.
-func commonPoint(a, b *model.Link, wanted func(bytes int64) bool) (before, after model.Point) {
-	for _, p := range slices.Backward(a.Points) {
-		if i, found := slices.BinarySearchFunc(b.Points, p.Bytes, func(q model.Point, bytes int64) int { return cmp.Compare(q.Bytes, bytes) }); found && wanted(p.Bytes) {
-			return p, b.Points[i]
+// commonPoint is the largest of the wanted sizes that both curves have.
+func commonPoint(a, b []model.Point, wanted func(bytes int64) bool) (before, after model.Point) {
+	for _, p := range slices.Backward(a) {
+		if i, found := slices.BinarySearchFunc(b, p.Bytes, func(q model.Point, bytes int64) int { return cmp.Compare(q.Bytes, bytes) }); found && wanted(p.Bytes) {
+			return p, b[i]
 		}
 	}
 	return before, after
