@@ -56,7 +56,7 @@ func soakSectionOf(run *profile.Run, m *model.Model) *soakSection {
 		}
 		return nil
 	}
-	s := &soakSection{section: section{Notices: noticesOf(run, profile.SectionSoak)}, Title: view.SoakText(m.Soak), Seconds: m.Soak.Seconds}
+	s := &soakSection{section: section{Notices: noticesOf(run, profile.SectionSoak)}, Title: view.SoakText(m), Seconds: m.Soak.Seconds}
 	parts := slices.SortedStableFunc(slices.Values(m.Soak.Parts), func(a, b model.SoakPart) int { return cmp.Compare(troubleOf(b), troubleOf(a)) })
 	events := slices.Concat(lists.Map(parts, eventsOf)...)
 	s.Events = listed(events)

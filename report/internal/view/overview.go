@@ -158,7 +158,7 @@ func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
 	if len(m.GPUs) > 0 {
 		facts = append(facts, Fact{"GPUs", GPUCount(m)})
 	}
-	ifMeasured := []Fact{{"GPU links", nvlinksText(m)}, {"GPU health", HealthText(m)}, {"NCCL", strings.TrimPrefix(NCCLText(m), "NCCL ")}, {"Soak", SoakText(m.Soak)}}
+	ifMeasured := []Fact{{"GPU links", nvlinksText(m)}, {"GPU health", HealthText(m)}, {"NCCL", strings.TrimPrefix(NCCLText(m), "NCCL ")}, {"Soak", SoakText(m)}}
 	facts = append(facts, lists.Filter(ifMeasured, func(f Fact) bool { return f.Value != "" })...)
 	if IsImported(run) {
 		return append(facts, Fact{"Imported from", words.SomeNames(run.Header.Imported, 3)})

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -40,8 +39,9 @@ func SoakTime(seconds float64) string {
 	return roundDuration(time.Duration(seconds * float64(time.Second))).String()
 }
 
-// SoakText sums up a soak. It is empty if there was none.
-func SoakText(s *model.Soak) string {
+// SoakText sums up a soak. It is empty if there was none. It clears no part of a run that leaves something open.
+func SoakText(m *model.Model) string {
+	s := m.Soak
 	if s == nil {
 		return ""
 	}
@@ -57,5 +57,8 @@ func SoakText(s *model.Soak) string {
 		around("", named(func(p model.SoakPart) bool { return p.FailedAt != nil }), " failed"),
 		around("", named(func(p model.SoakPart) bool { return Sagged(p, false) }), " sagged"),
 		around("", named(func(p model.SoakPart) bool { return Sagged(p, true) && !Sagged(p, false) }), " fell with others"))
-	return Joined(held+around(" on ", words.SomeNames(loaded, len(loaded)), ""), cmp.Or(events, "no sag or error was found"))
+	if events == "" && len(m.Missing) == 0 {
+		events = "no sag or error"
+	}
+	return Joined(held+around(" on ", words.SomeNames(loaded, len(loaded)), ""), events)
 }
