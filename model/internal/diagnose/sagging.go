@@ -160,10 +160,10 @@ func (s *soakEvidence) describe(f Finding, tracks []*track, step string) Finding
 	}
 	when += subject + does
 	claim := "{part} sagged. " + when + " {measured}, {share} of its earlier {expected}"
-	switch {
-	case t.fall.kind == fellBehind:
+	switch t.fall.kind {
+	case fellBehind:
 		claim += ", while similar ones keep " + unit.format(t.fall.similar)
-	case t.fall.kind == laggedAlways:
+	case laggedAlways:
 		claim, f.isEcho = "{part} lagged under all loads together. "+when+" {measured}, {share} of the {expected} of similar ones", true
 	}
 	f.detail = t.readingsChange()
