@@ -5,8 +5,12 @@ import (
 	"ape/profile"
 )
 
-// maxAllToAll is the most ranks in an all-to-all. Each takes buffers for every other, which would fill a GPU.
-const maxAllToAll = 512
+const (
+	// maxAllToAll is the most ranks in an all-to-all. Each connects to every other, which takes time and the GPU's memory.
+	maxAllToAll = 256
+	// peersPerStartup connections of one rank may take as long as the whole start of a communicator.
+	peersPerStartup = 16
+)
 
 // step is one rank's part in one call of an operation, and what its result must then hold: blocks of count values.
 type step struct {

@@ -133,7 +133,11 @@ func (r *ncclRank) sweep(op operation, sizes []int64) (timings []sized, err erro
 			break
 		}
 		// NCCL connects the ranks anew when a size first takes another algorithm.
-		r.sink.Expect(r.startup/2 + (minSamples+2)*guess)
+		connecting := r.startup / 2
+		if op.name == profile.AllToAll {
+			connecting += r.startup * time.Duration(r.Ranks/peersPerStartup)
+		}
+		r.sink.Expect(connecting + (minSamples+2)*guess)
 		stats, err := r.timeAndCheck(op.step(size/valueBytes), size)
 		if err != nil {
 			return nil, fmt.Errorf("of %d bytes: %w", size, err)

@@ -77,8 +77,14 @@ func fastest[T any](tries []T, rate func(T) float64) T {
 	return slices.MaxFunc(tries, func(a, b T) int { return cmp.Compare(rate(a), rate(b)) })
 }
 
-// UndecidedNCCL lists sets of hosts, to be tried at the same time, that would help to find a host that spoils NCCL.
-// failing are the hosts on or between which it fails. A model that was read from model.json has neither.
-func (m *Model) UndecidedNCCL() (next [][]string, failing []string) {
-	return m.ncclSearch.Next, m.ncclSearch.Failing
+// NCCLSearch is how far the search for a host that spoils NCCL has got.
+type NCCLSearch struct {
+	// Next are sets of hosts, to be tried at the same time, that would help. Cohorts are the hosts that can be tried together:
+	// NCCL works on each alone, with the same network and model of GPU.
+	Next, Cohorts [][]string
+	// Failing are the hosts on or between which NCCL fails.
+	Failing []string
 }
+
+// UndecidedNCCL is zero for a model that was read from model.json.
+func (m *Model) UndecidedNCCL() NCCLSearch { return NCCLSearch(m.ncclSearch) }

@@ -131,9 +131,8 @@ func leftOpen(notices []profile.Notice) []string {
 func (m *Model) hostsToDrain() []string {
 	drain, peers := map[string]bool{}, map[string][]string{}
 	for _, f := range m.Findings {
-		switch rule := diagnose.DrainOf(string(f.Kind)); {
+		switch rule := diagnose.DrainOf(string(f.Kind), diagnose.Part(f.Part)); {
 		case f.Severity != Problem, rule == diagnose.DrainNone:
-		case rule == diagnose.DrainOwnHost && f.Part != PartHost && f.Part != PartDevice:
 		case rule == diagnose.DrainCommonHost && len(f.Hosts) == 2:
 			peers[f.Hosts[0]], peers[f.Hosts[1]] = append(peers[f.Hosts[0]], f.Hosts[1]), append(peers[f.Hosts[1]], f.Hosts[0])
 		default:

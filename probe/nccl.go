@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"ape/gpu"
@@ -130,8 +131,10 @@ func (p *ncclProbe) chooseInterfaces(ctx context.Context) {
 
 // run records one communicator, unless a host or the whole run is lost meanwhile.
 func (p *ncclProbe) run(ctx context.Context, record profile.NCCL, hosts []*hostDevices) {
+	// Some releases of NCCL hang on hosts with different numbers of ranks.
+	each := slices.Min(lists.Map(hosts, func(d *hostDevices) int { return len(d.usable) }))
 	record.Hosts = lists.Map(hosts, func(d *hostDevices) profile.NCCLHost {
-		return profile.NCCLHost{Name: d.host.Name, GPUs: lists.Map(d.usable, func(g profile.GPU) int { return g.Index })}
+		return profile.NCCLHost{Name: d.host.Name, GPUs: lists.Map(d.usable[:each], func(g profile.GPU) int { return g.Index })}
 	})
 	if failure, failed := p.communicate(ctx, &record, hosts); failed {
 		record.Cause, record.Error = cmp.Or(failure.Cause, profile.CauseStalled), failure.Error
@@ -158,10 +161,12 @@ func (p *ncclProbe) communicate(ctx context.Context, record *profile.NCCL, hosts
 	failures := make(chan wire.Reply, len(hosts))
 	results := parallel.Map(hosts, func(d *hostDevices) profile.NCCL {
 		own := worker.TimeNCCL{SocketInterfaces: p.interfaces[d.host.Name], NCCLTask: task}
-		own.Host, own.GPUs = slices.Index(hosts, d), d.usable
+		own.Host, own.GPUs = slices.Index(hosts, d), d.usable[:len(task.Hosts[0].GPUs)]
 		reply, ok := d.work(ctx, wire.Pack(own))
 		if !ok {
-			reply.Error = fmt.Sprintf("on %s, %s", d.host.Name, reply.Error)
+			if !strings.HasPrefix(reply.Error, wire.WorkerHung) { // all hang together, so the first to say so means nothing
+				reply.Error = fmt.Sprintf("on %s, %s", d.host.Name, reply.Error)
+			}
 			failures <- reply
 			stop()
 		}
@@ -180,6 +185,7 @@ func (p *ncclProbe) communicate(ctx context.Context, record *profile.NCCL, hosts
 func (p *ncclProbe) endWorkers(ctx context.Context, hosts []*hostDevices) {
 	parallel.Each(hosts, func(d *hostDevices) {
 		_, _ = d.host.Agent.Call(ctx, wire.Order{EndWork: true}, nil)
+		d.health.lapsed = true
 		p.session.NoteLoss(d.host)
 	})
 }

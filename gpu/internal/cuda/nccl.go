@@ -35,6 +35,8 @@ var OpenNCCL = sync.OnceValues(func() (*NCCL, error) {
 	lib.explain = n.explain
 	purego.RegisterFunc(&n.initRank, lib.symbol("ncclCommInitRank"))
 	n.captureLog()
+	// Before 2.9 each launch would wait for all of the process's ranks, of which some rest.
+	_ = os.Setenv("NCCL_LAUNCH_MODE", "PARALLEL")
 	return n, nil
 })
 

@@ -6,47 +6,48 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 // loadAnywhere also looks in Python environments, where PyTorch brings the only cuBLAS and NCCL that many hosts have.
-func loadAnywhere(file string, names []string, optional ...string) (*library, error) {
-	lib, err := load(file, names, optional...)
-	if !errors.Is(err, ErrNoLibrary) {
-		return lib, err
-	}
-	for _, path := range inPython(file) {
-		if lib, err = load(path, names, optional...); err == nil {
-			break
-		}
-	}
-	return lib, err
-}
-
-// inPython lists the copies of a library in the Python that the user would get, and then in the user's and the system's packages.
-func inPython(file string) (paths []string) {
-	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")}
+// As for PyTorch, an active environment comes after LD_LIBRARY_PATH and before the system's folders.
+func loadAnywhere(file string, names []string, optional ...string) (lib *library, err error) {
+	const inPackages, inPrefix = "nvidia/*/lib/", "lib/python3*/*-packages/nvidia/*/lib/"
+	active := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")}
+	var others []string
 	if python, err := exec.LookPath("python3"); err == nil {
-		prefixes = append(prefixes, filepath.Dir(filepath.Dir(python)))
+		others = append(others, filepath.Dir(filepath.Dir(python)))
 	}
 	if home, err := os.UserHomeDir(); err == nil {
-		prefixes = append(prefixes, filepath.Join(home, ".local"))
+		others = append(others, filepath.Join(home, ".local"))
 	}
-	add := func(dir, pattern string) {
-		// A relative folder would load code from wherever the agent happens to be.
-		if !filepath.IsAbs(dir) {
-			return
+	var first error
+	for _, path := range slices.Concat(
+		filesIn(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), file),
+		filesIn(filepath.SplitList(os.Getenv("PYTHONPATH")), inPackages+file),
+		filesIn(active, inPrefix+file, "lib/"+file),
+		[]string{file},
+		filesIn(append(others, "/usr/local", "/usr"), inPrefix+file, "lib/"+file),
+	) {
+		if lib, err = load(path, names, optional...); !errors.Is(err, ErrNoLibrary) {
+			return lib, err
 		}
-		found, _ := fs.Glob(os.DirFS(dir), pattern+file)
-		for _, name := range found {
-			paths = append(paths, filepath.Join(dir, name))
+		if first == nil {
+			first = err
 		}
 	}
-	for _, dir := range filepath.SplitList(os.Getenv("PYTHONPATH")) {
-		add(dir, "nvidia/*/lib/")
-	}
-	for _, prefix := range append(prefixes, "/usr/local", "/usr") {
-		add(prefix, "lib/python3*/*-packages/nvidia/*/lib/")
-		add(prefix, "lib/")
+	return nil, first
+}
+
+// filesIn leaves out relative folders, which would load code from wherever the agent happens to be.
+func filesIn(dirs []string, patterns ...string) (paths []string) {
+	for _, dir := range slices.DeleteFunc(dirs, func(dir string) bool { return !filepath.IsAbs(dir) }) {
+		for _, pattern := range patterns {
+			found, _ := fs.Glob(os.DirFS(dir), pattern)
+			for _, name := range found {
+				paths = append(paths, filepath.Join(dir, name))
+			}
+		}
 	}
 	return paths
 }

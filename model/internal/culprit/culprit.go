@@ -10,8 +10,12 @@ import (
 	"ape/internal/lists"
 )
 
-// falseAlarms is the share of runs in which a host may be convicted for sets that were bad by chance.
-const falseAlarms = 0.001
+const (
+	// falseAlarms is the share of runs in which a host may be convicted for tries that were bad by chance.
+	falseAlarms = 0.001
+	// It takes leastTries to convict, and leastLargeTries of sets above a pair, since few of those are tried and their rate of chance faults is unknown.
+	leastTries, leastLargeTries = 2, 4
+)
 
 // Try is one run of a collective on some hosts.
 type Try struct {
@@ -66,9 +70,14 @@ type Case struct {
 	hosts []int
 	// Culprits has, for each convicted host, the bad sets in which it was the only suspect.
 	Culprits map[int][]*Set
-	// needed is the number of such sets that convict, if they are within a group and if they are not.
-	needed [2]int
+	// needed is the number of bad tries that convict.
+	needed map[class]int
 }
+
+// class is the sets that are equally likely to be bad by chance.
+type class struct{ wide, large bool }
+
+func (s *Set) class() class { return class{s.width > 0, len(s.Hosts) > 2} }
 
 // Weigh works out what some tries show.
 func Weigh(tries []Try, distance Distance) *Case {
@@ -90,16 +99,33 @@ func Weigh(tries []Try, distance Distance) *Case {
 			s.Suspects = lists.Filter(s.Hosts, func(h int) bool { return !c.cleared(h, s) })
 		}
 	}
-	c.needed = [2]int{c.setsToConvict(false), c.setsToConvict(true)}
+	c.needed = map[class]int{}
+	for _, alike := range lists.GroupBy(c.sets, (*Set).class) {
+		c.needed[alike[0].class()] = c.triesToConvict(alike)
+	}
 	for _, h := range c.hosts {
-		against := c.against(h)
-		within := lists.Filter(against, func(s *Set) bool { return s.width == 0 })
-		if len(within) >= c.needed[0] || len(against) >= max(c.needed[0], c.needed[1]) ||
-			slices.ContainsFunc(against, func(s *Set) bool { return len(s.Hosts) == 1 && s.Sure > 1 }) {
+		if against := c.against(h); c.convicts(against) {
 			c.Culprits[h] = against
 		}
 	}
 	return c
+}
+
+// convicts wants enough bad tries, in sets that have no second host in common: the path to that one may be at fault.
+func (c *Case) convicts(against []*Set) bool {
+	const rounding = 1e-9
+	weight := 0.0
+	for _, s := range against {
+		weight += float64(s.Sure) / float64(c.needed[s.class()])
+	}
+	return weight > 1-rounding && len(commonTo(against)) == 1
+}
+
+func commonTo(sets []*Set) []int {
+	if len(sets) == 0 {
+		return nil
+	}
+	return lists.Filter(sets[0].Hosts, func(h int) bool { return !slices.ContainsFunc(sets, func(s *Set) bool { return !s.has(h) }) })
 }
 
 func key(hosts []int) string { return fmt.Sprint(slices.Sorted(slices.Values(hosts))) }
@@ -125,21 +151,18 @@ func (c *Case) cleared(h int, bad *Set) bool {
 	return slices.ContainsFunc(c.setsOf[h], func(s *Set) bool { return s.Good && len(s.Hosts) == len(bad.Hosts) && s.width <= bad.width })
 }
 
-// setsToConvict is two, or more if sets of cleared hosts are bad too, as when flows collide on paths between switches.
-func (c *Case) setsToConvict(wide bool) int {
-	var bad, all float64
-	for _, s := range c.sets {
-		if len(s.Hosts) > 1 && s.judged && len(s.Suspects) == 0 && wide == (s.width > 0) {
-			all++
-			if s.bad() {
-				bad++
-			}
-		}
+// triesToConvict is more than the least if sets of cleared hosts have been bad too, as when flows collide or NCCL hangs at random.
+func (c *Case) triesToConvict(alike []*Set) int {
+	least := leastTries
+	if alike[0].class().large {
+		least = leastLargeTries
 	}
+	ofCleared := lists.Filter(alike, func(s *Set) bool { return s.judged && len(s.Suspects) == 0 })
+	bad := float64(len(lists.Filter(ofCleared, func(s *Set) bool { return s.bad() || s.Sure > 0 })))
 	if bad < 2 { // one is a bad link, and no rate
-		return 2
+		return least
 	}
-	return max(2, int(math.Ceil(math.Log(falseAlarms/float64(len(c.hosts)))/math.Log(bad/(all+1)))))
+	return max(least, int(math.Ceil(math.Log(falseAlarms/float64(len(c.hosts)))/math.Log(bad/float64(len(ofCleared)+1)))))
 }
 
 // against lists the bad sets that only this host can account for.
@@ -168,14 +191,31 @@ func (c *Case) Fickle() []*Set {
 }
 
 func (c *Case) explained(s *Set) bool {
+	// A host whose partners were all culprits has not been tried yet.
+	masked := func(h int) bool {
+		return len(s.Hosts) == 2 && c.Culprits[h] == nil && !slices.ContainsFunc(c.setsOf[h], func(pair *Set) bool { return len(pair.Hosts) == 2 && !c.holdsCulprit(pair) })
+	}
+	return c.holdsCulprit(s) && !slices.ContainsFunc(s.Suspects, masked) ||
+		slices.ContainsFunc(c.badParts(s), func(part *Set) bool { return part.Sure > 0 })
+}
+
+func (c *Case) holdsCulprit(s *Set) bool {
+	return slices.ContainsFunc(s.Hosts, func(h int) bool { return c.Culprits[h] != nil })
+}
+
+// badParts lists the smaller bad sets within a set.
+func (c *Case) badParts(s *Set) (parts []*Set) {
 	members := make(map[int]bool, len(s.Hosts))
 	for _, h := range s.Hosts {
 		members[h] = true
 	}
-	within := func(part *Set) bool {
-		return len(part.Hosts) < len(s.Hosts) && part.bad() && part.Sure > 0 && !slices.ContainsFunc(part.Hosts, func(h int) bool { return !members[h] })
+	for _, h := range s.Hosts {
+		parts = append(parts, lists.Filter(c.setsOf[h], func(part *Set) bool {
+			return part.Hosts[0] == h && len(part.Hosts) < len(s.Hosts) && part.bad() && part.judged &&
+				!slices.ContainsFunc(part.Hosts, func(h int) bool { return !members[h] })
+		})...)
 	}
-	return slices.ContainsFunc(s.Hosts, func(h int) bool { return c.Culprits[h] != nil || slices.ContainsFunc(c.setsOf[h], within) })
+	return parts
 }
 
 // Judged reports whether the set was compared with another, and not only found worth halving.

@@ -1,20 +1,29 @@
 package culprit
 
 import (
-	"cmp"
 	"slices"
 
 	"ape/internal/lists"
 )
 
-// Next lists the sets that would help to explain the open ones. fit reports whether a host may be in them.
-func (c *Case) Next(fit func(host int) bool) (sets [][]int) {
-	helpers := lists.Filter(c.hosts, func(h int) bool { return fit(h) && c.Culprits[h] == nil })
+// sparePartners is how many more sets a suspect gets than would convict it, if it takes them to leave each other host out once.
+const sparePartners = 3
+
+// Next lists the sets that would help to explain the open ones. partners gives the hosts that a host may be in a set with, itself among them.
+func (c *Case) Next(partners func(host int) []int) (sets [][]int) {
 	for _, s := range c.Open() {
-		if slices.ContainsFunc(s.Hosts, func(h int) bool { return !fit(h) }) {
+		fit := partners(s.Hosts[0])
+		if c.holdsCulprit(s) {
+			masked := lists.Filter(s.Hosts, func(h int) bool { return c.Culprits[h] == nil })
+			if set := c.filled(masked, s, partners(masked[0])); set != nil {
+				sets = append(sets, set)
+			}
 			continue
 		}
-		narrower := c.narrow(s, helpers)
+		if len(s.Hosts) > 1 && slices.ContainsFunc(s.Hosts, func(h int) bool { return !slices.Contains(fit, h) }) {
+			continue
+		}
+		narrower := c.narrow(s, fit)
 		// A fault between groups would lead every search of a wider set to another pair across it.
 		if len(narrower) == 0 && s.Sure > 1 && s.width > 0 {
 			break
@@ -25,18 +34,28 @@ func (c *Case) Next(fit func(host int) bool) (sets [][]int) {
 }
 
 // narrow halves a set. If both halves are good, the fault needs that many hosts to show, so it then halves the
-// suspects and keeps the size. What it cannot narrow down it tries once more.
-func (c *Case) narrow(s *Set, helpers []int) [][]int {
-	if untried := lists.Filter(Halves(s.Hosts), func(half []int) bool { return c.byHosts[key(half)] == nil }); len(s.Hosts) > 2 && len(untried) > 0 {
-		return untried
+// suspects and keeps the size. What it cannot narrow down it tries again.
+func (c *Case) narrow(s *Set, fit []int) [][]int {
+	if halves := c.untried(Halves(s.Hosts)); len(s.Hosts) > 2 && len(halves) > 0 {
+		return halves
 	}
 	if !s.judged {
 		return nil
 	}
-	if len(s.Hosts) > 1 && len(s.Suspects) > 0 {
+	if crowded := c.badParts(s); len(crowded) > 0 {
+		return [][]int{crowded[0].Hosts}
+	}
+	if quarters := c.untried(allButAQuarter(s.Hosts)); len(s.Hosts) > 3 && len(s.Hosts) == len(fit) && len(quarters) > 0 {
+		return quarters // no other host could take a suspect's place
+	}
+	// If no pair is good, they all share the fault, and other partners would show nothing.
+	anyGoodPair := slices.ContainsFunc(c.sets, func(other *Set) bool { return other.Good && len(other.Hosts) == 2 })
+	if len(s.Hosts) > 1 && len(s.Suspects) > 0 && anyGoodPair {
 		var swapped [][]int
-		for part := range slices.Chunk(s.Suspects, (len(s.Suspects)+1)/2) {
-			if set := c.filled(part, s, helpers); set != nil {
+		// As many suspects can be left out as there are hosts to take their places.
+		for out := range slices.Chunk(s.Suspects, max(1, min((len(s.Suspects)+1)/2, len(fit)-len(s.Hosts)))) {
+			kept := lists.Filter(s.Suspects, func(h int) bool { return len(s.Suspects) == 1 || !slices.Contains(out, h) })
+			if set := c.filled(kept, s, fit); set != nil {
 				swapped = append(swapped, set)
 			}
 		}
@@ -44,11 +63,17 @@ func (c *Case) narrow(s *Set, helpers []int) [][]int {
 			return swapped
 		}
 	}
-	// A crowded set of cleared hosts was most likely just crowded.
-	if s.Sure == 1 || s.Sure == 0 && len(s.Suspects) > 0 {
+	switch {
+	case s.Sure == 0 && len(s.Suspects) == 0: // it was most likely just crowded
+		return nil
+	case s.Sure < leastTries, len(s.Suspects) == 1 && s.Sure < c.needed[s.class()] && len(commonTo(c.against(s.Suspects[0]))) == 1:
 		return [][]int{s.Hosts}
 	}
 	return nil
+}
+
+func (c *Case) untried(sets [][]int) [][]int {
+	return lists.Filter(sets, func(set []int) bool { return c.byHosts[key(set)] == nil })
 }
 
 // Halves are equally large, so that they can be compared. Of an odd number of hosts, both have the middle one.
@@ -57,30 +82,35 @@ func Halves(hosts []int) [][]int {
 	return [][]int{hosts[:size], hosts[len(hosts)-size:]}
 }
 
+// allButAQuarter gives equally large sets, of which at least one lacks any given host.
+func allButAQuarter(hosts []int) (sets [][]int) {
+	size := (len(hosts) + 3) / 4
+	for next := 0; next < len(hosts); next += size {
+		first := min(next, len(hosts)-size)
+		sets = append(sets, slices.Concat(hosts[:first], hosts[first+size:]))
+	}
+	return sets
+}
+
 // filled makes a new set of a bad one's size from some of its suspects, and from the nearest hosts that are none.
 // It is nil if there is no such set, or if those suspects have had their tries.
-func (c *Case) filled(suspects []int, bad *Set, helpers []int) []int {
+func (c *Case) filled(suspects []int, bad *Set, fit []int) []int {
 	size, first := len(bad.Hosts), suspects[0]
-	alone := lists.Filter(c.setsOf[first], func(s *Set) bool {
+	apart := lists.Filter(c.setsOf[first], func(s *Set) bool {
 		among := lists.Filter(s.Hosts, func(h int) bool { return slices.Contains(bad.Suspects, h) })
-		return len(s.Hosts) == size && len(among) == len(suspects) && (s.Good || s.Sure > 0 || len(s.Tries) == 0) &&
+		return len(s.Hosts) == size && !c.holdsCulprit(s) && len(among) == len(suspects) && (s.Good || s.Sure > 0 || len(s.Tries) == 0) &&
 			!slices.ContainsFunc(suspects, func(h int) bool { return !s.has(h) })
 	})
-	if len(alone) > 0 && len(suspects) > 1 || len(alone) > c.needed[min(bad.width, 1)] {
+	if len(apart) > 0 && len(suspects) > 1 || len(apart) >= c.needed[bad.class()]+sparePartners {
 		return nil
 	}
-	others := lists.Filter(helpers, func(h int) bool { return !slices.Contains(bad.Suspects, h) })
-	doubt := func(h int) int {
-		if c.cleared(h, bad) {
-			return 0
-		}
-		return 1
+	others := lists.Filter(fit, func(h int) bool { return c.Culprits[h] == nil && !slices.Contains(bad.Suspects, h) })
+	// A set that is wider than the bad one can clear nobody. Next it matters that the others are cleared, and are new partners.
+	rank, always := map[int][]int{}, commonTo(c.against(first))
+	for _, h := range others {
+		rank[h] = []int{max(c.distance(first, h)-bad.width, 0), oneIf(!c.cleared(h, bad)), oneIf(slices.Contains(always, h)), c.distance(first, h)}
 	}
-	// A set that is wider than the bad one can clear nobody.
-	tooFar := func(h int) int { return max(c.distance(first, h)-bad.width, 0) }
-	slices.SortStableFunc(others, func(a, b int) int {
-		return cmp.Or(tooFar(a)-tooFar(b), doubt(a)-doubt(b), c.distance(first, a)-c.distance(first, b))
-	})
+	slices.SortStableFunc(others, func(a, b int) int { return slices.Compare(rank[a], rank[b]) })
 	for lacking := size - len(suspects); len(others) >= lacking; others = others[1:] {
 		set := slices.Sorted(slices.Values(slices.Concat(suspects, others[:lacking])))
 		if earlier := c.byHosts[key(set)]; earlier == nil || earlier.bad() && earlier.Sure == 0 && earlier.judged {
@@ -88,4 +118,11 @@ func (c *Case) filled(suspects []int, bad *Set, helpers []int) []int {
 		}
 	}
 	return nil
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }

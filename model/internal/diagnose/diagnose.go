@@ -79,7 +79,7 @@ func Run(in Input) (r Result) {
 		r.Findings[i].putIntoWords(kinds[r.Findings[i].rank])
 	}
 	r.Retests, r.SmallestFault, r.TooFast, r.Missing = e.retests(), e.smallestFault(), e.tooFast(), e.undecided()
-	r.Missing = slices.Concat(r.Missing, e.unmeasuredRDMA(), e.unjudgedGPUs(), e.unjudgedSoak())
+	r.Missing = slices.Concat(r.Missing, e.unmeasuredRDMA(), e.unjudgedGPUs(), e.unjudgedNCCL(), e.unjudgedSoak())
 	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}

@@ -14,7 +14,7 @@ func withoutEchoes(findings []Finding) []Finding {
 		return echo.isEcho && slices.ContainsFunc(problems, func(p Finding) bool {
 			shares := slices.ContainsFunc(p.Hosts, func(host string) bool { return slices.Contains(echo.Hosts, host) })
 			if echo.Part == Host || echo.Part == Device {
-				return shares && DrainOf(p.Kind) != DrainNone
+				return shares && DrainOf(p.Kind, p.Part) == DrainAll
 			}
 			return shares || len(p.Hosts) == 0 || len(echo.Hosts) == 0
 		})

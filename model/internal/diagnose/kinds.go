@@ -42,7 +42,7 @@ var kinds = []kind{
 	{kind: "failed-collective", detect: failedCollectives, summary: "a collective failed"},
 	{kind: "failed-nccl", detect: failedNCCL, drain: DrainOwnHost, summary: "NCCL fails on {part}"},
 	{kind: "unhealthy-gpu", detect: unhealthyGPUs, drain: DrainAll, summary: "{part} reports a fault"},
-	{kind: "nccl-over-sockets", detect: ncclOverSockets, summary: "NCCL does not use RDMA on {part}"},
+	{kind: "nccl-over-sockets", detect: ncclOverSockets, drain: DrainOwnHost, summary: "NCCL does not use RDMA on {part}"},
 	{kind: "unused-rdma", detect: unusedRDMA, summary: "RDMA is not used on {part}"},
 	{kind: "lossy-port", onRail: "lossy-port", detect: lossyPorts, drain: DrainAll, summary: "{part} loses packets"},
 	{kind: "lossy-path", onRail: "lossy-path", detect: lossyPaths, summary: "a path between hosts loses packets"},
@@ -82,10 +82,14 @@ func both(first, second detector) detector {
 	return func(e *evidence) []Finding { return append(first(e), second(e)...) }
 }
 
-// DrainOf returns the rule for a kind. One that is not in the table, as in a newer model.json, drains nothing.
-func DrainOf(name string) Drain {
-	if i := slices.IndexFunc(kinds, func(row kind) bool { return row.kind == name }); i >= 0 {
+// DrainOf returns the rule for a finding, which is never DrainOwnHost. A kind that is not in the table, as in a newer model.json, drains nothing.
+func DrainOf(name string, part Part) Drain {
+	i := slices.IndexFunc(kinds, func(row kind) bool { return row.kind == name })
+	switch {
+	case i >= 0 && kinds[i].drain != DrainOwnHost:
 		return kinds[i].drain
+	case i >= 0 && (part == Host || part == Device):
+		return DrainAll
 	}
 	return DrainNone
 }

@@ -21,7 +21,8 @@ func TestEveryKindHasOneRowAndIsDocumented(t *testing.T) {
 }
 
 func TestANewKindDrainsNoHost(t *testing.T) {
-	if (kind{}).drain != DrainNone || DrainOf("from-a-later-release") != DrainNone || DrainOf("slow-host") != DrainAll {
+	if (kind{}).drain != DrainNone || DrainOf("from-a-later-release", Host) != DrainNone || DrainOf("slow-host", Host) != DrainAll ||
+		DrainOf("slow-nccl", Host) != DrainAll || DrainOf("slow-nccl", Hosts) != DrainNone {
 		t.Error("only a row that says so may drain a host")
 	}
 }

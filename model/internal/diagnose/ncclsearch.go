@@ -1,33 +1,44 @@
 package diagnose
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
+	"ape/internal/endpoint"
 	"ape/internal/lists"
 )
 
-// NCCLSearch is what the search for a host that spoils NCCL still needs.
+// NCCLSearch is what the search for a host that spoils NCCL still needs. Package model describes it.
 type NCCLSearch struct {
-	// Next are sets of hosts to try at the same time.
-	Next [][]string
-	// Failing are the hosts on which, or between which, NCCL keeps failing.
-	Failing []string
+	Next, Cohorts [][]string
+	Failing       []string
 }
 
 func (e *evidence) searchNCCL() (search NCCLSearch) {
 	failing := slices.Collect(maps.Keys(e.nccl.failures.Culprits))
-	fit := func(h int) bool { return e.nccl.failures.Culprits[h] == nil && e.Series.Hosts[h].Busy == "" }
 	for _, s := range e.nccl.failures.Open() {
 		failing = append(failing, s.Hosts...)
 	}
 	names := func(hosts []int) []string { return e.about(Hosts, hosts...).Hosts }
-	search.Failing = names(failing)
+	cohorts := e.ncclCohorts()
+	search.Failing, search.Cohorts = names(failing), lists.Map(cohorts, names)
+	partnersWithout := func(unfit []int) func(int) []int {
+		partners := map[int][]int{}
+		for _, cohort := range cohorts {
+			fit := lists.Filter(cohort, func(h int) bool { return !slices.Contains(unfit, h) })
+			for _, h := range fit {
+				partners[h] = fit
+			}
+		}
+		return func(h int) []int { return partners[h] }
+	}
 	// Sets that may fail, and single hosts, do not disturb each other. A set that may be slow runs alone.
-	next := e.nccl.failures.Next(fit)
+	next, working := e.nccl.failures.Next(partnersWithout(slices.Collect(maps.Keys(e.nccl.failures.Culprits)))), partnersWithout(failing)
 	var slow [][]int
-	for _, c := range append([]speedCase{e.nccl.allreduce}, e.nccl.lanes...) {
-		slow = append(slow, c.Next(func(h int) bool { return fit(h) && !slices.Contains(failing, h) })...)
+	for _, c := range append([]speedCase{e.nccl.collectives}, e.nccl.lanes...) {
+		slow = append(slow, c.Next(working)...)
 	}
 	if next = append(next, lists.Filter(slow, func(set []int) bool { return len(set) == 1 })...); len(next) == 0 {
 		next = slow[:min(len(slow), 1)]
@@ -42,4 +53,15 @@ func (e *evidence) searchNCCL() (search NCCLSearch) {
 		}
 	}
 	return search
+}
+
+// ncclCohorts sorts the hosts on which NCCL works alone by their network and model of GPU. Healthy hosts that differ in those may fail together.
+func (e *evidence) ncclCohorts() [][]int {
+	kinds := map[int]string{}
+	for _, c := range e.nccl.records {
+		if member := c.Hosts[0]; len(c.hosts) == 1 && c.Cause == "" && e.Series.Hosts[c.hosts[0]].Busy == "" {
+			kinds[c.hosts[0]] = cmp.Or(kinds[c.hosts[0]], fmt.Sprint(member.Network, " ", e.nccl.gpu(endpoint.OfGPU(member.Name, member.GPUs[0]).String()).Name))
+		}
+	}
+	return lists.GroupBy(slices.Sorted(maps.Keys(kinds)), func(h int) string { return kinds[h] })
 }

@@ -17,6 +17,8 @@ const (
 	bandwidthBound = 4
 	// collisionLoss is what a healthy flow between groups loses if the hash puts another on its cable.
 	collisionLoss = 0.5
+	// collapseLoss is more than that, and than what a ring on many hosts loses against a tree on two.
+	collapseLoss = 0.75
 	// Three quarters of the hosts differ from one set to the next by more than the lower quartile, and hardly any by spreadFactor times that.
 	spreadFactor = 6
 )
@@ -24,6 +26,8 @@ const (
 // sweep is the seconds of one kind of work by size.
 type sweep struct {
 	communicator
+	// operation is empty for a link.
+	operation profile.Operation
 	// shape is equal for sweeps that should be equally fast.
 	shape   string
 	seconds map[int64]float64
@@ -40,6 +44,10 @@ type figure struct {
 	measured, expected float64
 	// tolerance is the share of that which it may lack.
 	tolerance float64
+	// ofHalves is set if it has no equal, and the expected is that of its halves.
+	ofHalves bool
+	// tooSmall is set if similar sweeps exist, but no size of theirs tells a bandwidth.
+	tooSmall bool
 	// bothWays is set for a link that is slow in the other direction too.
 	bothWays bool
 }
@@ -81,6 +89,7 @@ func (e *evidence) compareSweeps(sweeps []*sweep) (figures []figure) {
 					f.bytes, f.expected, f.tolerance = size, s.factor*float64(size)*usual[size].speed, max(usual[size].tolerance, toPaths)
 				}
 			}
+			f.tooSmall = f.expected == 0 && usual[least].speed > 0
 			f.measured = s.factor * float64(f.bytes) / s.seconds[f.bytes]
 			figures = append(figures, f)
 		}

@@ -18,15 +18,19 @@ type ncclTries struct {
 	records []communicator
 	// failures has a try for each record.
 	failures *culprit.Case
-	// allreduce is on its speed. lanes has one case for the GPUs at each place of their hosts.
-	allreduce speedCase
-	lanes     []speedCase
+	// gpus has the GPUs of live hosts by their endpoints.
+	gpus map[string]*GPU
+	// collectives is on their speed. lanes has one case for the GPUs at each place of their hosts.
+	collectives speedCase
+	lanes       []speedCase
 }
 
 type communicator struct {
 	*profile.NCCL
 	hosts   []int
 	crowded bool
+	// hardware has each host's class and model of GPU, and fitting adds which GPUs take part and their NVLinks.
+	hardware, fitting []string
 }
 
 // speedCase has a figure for each try.
@@ -36,76 +40,140 @@ type speedCase struct {
 }
 
 func (e *evidence) weighNCCL() (n ncclTries) {
-	inRound := map[int]int{}
+	inRound, nvlinks := map[int]int{}, map[string]int{}
 	for _, r := range e.NCCL {
 		inRound[r.Round]++
 	}
+	for _, h := range e.GPUHealth {
+		if name := endpoint.OfGPU(h.Host, h.Index).String(); h.NVLinks != nil {
+			nvlinks[name] = max(nvlinks[name], *h.NVLinks)
+		}
+	}
+	n.gpus = map[string]*GPU{}
+	for _, g := range e.liveGPUs() {
+		n.gpus[g.Endpoint()] = g
+	}
 	grouped := len(e.Tree.Levels) > 0 && len(e.Tree.Levels[0]) > 1
 	var failures []culprit.Try
+	var timed []communicator
 	for i := range e.NCCL {
-		c := communicator{NCCL: &e.NCCL[i]}
+		c, idle := communicator{NCCL: &e.NCCL[i]}, true
 		for _, member := range c.Hosts {
-			if h, ok := e.liveHost(member.Name); ok {
-				c.hosts = append(c.hosts, h)
+			h, live := e.liveHost(member.Name)
+			if !live {
+				break
 			}
+			names := lists.Map(member.GPUs, func(index int) string { return endpoint.OfGPU(member.Name, index).String() })
+			hardware := fmt.Sprint(e.class[h], n.gpu(names[0]).Name)
+			c.hosts, c.hardware = append(c.hosts, h), append(c.hardware, hardware)
+			c.fitting = append(c.fitting, fmt.Sprint(hardware, member.GPUs, lists.Map(names, func(name string) int { return nvlinks[name] })))
+			idle = idle && e.isJudged(h) && !slices.ContainsFunc(names, func(name string) bool { return n.gpu(name).Busy != "" })
 		}
-		if len(c.hosts) == len(c.Hosts) {
-			// Where groups are known, sets within one share no link.
-			c.crowded = inRound[c.Round] > 1 && len(c.hosts) > 1 && (!grouped || e.widest(c.hosts) > 0)
-			n.records, failures = append(n.records, c), append(failures, culprit.Try{Hosts: c.hosts, Bad: c.Cause != ""})
+		if len(c.hosts) < len(c.Hosts) {
+			continue
+		}
+		// Where groups are known, sets within one share no link.
+		c.crowded = inRound[c.Round] > 1 && len(c.hosts) > 1 && (!grouped || e.widest(c.hosts) > 0)
+		n.records, failures = append(n.records, c), append(failures, culprit.Try{Hosts: c.hosts, Bad: c.Cause != ""})
+		if idle && c.Cause == "" && c.Ranks() > 1 {
+			timed = append(timed, c)
 		}
 	}
-	n.failures = culprit.Weigh(failures, e.distance)
-	timed := lists.Filter(n.records, func(c communicator) bool {
-		return c.Cause == "" && c.Ranks() > 1 && !slices.ContainsFunc(c.hosts, func(h int) bool { return !e.isJudged(h) })
-	})
-	gpus := map[string]*GPU{}
-	for _, g := range e.liveGPUs() {
-		gpus[g.Endpoint()] = g
-	}
-	n.allreduce, n.lanes = e.weighAllreduces(timed, gpus), e.weighLinks(timed, gpus)
+	n.failures, n.collectives, n.lanes = culprit.Weigh(failures, e.distance), e.weighCollectives(timed), e.weighLinks(timed, n.ownPorts())
 	return n
+}
+
+// gpu gives at least the name of a GPU that the run does not describe.
+func (n *ncclTries) gpu(name string) *GPU {
+	if g := n.gpus[name]; g != nil {
+		return g
+	}
+	at := endpoint.Parse(name)
+	return &GPU{GPU: profile.GPU{Host: at.Host, Index: at.Index}}
+}
+
+// ownPorts reports whether each GPU has a nearest port that is no other's.
+func (n *ncclTries) ownPorts() bool {
+	ports := map[[2]string]bool{}
+	for _, g := range n.gpus {
+		if g.NearestPort != "" {
+			ports[[2]string{g.Host, g.NearestPort}] = true
+		}
+	}
+	return len(ports) > 0 && len(ports) == len(n.gpus)
 }
 
 func (e *evidence) widest(hosts []int) int { return culprit.Distance(e.distance).Widest(hosts) }
 
-// shapeOf is equal for communicators of similar hosts with the same GPUs, equally far apart.
-func (e *evidence) shapeOf(c communicator, gpus map[string]*GPU) string {
-	members := map[string]int{}
-	for i, member := range c.Hosts {
-		g := cmp.Or(gpus[endpoint.OfGPU(member.Name, member.GPUs[0]).String()], &GPU{})
-		members[fmt.Sprint(e.class[c.hosts[i]], g.Name, member.GPUs)]++
+// shapeOf is equal for communicators whose hosts are alike in some way, and equally far apart.
+func (e *evidence) shapeOf(c communicator, ways []string) string {
+	hosts := map[string]int{}
+	for _, way := range ways {
+		hosts[way]++
 	}
-	return fmt.Sprint(members, e.widest(c.hosts), c.Library)
+	return fmt.Sprint(hosts, e.widest(c.hosts), c.Library)
 }
 
-func (e *evidence) weighAllreduces(timed []communicator, gpus map[string]*GPU) speedCase {
-	figures := e.compareSweeps(lists.Map(timed, func(c communicator) *sweep {
-		s := &sweep{communicator: c, shape: e.shapeOf(c, gpus), seconds: map[int64]float64{}, factor: series.BusFactor(profile.Allreduce, c.Ranks())}
-		for _, t := range c.Timings {
-			if t.Operation == profile.Allreduce {
+// weighCollectives has a try for each communicator. Its figure is the allreduce's, unless only another operation is slow.
+func (e *evidence) weighCollectives(timed []communicator) (c speedCase) {
+	var sweeps []*sweep
+	for _, comm := range timed {
+		shape := e.shapeOf(comm, comm.fitting)
+		for _, timings := range lists.GroupBy(comm.Timings, func(t profile.NCCLTiming) profile.Operation { return t.Operation }) {
+			s := &sweep{communicator: comm, operation: timings[0].Operation, shape: shape, seconds: map[int64]float64{}}
+			s.factor = series.BusFactor(s.operation, comm.Ranks())
+			for _, t := range timings {
 				s.seconds[t.Bytes] = t.Median
 			}
-		}
-		return s
-	}))
-	var pairs []float64
-	for _, f := range figures {
-		if len(f.hosts) == 2 {
-			pairs = append(pairs, f.measured)
+			sweeps = append(sweeps, s)
 		}
 	}
-	return speedCase{figures: figures, Case: culprit.Weigh(lists.Map(figures, func(f figure) culprit.Try {
+	slowOthers := map[*profile.NCCL]figure{}
+	for _, same := range lists.GroupBy(sweeps, func(s *sweep) profile.Operation { return s.operation }) {
+		for _, f := range e.compareSweeps(same) {
+			// The others leave the rings and rails, and so take paths that are drawn by lot.
+			if f.operation == profile.Allreduce {
+				c.figures = append(c.figures, f)
+			} else if f.lacks(max(f.tolerance, collisionLoss)) {
+				slowOthers[f.NCCL] = f
+			}
+		}
+	}
+	pairs := lists.Map(lists.Filter(c.figures, func(f figure) bool { return len(f.hosts) == 2 }), func(f figure) float64 { return f.measured })
+	var tries []culprit.Try
+	for i := range c.figures {
+		f := &c.figures[i]
+		if f.expected == 0 && len(f.hosts) > 2 && narrowUplinks(e) == nil {
+			f.expected, f.tolerance, f.ofHalves = c.slowerHalf(f), collapseLoss, true
+		}
+		if other, ok := slowOthers[f.NCCL]; ok && !f.slow() {
+			*f = other
+		}
 		try := f.try()
 		// A healthy cluster is slower as a whole than in pairs too, so that is only a reason to look at its halves.
 		// So is a loss that its paths could account for.
 		if try.Unjudged && len(f.hosts) > 2 && f.Scope != profile.ScopeSearch && len(pairs) > 0 {
 			try.Bad = f.measured < (1-e.tolerance())*healthySpeed(pairs)
-		} else if !try.Bad && len(f.hosts) > 2 && f.lacks(e.tolerance()) {
+		} else if !try.Bad && len(f.hosts) > 2 && !f.ofHalves && f.lacks(e.tolerance()) {
 			try.Bad, try.Unjudged = true, true
 		}
-		return try
-	}), e.distance)}
+		tries = append(tries, try)
+	}
+	c.Case = culprit.Weigh(tries, e.distance)
+	return c
+}
+
+// slowerHalf is the bus bandwidth of the slower half of a set, at the set's size of message, or zero if a half was not timed.
+func (c speedCase) slowerHalf(whole *figure) float64 {
+	return slices.Min(lists.Map(culprit.Halves(whole.hosts), func(half []int) (rate float64) {
+		for _, f := range c.figures {
+			same := len(f.hosts) == len(half) && !slices.ContainsFunc(f.hosts, func(h int) bool { return !slices.Contains(half, h) })
+			if seconds := f.seconds[whole.bytes]; same && seconds > 0 {
+				rate = max(rate, f.factor*float64(whole.bytes)/seconds)
+			}
+		}
+		return rate
+	}))
 }
 
 func (f figure) try() culprit.Try {
@@ -113,21 +181,15 @@ func (f figure) try() culprit.Try {
 }
 
 // weighLinks has a try for each two GPUs, which is bad if either direction is. Its figure is the worse one.
-func (e *evidence) weighLinks(timed []communicator, gpus map[string]*GPU) []speedCase {
+func (e *evidence) weighLinks(timed []communicator, ownPorts bool) []speedCase {
 	pairs := lists.Filter(timed, func(c communicator) bool { return len(c.hosts) == 2 })
 	// GPUs may lie nearer to the ports or further off, so each is compared with those at its place on other
 	// hosts. Two hosts have no others, and their GPUs are compared if each has a port of its own.
-	ports := map[[2]string]bool{}
-	for _, g := range gpus {
-		if g.NearestPort != "" {
-			ports[[2]string{g.Host, g.NearestPort}] = true
-		}
-	}
-	anyPlace := len(ports) == len(gpus) && len(lists.GroupBy(pairs, func(c communicator) int { return c.hosts[0] + c.hosts[1] })) == 1
+	anyPlace := ownPorts && len(lists.GroupBy(pairs, func(c communicator) int { return c.hosts[0] + c.hosts[1] })) == 1
 	var sweeps []*sweep
 	for _, c := range pairs {
 		for _, links := range lists.GroupBy(c.Links, func(l profile.NCCLLink) [2]string { return [2]string{l.From, l.To} }) {
-			s := &sweep{communicator: c, shape: e.shapeOf(c, gpus), seconds: map[int64]float64{}, factor: 1, from: endpoint.Parse(links[0].From), to: endpoint.Parse(links[0].To)}
+			s := &sweep{communicator: c, shape: e.shapeOf(c, c.hardware), seconds: map[int64]float64{}, factor: 1, from: endpoint.Parse(links[0].From), to: endpoint.Parse(links[0].To)}
 			if !anyPlace {
 				s.shape += fmt.Sprint(s.from.Index, s.to.Index)
 			}

@@ -110,7 +110,7 @@ func (e *evidence) withRailFindings(ofHosts []Finding) []Finding {
 		}
 	}
 	for _, f := range ofRails {
-		for i := 0; f.Certainty == Confirmed && DrainOf(f.Kind) == DrainAll && i < len(f.Hosts); i++ {
+		for i := 0; f.Certainty == Confirmed && DrainOf(f.Kind, f.Part) == DrainAll && i < len(f.Hosts); i++ {
 			if badPorts[f.Hosts[i]] == nil {
 				badPorts[f.Hosts[i]] = map[string]bool{}
 			}

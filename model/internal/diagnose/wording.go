@@ -46,6 +46,8 @@ func (f *Finding) shortName() string {
 		return "the CPU of " + f.Hosts[0]
 	case f.Device == profile.DeviceDriver:
 		return "the GPU driver of " + f.Hosts[0]
+	case f.Part == Cluster && f.rail == "":
+		return f.name
 	case f.Part == Device:
 		return endpoint.Of(f.Hosts[0], f.Device).String()
 	case f.Part != Link && f.rail != "":

@@ -46,6 +46,8 @@ const (
 const (
 	// mostRetriesPerMinute is far above the odd retry of a sound link. A shorter run is granted a whole minute's.
 	mostRetriesPerMinute = 100
+	// mostCRCErrorsPerMinute is the limit of NVIDIA's DCGM, 100 a second. Most of them are mended without a replay.
+	mostCRCErrorsPerMinute = 6000
 	// lowClockShare is below the clocks that sound chips of one model reach at the same power.
 	lowClockShare = 0.9
 
@@ -145,18 +147,22 @@ func (g *GPU) findLinkSigns(n *norms) {
 	if times := valueOf(g.Rise.NVLinkRecoveries); times > 0 {
 		g.sign(Fault, NVLink, nvlinkStep, "had %s during the run", words.Counted(int(times), "NVLink retraining"))
 	}
-	retries := func(area Area, count int64, what, step string) {
+	retries := func(area Area, count int64, perMinute float64, what, step string) {
 		weight := Note
-		if float64(count) > mostRetriesPerMinute*max(1, g.seconds/60) {
+		if float64(count) > perMinute*max(1, g.seconds/60) {
 			weight = Fault
 		}
 		if count > 0 {
 			g.sign(weight, area, step, "had %s during the run", words.Counted(int(count), what))
 		}
 	}
-	// One bad packet counts as a CRC error at one end and as a replay at the other.
-	retries(NVLink, max(valueOf(g.Rise.NVLinkReplays), valueOf(g.Rise.NVLinkCRCErrors)), "NVLink error", nvlinkStep)
-	retries(PCIe, valueOf(g.Rise.PCIeReplays), "PCIe replay", "reseat the card and its riser if the replays go on")
+	// One bad packet may count as both, so only the worse is told.
+	if replays, crc := valueOf(g.Rise.NVLinkReplays), valueOf(g.Rise.NVLinkCRCErrors); replays*mostCRCErrorsPerMinute >= crc*mostRetriesPerMinute {
+		retries(NVLink, replays, mostRetriesPerMinute, "NVLink error", nvlinkStep)
+	} else {
+		retries(NVLink, crc, mostCRCErrorsPerMinute, "NVLink error", nvlinkStep)
+	}
+	retries(PCIe, valueOf(g.Rise.PCIeReplays), mostRetriesPerMinute, "PCIe replay", "reseat the card and its riser if the replays go on")
 }
 
 // findXidSigns only notes an earlier error. If no reset has mended it, NVML still shows what it left behind.

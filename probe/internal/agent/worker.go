@@ -73,7 +73,7 @@ func (a *agent) work(order wire.Order) {
 	if err != nil || last.EndWorker {
 		exit := a.worker.Swap(nil).end()
 		if err != nil {
-			last = wire.Reply{ID: order.ID, Done: true, Cause: profile.CauseStalled, Error: "it hung", Output: exit.Output}
+			last = wire.Reply{ID: order.ID, Done: true, Cause: profile.CauseStalled, Error: wire.WorkerHung, Output: exit.Output}
 			if !errors.Is(err, os.ErrDeadlineExceeded) {
 				last.Error = fmt.Sprintf("it crashed (%s)", exit.Error)
 			}

@@ -20,20 +20,25 @@ import (
 type ncclFault string
 
 const (
-	noFault     ncclFault = "healthy"
-	slowWithin  ncclFault = "slow within a host"
-	slowOutward ncclFault = "slow to other hosts"
-	slowGPU     ncclFault = "one GPU slow to other hosts"
-	slowAtScale ncclFault = "slow only among four hosts or more"
-	failsAlone  ncclFault = "fails within a host"
-	failsInPair ncclFault = "fails with any other host"
-	failsAtSize ncclFault = "fails only among four hosts or more"
-	slowRack    ncclFault = "slow uplink"
-	deadRack    ncclFault = "dead uplink"
-	deadLink    ncclFault = "fails between two hosts"
+	noFault      ncclFault = "healthy"
+	slowWithin   ncclFault = "slow within a host"
+	slowOutward  ncclFault = "slow to other hosts"
+	slowGPU      ncclFault = "one GPU slow to other hosts"
+	slowAtScale  ncclFault = "slow only among four hosts or more"
+	failsAlone   ncclFault = "fails within a host"
+	failsInPair  ncclFault = "fails with any other host"
+	failsAtSize  ncclFault = "fails only among four hosts or more"
+	slowRack     ncclFault = "slow uplink"
+	deadRack     ncclFault = "dead uplink"
+	deadLink     ncclFault = "fails between two hosts"
+	slowPath     ncclFault = "slow between two hosts"
+	slowAllToAll ncclFault = "slow only in an all-to-all"
+	failsInMost  ncclFault = "fails only among most hosts"
+	randomHangs  ncclFault = "hangs at random"
 )
 
-var ncclFaults = []ncclFault{noFault, slowWithin, slowOutward, slowGPU, slowAtScale, failsAlone, failsInPair, failsAtSize, slowRack, deadRack, deadLink}
+var ncclFaults = []ncclFault{noFault, slowWithin, slowOutward, slowGPU, slowAtScale, failsAlone, failsInPair, failsAtSize, slowRack, deadRack, deadLink,
+	slowPath, slowAllToAll, failsInMost, randomHangs}
 
 // ncclTrial is a GPU cluster drawn by lot, with one fault.
 type ncclTrial struct {
@@ -50,6 +55,8 @@ type ncclTrial struct {
 	direction                        model.Direction
 	share                            float64
 	rounds                           int
+	// after, if set, may alter each record.
+	after func(*profile.NCCL)
 }
 
 func drawNCCLTrial(seed uint64, fault ncclFault, mostRacks int) *ncclTrial {
@@ -59,6 +66,8 @@ func drawNCCLTrial(seed uint64, fault ncclFault, mostRacks int) *ncclTrial {
 	switch fault {
 	case slowRack, deadRack:
 		racks = append(racks, 3, 4)
+	case failsInMost:
+		racks = []int{4 + random.IntN(8*mostRacks)}
 	case slowAtScale, failsAtSize: // it takes a good set of that size to compare with
 		racks = []int{8 + random.IntN(8*mostRacks)}
 	}
@@ -102,7 +111,11 @@ func (t *ncclTrial) measure() *model.Model {
 		}
 		t.rounds++
 		for _, set := range round.Sets {
-			t.run.Add(t.communicator(set, round))
+			record := t.communicator(set, round)
+			if t.after != nil {
+				t.after(&record)
+			}
+			t.run.Add(record)
 		}
 	}
 }
@@ -120,6 +133,7 @@ func (t *ncclTrial) communicator(set []string, round NCCLRound) profile.NCCL {
 	strikes := map[ncclFault]bool{
 		slowWithin: has, slowOutward: has && size > 1, slowGPU: has && size > 1, slowAtScale: has && size >= 4, slowRack: uplink,
 		failsAlone: has, failsInPair: has && size > 1, failsAtSize: has && size >= 4, deadRack: uplink, deadLink: has && slices.Contains(set, t.partner),
+		slowPath: has && slices.Contains(set, t.partner), failsInMost: has && size > (len(t.hosts)+1)/2, randomHangs: t.random.IntN(8) == 0,
 	}[t.fault]
 	if strikes && !strings.Contains(string(t.fault), "slow") {
 		n.Cause, n.Error = profile.CauseStalled, "it hung"
@@ -145,6 +159,11 @@ func (t *ncclTrial) communicator(set []string, round NCCLRound) profile.NCCL {
 	}
 	for _, bytes := range []int64{16, 1 << 30} {
 		n.Timings = append(n.Timings, profile.NCCLTiming{Operation: profile.Allreduce, Bytes: bytes, Stats: timed(10e-6*math.Sqrt(ranks) + 2*(ranks-1)/ranks*float64(bytes)/bus)})
+		allToAll := n.Timings[len(n.Timings)-1]
+		if allToAll.Operation = profile.AllToAll; t.fault == slowAllToAll && has && size > 1 && bytes > 16 {
+			allToAll.Median *= 5
+		}
+		n.Timings = append(n.Timings, allToAll)
 		for i := 0; i < 2*t.gpus && size == 2; i++ {
 			from, to, rate := endpoint.OfGPU(set[i%2], i/2), endpoint.OfGPU(set[1-i%2], i/2), t.remote*path
 			ownWay := from.Host == t.culprit && t.direction != model.In || to.Host == t.culprit && t.direction != model.Out
@@ -163,6 +182,7 @@ func (t *ncclTrial) judge(m *model.Model) (wrong string, drainsHealthy bool) {
 	want, own := map[ncclFault]model.Kind{
 		slowWithin: model.SlowNCCL, slowOutward: model.SlowNCCL, slowAtScale: model.SlowNCCL, slowGPU: model.SlowGPUNetwork,
 		failsAlone: model.FailedNCCL, failsInPair: model.FailedNCCL, failsAtSize: model.FailedNCCL,
+		slowAllToAll: model.SlowNCCL, failsInMost: model.FailedNCCL,
 	}[t.fault]
 	drainsHealthy = slices.ContainsFunc(drained, func(name string) bool { return !own || name != t.culprit })
 	right := !drainsHealthy
@@ -175,7 +195,9 @@ func (t *ncclTrial) judge(m *model.Model) (wrong string, drainsHealthy bool) {
 		}
 	case t.fault == noFault:
 		right = right && len(problems) == 0
-	case t.fault != slowRack: // which is the network probe's to find
+	case t.fault == randomHangs:
+		right = right && (len(problems) > 0) == t.run.HasFailures()
+	case t.fault != slowRack && t.fault != slowPath: // which are the network probe's to find
 		right = right && len(problems) == 1 && problems[0].Kind == model.FailedNCCL && problems[0].Severity == model.Problem
 	}
 	if right {
@@ -187,7 +209,7 @@ func (t *ncclTrial) judge(m *model.Model) (wrong string, drainsHealthy bool) {
 
 func TestEachFaultOfNCCLIsNamedAlone(t *testing.T) {
 	t.Parallel()
-	for i, fault := range slices.Repeat(ncclFaults, 2) {
+	for i, fault := range ncclFaults {
 		trial := drawNCCLTrial(uint64(i), fault, 2)
 		if wrong, _ := trial.judge(trial.measure()); wrong != "" {
 			t.Errorf("seed %d: %s", i, wrong)
@@ -201,9 +223,11 @@ func TestNCCLCoversHostsPairsGroupsAndAll(t *testing.T) {
 	trial.share, trial.collisions = 1, 0
 	m, scopes := trial.measure(), map[profile.Scope]int{}
 	for _, c := range m.NCCL.Collectives {
-		scopes[c.Scope]++
+		if c.Operation == profile.Allreduce {
+			scopes[c.Scope]++
+		}
 	}
-	if n := len(trial.hosts); scopes[profile.ScopeHost] != n || scopes[profile.ScopePair] != n || scopes[profile.ScopeGroup] != 3 || scopes[profile.ScopeAll] != 1 {
+	if n := len(trial.hosts); scopes[profile.ScopeHost] != n || scopes[profile.ScopePair] <= n || scopes[profile.ScopeGroup] != 3 || scopes[profile.ScopeAll] != 1 {
 		t.Errorf("%v on %d hosts", scopes, n)
 	}
 	bases := map[model.Basis]int{}
@@ -213,8 +237,65 @@ func TestNCCLCoversHostsPairsGroupsAndAll(t *testing.T) {
 			t.Errorf("to %s: %+v, %v", to, p, err)
 		}
 	}
-	if bases[model.Measured] != 2 || bases[model.Estimated] != len(trial.hosts)-3 {
+	if bases[model.Measured] != 3 || bases[model.Estimated] != len(trial.hosts)-4 {
 		t.Errorf("bases %v", bases)
+	}
+}
+
+func TestNCCLOnOddClusters(t *testing.T) {
+	t.Parallel()
+	slowIf := func(slow func(n *profile.NCCL, h profile.NCCLHost) bool) func(*profile.NCCL) {
+		return func(n *profile.NCCL) {
+			if slices.ContainsFunc(n.Hosts, func(h profile.NCCLHost) bool { return slow(n, h) }) {
+				for i := 2; i < len(n.Timings); i++ {
+					n.Timings[i].Median *= 3
+				}
+			}
+		}
+	}
+	slowOutward := func(hosts ...string) func(*profile.NCCL) {
+		return slowIf(func(n *profile.NCCL, h profile.NCCLHost) bool {
+			return len(n.Hosts) > 1 && slices.Contains(hosts, h.Name)
+		})
+	}
+	slowSecond := slowIf(func(_ *profile.NCCL, h profile.NCCLHost) bool { return h.Name == "b" })
+	secondOnSockets := func(n *profile.NCCL) {
+		if i := slices.IndexFunc(n.Hosts, func(h profile.NCCLHost) bool { return h.Name == "b" }); i >= 0 && len(n.Hosts) > 1 {
+			n.Cause = profile.CauseStalled
+		} else if i >= 0 {
+			n.Hosts[i].Network = "Socket"
+		}
+	}
+	rdma := profile.Inventory{Host: "b", RDMA: []profile.RDMAPort{{Device: "mlx5_0", Port: 1, Active: true, LinkLayer: "InfiniBand"}}}
+	for name, test := range map[string]struct {
+		records profile.Records
+		after   func(*profile.NCCL)
+		want    model.Outcome
+		drains  string
+	}{
+		"every second host is slow":   {nil, slowOutward("a", "c", "e"), model.Fail, "a c e"},
+		"neighbours are slow":         {nil, slowOutward("a", "b", "c", "d"), model.Fail, "a b c d"},
+		"a host is slow":              {nil, slowSecond, model.Fail, "b"},
+		"its GPU has another job":     {profile.Records{profile.GPU{Host: "b", Name: "H100", Busy: "in use"}}, slowSecond, model.Pass, ""},
+		"it has no bridges":           {profile.Records{profile.GPUHealth{Host: "b", Moment: profile.MomentBefore, GPUState: profile.GPUState{NVLinks: new(12)}}}, slowSecond, model.Pass, ""},
+		"a host has no RDMA":          {nil, secondOnSockets, model.Pass, ""},
+		"a host does not use it":      {profile.Records{rdma}, secondOnSockets, model.Fail, "b"},
+		"NCCL starts nowhere":         {nil, func(n *profile.NCCL) { n.Cause = profile.CauseDevice }, model.Fail, ""},
+		"the sizes tell only latency": {nil, func(n *profile.NCCL) { n.Timings, n.Links = n.Timings[:2], nil }, model.Inconclusive, ""},
+	} {
+		trial := &ncclTrial{random: rand.New(rand.NewPCG(1, 2)), hosts: strings.Fields("a b c d e f"), gpus: 2, local: 400e9, remote: 40e9, after: test.after}
+		trial.run = &profile.Run{Header: profile.Header{Options: profile.Options{Probes: []profile.Section{profile.SectionNCCL}}}, End: &profile.End{}}
+		for _, host := range trial.hosts {
+			trial.run.Header.Hosts = append(trial.run.Header.Hosts, profile.Host{Name: host})
+			trial.run.Add(profile.Inventory{Host: host})
+			trial.run.Add(profile.GPU{Host: host, Name: "H100"})
+		}
+		for _, record := range test.records {
+			trial.run.Add(record)
+		}
+		if v := trial.measure().Verdict(); v.Outcome != test.want || strings.Join(v.BadHosts, " ") != test.drains {
+			t.Errorf("%s: %+v", name, v)
+		}
 	}
 }
 

@@ -108,3 +108,6 @@ type Relay struct {
 
 // RankGone is why a rank is no more, if nothing else is known.
 const RankGone = "its rank was killed or crashed"
+
+// WorkerHung is the Error of a task that its worker did not finish in time.
+const WorkerHung = "it hung"

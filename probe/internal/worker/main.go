@@ -47,9 +47,8 @@ func (w worker) do(order wire.Order) {
 	if errors.Is(err, payload.ErrWrong) {
 		last.Cause = profile.CauseWrongBytes
 	}
-	if last.EndWorker {
-		last.Records = append(last.Records, gpu.TakeXids()...)
-	}
+	// The agent may end this process before its next task.
+	last.Records = append(last.Records, gpu.TakeXids()...)
 	_ = w.agent.Send(last) // if the agent is gone, Main ends the process
 }
 
