@@ -171,6 +171,7 @@ func (m *Model) addDiagnosis(in diagnose.Input, rails []railEvidence) {
 	m.Findings = lists.Map(result.Findings, findingOf)
 	m.retests = lists.Map(result.Retests, func(r diagnose.Retest) Retest { return Retest(r) })
 	m.Missing, m.SmallestFault, m.ncclSearch = result.Missing, result.SmallestFault, result.NCCL
+	m.addSags(result.Sags)
 	m.dropStreams(in.Series, result.TooFast)
 	for i, r := range rails {
 		r.model.dropStreams(r.set, result.TooFastOnRails[i])

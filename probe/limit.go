@@ -32,5 +32,5 @@ func timeLeft(s *session.Session, share float64) time.Duration {
 	if s.Options.TimeLimit == 0 {
 		return plan.Unlimited
 	}
-	return time.Duration(share*s.Options.TimeLimit*float64(time.Second)) - time.Since(s.Began)
+	return time.Duration(share*float64(limitBeforeSoak(s.Options))) - time.Since(s.Began)
 }

@@ -101,6 +101,7 @@ func (p *linkProbe) flood(steps []*stepRun, label int, pace loadPace) (tasks map
 		tasks[i] = &mpijob.Task{Host: tasks[i].Host, Args: wire.Pack(rank.Flood{
 			Start: start + offset, Until: until + offset,
 			WindowStart: windowStart + offset, WindowEnd: windowStart + pace.window + offset,
+			CheckAll: pace.checkAll,
 		})}
 	}
 	job.Do(until-time.Since(epoch), slices.Collect(maps.Values(tasks))...)
@@ -134,6 +135,8 @@ type loadPace struct {
 	lead, settle, window time.Duration
 	// pause is the sleep between polls, for ranks that share cores.
 	pause time.Duration
+	// checkAll spends some of the ranks' time on checking each message.
+	checkAll bool
 }
 
 const (

@@ -185,7 +185,7 @@ func (n *networkSoak) messageBytes(s plan.Step) int64 {
 // send runs one flood. A link that changes bytes fails, and has no flow.
 func (n *networkSoak) send(steps []plan.Step, window time.Duration) (flows []soakFlow) {
 	pace, runs := n.pace, lists.Map(steps, func(s plan.Step) *stepRun { return &stepRun{Step: s, loadBytes: n.messageBytes(s)} })
-	pace.window = window
+	pace.window, pace.checkAll = window, true
 	n.underWay, n.begun = steps, time.Now()
 	tasks, _ := n.flood(runs, n.session.Log.NextRound(), pace)
 	if n.isBroken() {
@@ -203,6 +203,7 @@ func (n *networkSoak) send(steps []plan.Step, window time.Duration) (flows []soa
 		n.fastest, n.lastRate[s.Step] = max(n.fastest, s.rate), s.rate
 		n.checkPorts(s, sender.PortUse, receiver.PortUse)
 		lost := max(sender.Late-pace.settle, receiver.Late-pace.settle, 0)
+		lost += sender.Lost + receiver.Lost
 		flow := soakFlow{Step: s.Step, rate: s.rate, doubt: min(lost.Seconds()/window.Seconds(), 1)}
 		if s.metTraffic {
 			flow.doubt = 1

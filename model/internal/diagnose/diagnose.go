@@ -10,6 +10,7 @@ import (
 
 	"ape/internal/lists"
 	"ape/model/internal/series"
+	"ape/model/internal/soak"
 	"ape/model/internal/topology"
 	"ape/profile"
 )
@@ -58,6 +59,8 @@ type Result struct {
 	TooFast [][2]int
 	// TooFastOnRails has such a list for each rail.
 	TooFastOnRails [][][2]int
+	// Sags are the falls of a soak.
+	Sags []soak.Sag
 }
 
 // Run makes a diagnosis.
@@ -84,6 +87,7 @@ func Run(in Input) (r Result) {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}
 	r.NCCL = e.searchNCCL()
+	r.Sags = e.sags()
 	e.addRailResults(&r)
 	return r
 }

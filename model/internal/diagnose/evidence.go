@@ -30,6 +30,8 @@ type evidence struct {
 	limits                      []limit
 	rails                       []*rail
 	nccl                        ncclTries
+	// soaked is nil if the run had no soak.
+	soaked *soakEvidence
 }
 
 func gatherEvidence(in Input) *evidence {
@@ -55,6 +57,7 @@ func gatherEvidence(in Input) *evidence {
 	e.starved, e.limits = e.starvedFlows(), e.findLimits()
 	e.gatherRails()
 	e.nccl = e.weighNCCL()
+	e.soaked = e.judgeSoak()
 	return e
 }
 

@@ -18,7 +18,7 @@ import (
 
 // sagging names what lost speed during a soak. A host has at most one finding for its network, one for its CPU, and one for each GPU.
 func sagging(e *evidence) (findings []Finding) {
-	s := e.judgeSoak()
+	s := e.soaked
 	if s == nil {
 		return nil
 	}
@@ -212,7 +212,7 @@ func (t *track) readingsChange() string {
 
 // sags lists the falls for the model's timelines.
 func (e *evidence) sags() (sags []soak.Sag) {
-	s := e.judgeSoak()
+	s := e.soaked
 	if s == nil {
 		return nil
 	}
@@ -228,7 +228,7 @@ func (e *evidence) sags() (sags []soak.Sag) {
 
 // unjudgedSoak says what a soak leaves open.
 func (e *evidence) unjudgedSoak() (missing []string) {
-	s := e.judgeSoak()
+	s := e.soaked
 	if s == nil {
 		return nil
 	}

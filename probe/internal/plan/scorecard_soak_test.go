@@ -326,3 +326,16 @@ func BenchmarkModelOfASoakOnAThousandHosts(b *testing.B) {
 		}
 	}
 }
+
+func TestTheTimelinesMarkWhatSagged(t *testing.T) {
+	trial := drawSoakTrial(2, soakTroubles["sending sags"], 8)
+	soak := model.Build(trial.run()).Soak
+	for _, part := range soak.Parts {
+		for _, load := range part.Loads {
+			sag, want := load.Sag, part.Host == trial.hosts[trial.victim] && load.Load == profile.SoakSend
+			if (sag != nil) != want || want && (sag.Shared || math.Abs(sag.From/soak.IntervalSeconds-float64(trial.from)) > 2.5 || math.Abs(sag.During/sag.Before-trial.share) > 0.1) {
+				t.Errorf("%s of %s/%s: %+v", load.Load, part.Host, part.Device, sag)
+			}
+		}
+	}
+}

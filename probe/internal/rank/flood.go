@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ape/internal/payload"
+	"ape/probe/internal/corewait"
 	"ape/probe/internal/inventory"
 	"ape/probe/internal/wire"
 )
@@ -41,6 +42,17 @@ type flood struct {
 	// sent counts the messages that have left, and traffic what the ports have moved since the flows were joined.
 	sent    int
 	traffic func() inventory.Traffic
+	// checker is nil if only the last messages are checked, when the flood is over.
+	checker *checker
+}
+
+// arrive notes a message that has come into a slot, and returns the time.
+func (f *flood) arrive(slot []byte) time.Duration {
+	now := clock()
+	if f.checker != nil {
+		f.checker.check(slot, f.message)
+	}
+	return now
 }
 
 // joinFlows connects to the peers of a round and tells the controller the time.
@@ -83,17 +95,35 @@ func (r *rank) runFlood(order Flood, reply *wire.Reply) error {
 	f.until = order.Until
 	late := clock() - order.Start
 	time.Sleep(-late)
+	var waits corewait.Waits
+	if order.CheckAll {
+		f.checker, waits = &checker{began: order.Start}, corewait.OfProcess(order.Until-order.Start)
+	}
 	arrivals, err := r.transport.flood(f)
 	if err != nil {
 		return err
 	}
 	inWindow := arrivedBy(arrivals, order.Start, order.WindowEnd) - arrivedBy(arrivals, order.Start, order.WindowStart)
 	use := PortUse{f.traffic(), int64(f.sent+len(arrivals)) * int64(len(f.message))}
-	reply.Result = wire.Pack(Flooded{PortUse: use, Messages: inWindow, Late: late})
-	for _, slot := range f.slots[:min(len(arrivals), len(f.slots))] {
+	result := Flooded{PortUse: use, Messages: inWindow, Late: late}
+	if order.CheckAll {
+		result.Lost = corewait.OfProcess(order.Until - order.Start).LostSince(waits)
+	}
+	reply.Result = wire.Pack(result)
+	if wrong := f.firstWrong(len(arrivals)); wrong != nil {
+		reply.WrongBytes = wrong.Error()
+	}
+	return nil
+}
+
+func (f *flood) firstWrong(arrived int) *wrongBytesError {
+	if f.checker != nil {
+		return f.checker.wrong
+	}
+	for _, slot := range f.slots[:min(arrived, len(f.slots))] {
 		slot[0] = f.message[0]
 		if offset := payload.FirstWrong(slot); offset >= 0 {
-			reply.WrongBytes = (&wrongBytesError{int64(len(slot)), int64(offset)}).Error()
+			return &wrongBytesError{int64(len(slot)), int64(offset)}
 		}
 	}
 	return nil

@@ -120,6 +120,8 @@ type Flood struct {
 	Start, Until time.Duration
 	// The window is the part of that time in which all of the round's flows are running.
 	WindowStart, WindowEnd time.Duration
+	// CheckAll checks each message as it comes, and counts the time that is Lost.
+	CheckAll bool
 }
 
 // Clock is a rank's own time when an order arrived, and when the reply left.
@@ -132,6 +134,8 @@ type Flooded struct {
 	Messages float64
 	// Late is how long after the start the order came.
 	Late time.Duration
+	// Lost is how long the rank waited for a core.
+	Lost time.Duration
 }
 
 // Trained is the time that Batches took, and the part of it that went on computing.

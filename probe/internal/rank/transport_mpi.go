@@ -111,7 +111,7 @@ func (t *mpiTransport) flood(f *flood) (arrivals []time.Duration, err error) {
 			}
 			rings[way], pause = ring[1:], 0
 			if i := ring[0]; i < InFlight && f.slots[i][0] != 0 {
-				arrivals = append(arrivals, clock())
+				arrivals = append(arrivals, f.arrive(f.slots[i]))
 				err = start(i)
 			} else if i >= InFlight && !sentEmpty[i] {
 				err = start(i)

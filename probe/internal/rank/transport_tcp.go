@@ -164,7 +164,7 @@ func floodIn(f *flood, arrivals *[]time.Duration) error {
 		if err := f.in.receive(slot[1:]); err != nil {
 			return err
 		}
-		*arrivals = append(*arrivals, clock())
+		*arrivals = append(*arrivals, f.arrive(slot))
 		if err := f.in.send(nil); err != nil {
 			return err
 		}
