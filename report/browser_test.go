@@ -77,6 +77,7 @@ func TestReportInBrowser(t *testing.T) {
 	}
 
 	checkDevices(ctx, t, runs)
+	checkHGX(ctx, t, runs)
 	checkRails(ctx, t, runs)
 	checkJobs(ctx, t, runs)
 	checkBitmap(ctx, t)

@@ -183,7 +183,7 @@ func TestMetricValues(t *testing.T) {
 func TestEveryMetricIsDocumented(t *testing.T) {
 	doc, err := os.ReadFile("../docs/metrics.md")
 	must(t, err)
-	for line := range strings.Lines(metricsOf(t, sampleRuns()["broken"], Options{}) + metricsOf(t, gpuRun(), Options{}) + metricsOf(t, railsRun(8), Options{}) + metricsOf(t, racks(4, 8, true), Options{})) {
+	for line := range strings.Lines(metricsOf(t, sampleRuns()["broken"], Options{}) + metricsOf(t, gpuRun(), Options{}) + metricsOf(t, hgxRun(numbered(3)), Options{}) + metricsOf(t, railsRun(8), Options{}) + metricsOf(t, racks(4, 8, true), Options{})) {
 		if strings.HasPrefix(line, "# TYPE ") {
 			contains(t, string(doc), "`"+strings.Fields(line)[2]+"`")
 		}

@@ -124,6 +124,7 @@ func sampleRuns() map[string]*profile.Run {
 		"empty":  {Header: profile.Header{Hosts: []profile.Host{{Name: "n01"}}}},
 		"broken": broken, "interrupted": interrupted, "imported": imported, "hostile": hostile,
 		"collectives": withCollectives(cluster{hosts: numbered(4)}.run()), "trained": trainedRun(),
+		"hgx": hgxRun(numbered(3)), "hostile hgx": hgxRun([]string{"n01", hostileHost}),
 		"rails": railsRun(8), "hostile rails": hostileRails(),
 		"racks": racks(4, 8, true), "gpus": gpuRun(), "gpus only": gpusOnly(numbered(2), 2), "hostile gpus": hostileGPUs(),
 	}

@@ -100,3 +100,19 @@ func TestANewFaultOfAGPUIsARegression(t *testing.T) {
 		t.Errorf("got %+v", d)
 	}
 }
+
+func TestFailedNCCLIsARegressionOnlyIfItRanBefore(t *testing.T) {
+	before, after := gpuCluster(1, nil), gpuCluster(2, nil)
+	for i, n := range after.NCCL {
+		if slices.ContainsFunc(n.Hosts, func(h profile.NCCLHost) bool { return h.Name == "c" }) {
+			after.NCCL[i] = profile.NCCL{Scope: n.Scope, Hosts: n.Hosts, Cause: profile.CauseWrongBytes, Error: "a wrong sum"}
+		}
+	}
+	if d := Compare(sideOf(before), sideOf(after)); brief(d) != "failed [c]" {
+		t.Errorf("got %+v", d)
+	}
+	before.NCCL = nil
+	if d := Compare(sideOf(before), sideOf(after)); d.Regressions() > 0 {
+		t.Errorf("against a run without NCCL: %+v", d)
+	}
+}
