@@ -33,7 +33,7 @@ func timeMemory(d *device, sink sample.Sink) error {
 }
 
 func recordMemory(d *device, sink sample.Sink) error {
-	sink.Expect(worstCase(cacheMultiple, d.CacheBytes()))
+	sink.Expect(coldStartTime)
 	pass, err := newMemoryPass(d)
 	if err != nil {
 		return err
@@ -61,7 +61,11 @@ type memoryPass struct {
 
 // newMemoryPass fills the source. If the buffers do not fit in ape's share of memory it wraps errCannot.
 func newMemoryPass(d *device) (*memoryPass, error) {
-	p := &memoryPass{device: d, pieces: int(cacheMultiple*d.CacheBytes()/pieceBytes) + 1}
+	cache, err := d.CacheBytes()
+	if err != nil {
+		return nil, err
+	}
+	p := &memoryPass{device: d, pieces: int(cacheMultiple*cache/pieceBytes) + 1}
 	free, _, err := d.Memory()
 	if err != nil {
 		return nil, err

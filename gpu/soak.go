@@ -22,7 +22,7 @@ func Soak(ctx context.Context, gpu profile.GPU, held *hold.Device, sink sample.S
 			if err == nil {
 				loads = append(loads, load)
 			} else if err := noticeIfCannot(err, d, profile.SectionSoak, "the soak's "+string(load.Name), sink); err != nil {
-				return err
+				return fmt.Errorf("%s: %w", load.Name, err)
 			}
 		}
 		ctx, stop := context.WithCancel(ctx)
@@ -98,27 +98,40 @@ func timeOne(run func(count int) (time.Duration, error)) (time.Duration, error) 
 
 func openSoakProducts(d *device, cycle time.Duration, sink sample.Sink) (load hold.Load, err error) {
 	load.Name = profile.SoakMatmul
-	n := soakOrder(d)
-	arithmetic, err := checkedBF16(d, n)
+	cacheBytes, err := d.CacheBytes()
+	if err != nil {
+		return load, err
+	}
+	n := soakOrder(cacheBytes)
+	checked := func() (arithmetic, error) { return checkedBF16(d, n) }
+	a, err := checked()
 	if errors.Is(err, errCannot) {
-		arithmetic, err = checkedFloat32(d, n, sink)
+		checked = func() (arithmetic, error) { return checkedFloat32(d, n, sink) }
+		a, err = checked()
 	}
 	if err != nil {
 		return load, err
 	}
-	chain, err := newProductChain(d, arithmetic, n, hold.Turn(load.Name, cycle))
+	chain, err := newProductChain(d, a, n, hold.Turn(load.Name, cycle))
 	if err != nil {
 		return load, err
 	}
-	load.Method, load.Step = fmt.Sprintf("%s, N = %d", arithmetic.name, n), chain.step
+	// Later chains are only compared with the first, so the arithmetic must be right both before and after that.
+	if _, err := chain.step(); err != nil {
+		return load, err
+	}
+	if _, err := checked(); err != nil && !errors.Is(err, errCannot) {
+		return load, err
+	}
+	load.Method, load.Step = fmt.Sprintf("%s, N = %d", a.name, n), chain.step
 	return load, nil
 }
 
 // soakOrder makes each matrix outgrow the cache. It does not depend on the GPU's speed, or a slow one would get other work than similar ones.
-func soakOrder(d *device) int {
+func soakOrder(cacheBytes int64) int {
 	const largest = 8192
 	n := trialOrder
-	for n < largest && bf16Bytes(n) < 2*d.CacheBytes() {
+	for n < largest && bf16Bytes(n) < 2*cacheBytes {
 		n *= 2
 	}
 	return n

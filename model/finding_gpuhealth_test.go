@@ -232,7 +232,7 @@ func TestEachGPUFaultIsOneFinding(t *testing.T) {
 		"corrected errors":  {hgx, afterwards(func(h *health) { rise(&h.Counters.CorrectedECC, 3) }), noted, "corrected 3"},
 		"a few replays":     {hgx, afterwards(func(h *health) { rise(&h.Counters.PCIeReplays, 3) }), noted, "3 PCIe replays"},
 		"many replays":      {hgx, afterwards(func(h *health) { rise(&h.Counters.PCIeReplays, 500) }), unhealthy, "500 PCIe replays"},
-		"NVLink errors":     {hgx, afterwards(func(h *health) { rise(&h.Counters.NVLinkCRCErrors, 50000) }), unhealthy, "50000 NVLink errors"},
+		"NVLink errors":     {hgx, afterwards(func(h *health) { rise(&h.Counters.NVLinkCRCErrors, 50000) }), unhealthy, "50,000 NVLink errors"},
 		"NVLink retrains":   {hgx, afterwards(func(h *health) { rise(&h.Counters.NVLinkRecoveries, 1) }), unhealthy, "retrain"},
 		"fabric":            {hgx, afterwards(func(h *health) { h.Fabric = profile.FabricFailed }), unhealthy, "nvidia-fabricmanager"},
 		"a program's Xid":   {hgx, afterwards(func(h *health) { h.Xids = []profile.Xid{13, 31, 43} }), "", ""},

@@ -31,6 +31,12 @@ func (m *Model) addGPUs(run *profile.Run, set *series.Set) {
 	for _, timed := range set.Endpoints {
 		mark(timed, StatusOK)
 	}
+	// Where copies were asked for, other work does not make up for them.
+	if !run.Header.Options.Wants(profile.SectionGPU) {
+		for _, worked := range gpusAtWork(run) {
+			mark(worked, StatusOK)
+		}
+	}
 	m.GPUs = lists.Map(slices.SortedFunc(maps.Keys(gpus), m.compareEndpoints), func(e endpoint.Endpoint) GPU {
 		g := gpus[e]
 		if i := slices.IndexFunc(run.Failures, func(f profile.Failure) bool { return series.FailsGPU(f, e) }); i >= 0 {
@@ -38,6 +44,23 @@ func (m *Model) addGPUs(run *profile.Run, set *series.Set) {
 		}
 		return g
 	})
+}
+
+// gpusAtWork lists the GPUs that NCCL or a soak timed.
+func gpusAtWork(run *profile.Run) (gpus []endpoint.Endpoint) {
+	for _, n := range run.NCCL {
+		for i := 0; len(n.Hosts) == 1 && n.Cause == "" && i < len(n.Hosts[0].GPUs); i++ {
+			gpus = append(gpus, endpoint.OfGPU(n.Hosts[0].Name, n.Hosts[0].GPUs[i]))
+		}
+	}
+	for _, interval := range run.Soak {
+		for _, rate := range interval.Rates {
+			if interval.Interval == 0 {
+				gpus = append(gpus, endpoint.Of(interval.Host, rate.Device))
+			}
+		}
+	}
+	return gpus
 }
 
 func (m *Model) gpu(name string) *GPU {

@@ -88,11 +88,11 @@ func (c *Context) Memory() (free, total int64, err error) {
 	return free, total, err
 }
 
-// CacheBytes is the size of the device's L2 cache, or zero if the driver knows of none.
-func (c *Context) CacheBytes() int64 {
+// CacheBytes is the size of the device's L2 cache.
+func (c *Context) CacheBytes() (int64, error) {
 	var size int32
-	_ = c.lib.call("cuDeviceGetAttribute", uintptr(unsafe.Pointer(&size)), attributeL2Size, c.device)
-	return int64(size)
+	err := c.lib.call("cuDeviceGetAttribute", uintptr(unsafe.Pointer(&size)), attributeL2Size, c.device)
+	return int64(size), err
 }
 
 // Alloc returns memory on the device.

@@ -4,17 +4,9 @@ package culprit
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"ape/internal/lists"
-)
-
-const (
-	// falseAlarms is the share of runs in which a host may be convicted for tries that were bad by chance.
-	falseAlarms = 0.001
-	// It takes leastTries to convict, and leastLargeTries of sets above a pair, since few of those are tried and their rate of chance faults is unknown.
-	leastTries, leastLargeTries = 2, 4
 )
 
 // Try is one run of a collective on some hosts.
@@ -53,10 +45,12 @@ type Set struct {
 	Suspects []int
 
 	judged, clearlyGood bool
-	width               int
+	goodTries, width    int
 }
 
 func (s *Set) bad() bool      { return len(s.Tries) > 0 && !s.Good }
+func (s *Set) wide() bool     { return s.width > 0 }
+func (s *Set) large() bool    { return len(s.Hosts) > 2 }
 func (s *Set) has(h int) bool { return slices.Contains(s.Hosts, h) }
 
 // Case is the tries of a run, with what follows from them.
@@ -70,14 +64,9 @@ type Case struct {
 	hosts []int
 	// Culprits has, for each convicted host, the bad sets in which it was the only suspect.
 	Culprits map[int][]*Set
-	// needed is the number of bad tries that convict.
-	needed map[class]int
+	// needed is the number of bad tries of single hosts and pairs that convict, by whether they cross groups.
+	needed map[bool]int
 }
-
-// class is the sets that are equally likely to be bad by chance.
-type class struct{ wide, large bool }
-
-func (s *Set) class() class { return class{s.width > 0, len(s.Hosts) > 2} }
 
 // Weigh works out what some tries show.
 func Weigh(tries []Try, distance Distance) *Case {
@@ -86,6 +75,7 @@ func Weigh(tries []Try, distance Distance) *Case {
 		s := c.setOf(try.Hosts)
 		s.judged, s.Good = s.judged || !try.Unjudged, s.Good || !try.Bad && !try.Unjudged
 		s.clearlyGood = s.clearlyGood || !try.Bad && !try.Unjudged && !try.Marginal
+		s.goodTries += oneIf(!try.Bad && !try.Unjudged)
 		if try.Bad {
 			s.Tries = append(s.Tries, i)
 		}
@@ -99,33 +89,8 @@ func Weigh(tries []Try, distance Distance) *Case {
 			s.Suspects = lists.Filter(s.Hosts, func(h int) bool { return !c.cleared(h, s) })
 		}
 	}
-	c.needed = map[class]int{}
-	for _, alike := range lists.GroupBy(c.sets, (*Set).class) {
-		c.needed[alike[0].class()] = c.triesToConvict(alike)
-	}
-	for _, h := range c.hosts {
-		if against := c.against(h); c.convicts(against) {
-			c.Culprits[h] = against
-		}
-	}
+	c.convict()
 	return c
-}
-
-// convicts wants enough bad tries, in sets that have no second host in common: the path to that one may be at fault.
-func (c *Case) convicts(against []*Set) bool {
-	const rounding = 1e-9
-	weight := 0.0
-	for _, s := range against {
-		weight += float64(s.Sure) / float64(c.needed[s.class()])
-	}
-	return weight > 1-rounding && len(commonTo(against)) == 1
-}
-
-func commonTo(sets []*Set) []int {
-	if len(sets) == 0 {
-		return nil
-	}
-	return lists.Filter(sets[0].Hosts, func(h int) bool { return !slices.ContainsFunc(sets, func(s *Set) bool { return !s.has(h) }) })
 }
 
 func key(hosts []int) string { return fmt.Sprint(slices.Sorted(slices.Values(hosts))) }
@@ -149,35 +114,6 @@ func (c *Case) setOf(hosts []int) *Set {
 // bring it out, and a larger or wider one may hide it behind another bottleneck.
 func (c *Case) cleared(h int, bad *Set) bool {
 	return slices.ContainsFunc(c.setsOf[h], func(s *Set) bool { return s.Good && len(s.Hosts) == len(bad.Hosts) && s.width <= bad.width })
-}
-
-// triesToConvict is more than the least if sets of cleared hosts have been bad too, as when flows collide or NCCL hangs at random.
-func (c *Case) triesToConvict(alike []*Set) int {
-	least := leastTries
-	if alike[0].class().large {
-		least = leastLargeTries
-	}
-	ofCleared := lists.Filter(alike, func(s *Set) bool { return s.judged && len(s.Suspects) == 0 })
-	bad := float64(len(lists.Filter(ofCleared, func(s *Set) bool { return s.bad() || s.Sure > 0 })))
-	if bad < 2 { // one is a bad link, and no rate
-		return least
-	}
-	return max(least, int(math.Ceil(math.Log(falseAlarms/float64(len(c.hosts)))/math.Log(bad/float64(len(ofCleared)+1)))))
-}
-
-// against lists the bad sets that only this host can account for.
-func (c *Case) against(h int) []*Set {
-	return lists.Filter(c.setsOf[h], func(s *Set) bool {
-		return s.Sure > 0 && slices.Equal(s.Suspects, []int{h}) && (s.width == 0 || c.uplinkWorks(h, s))
-	})
-}
-
-// uplinkWorks reports whether another host of the group did well in such a set. A host that is alone in its group owns its uplink.
-func (c *Case) uplinkWorks(h int, bad *Set) bool {
-	mates := lists.Filter(c.hosts, func(other int) bool { return other != h && c.distance(h, other) == 0 })
-	return len(mates) == 0 || slices.ContainsFunc(mates, func(mate int) bool {
-		return slices.ContainsFunc(c.setsOf[mate], func(s *Set) bool { return s.clearlyGood && len(s.Hosts) == len(bad.Hosts) && s.width >= bad.width })
-	})
 }
 
 // Open lists the bad sets that neither a culprit nor a smaller bad set within them explains.

@@ -1,6 +1,7 @@
 package culprit
 
 import (
+	"cmp"
 	"slices"
 
 	"ape/internal/lists"
@@ -11,7 +12,9 @@ const sparePartners = 3
 
 // Next lists the sets that would help to explain the open ones. partners gives the hosts that a host may be in a set with, itself among them.
 func (c *Case) Next(partners func(host int) []int) (sets [][]int) {
-	for _, s := range c.Open() {
+	open := c.Open()
+	slices.SortStableFunc(open, func(a, b *Set) int { return cmp.Or(len(a.Hosts)-len(b.Hosts), len(a.Suspects)-len(b.Suspects)) })
+	for _, s := range open {
 		fit := partners(s.Hosts[0])
 		if c.holdsCulprit(s) {
 			masked := lists.Filter(s.Hosts, func(h int) bool { return c.Culprits[h] == nil })
@@ -29,6 +32,10 @@ func (c *Case) Next(partners func(host int) []int) (sets [][]int) {
 			break
 		}
 		sets = append(sets, narrower...)
+		// The large sets of a search mostly hold one and the same fault.
+		if s.large() && len(narrower) > 0 {
+			break
+		}
 	}
 	return sets
 }
@@ -36,7 +43,7 @@ func (c *Case) Next(partners func(host int) []int) (sets [][]int) {
 // narrow halves a set. If both halves are good, the fault needs that many hosts to show, so it then halves the
 // suspects and keeps the size. What it cannot narrow down it tries again.
 func (c *Case) narrow(s *Set, fit []int) [][]int {
-	if halves := c.untried(Halves(s.Hosts)); len(s.Hosts) > 2 && len(halves) > 0 {
+	if halves := c.untried(Halves(s.Hosts)); s.large() && len(halves) > 0 && !c.needsSoMany(s) {
 		return halves
 	}
 	if !s.judged {
@@ -47,6 +54,17 @@ func (c *Case) narrow(s *Set, fit []int) [][]int {
 	}
 	if quarters := c.untried(allButAQuarter(s.Hosts)); len(s.Hosts) > 3 && len(s.Hosts) == len(fit) && len(quarters) > 0 {
 		return quarters // no other host could take a suspect's place
+	}
+	if s.large() && len(s.Suspects) == 1 {
+		// A host that is singled out is tried in and out by turns, until chance is ruled out.
+		switch t := c.testOf(s.Suspects[0], len(s.Hosts)); {
+		case t.refuted || t.control == nil:
+			return repeatIf(s.Sure < leastTries, s)
+		case singledOut(c.against(s.Suspects[0])) && t.badWith > t.goodWithout:
+			return [][]int{t.control.Hosts}
+		case singledOut(c.against(s.Suspects[0])):
+			return [][]int{s.Hosts}
+		}
 	}
 	// If no pair is good, they all share the fault, and other partners would show nothing.
 	anyGoodPair := slices.ContainsFunc(c.sets, func(other *Set) bool { return other.Good && len(other.Hosts) == 2 })
@@ -63,13 +81,26 @@ func (c *Case) narrow(s *Set, fit []int) [][]int {
 			return swapped
 		}
 	}
-	switch {
-	case s.Sure == 0 && len(s.Suspects) == 0: // it was most likely just crowded
-		return nil
-	case s.Sure < leastTries, len(s.Suspects) == 1 && s.Sure < c.needed[s.class()] && len(commonTo(c.against(s.Suspects[0]))) == 1:
-		return [][]int{s.Hosts}
+	if len(s.Suspects) == 1 && !s.large() && singledOut(c.against(s.Suspects[0])) {
+		return repeatIf(s.Sure < c.needed[s.wide()], s)
 	}
-	return nil
+	// A crowded set of cleared hosts was most likely just crowded.
+	return repeatIf(s.Sure < leastTries && (s.Sure > 0 || len(s.Suspects) > 0), s)
+}
+
+// needsSoMany reports whether another bad set of this size, with one of the same suspects, has good halves.
+func (c *Case) needsSoMany(s *Set) bool {
+	return slices.ContainsFunc(c.sets, func(other *Set) bool {
+		return len(other.Hosts) == len(s.Hosts) && other.bad() && other.judged && slices.ContainsFunc(s.Suspects, other.has) &&
+			len(c.untried(Halves(other.Hosts))) == 0 && len(c.badParts(other)) == 0
+	})
+}
+
+func repeatIf(wanted bool, s *Set) [][]int {
+	if !wanted {
+		return nil
+	}
+	return [][]int{s.Hosts}
 }
 
 func (c *Case) untried(sets [][]int) [][]int {
@@ -84,7 +115,7 @@ func Halves(hosts []int) [][]int {
 
 // allButAQuarter gives equally large sets, of which at least one lacks any given host.
 func allButAQuarter(hosts []int) (sets [][]int) {
-	size := (len(hosts) + 3) / 4
+	size := len(hosts) / 4
 	for next := 0; next < len(hosts); next += size {
 		first := min(next, len(hosts)-size)
 		sets = append(sets, slices.Concat(hosts[:first], hosts[first+size:]))
@@ -101,7 +132,7 @@ func (c *Case) filled(suspects []int, bad *Set, fit []int) []int {
 		return len(s.Hosts) == size && !c.holdsCulprit(s) && len(among) == len(suspects) && (s.Good || s.Sure > 0 || len(s.Tries) == 0) &&
 			!slices.ContainsFunc(suspects, func(h int) bool { return !s.has(h) })
 	})
-	if len(apart) > 0 && len(suspects) > 1 || len(apart) >= c.needed[bad.class()]+sparePartners {
+	if len(apart) > 0 && len(suspects) > 1 || len(apart) >= c.needed[bad.wide()]+sparePartners {
 		return nil
 	}
 	others := lists.Filter(fit, func(h int) bool { return c.Culprits[h] == nil && !slices.Contains(bad.Suspects, h) })

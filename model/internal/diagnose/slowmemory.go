@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/model/internal/series"
 	"ape/profile"
 )
@@ -88,6 +89,26 @@ func memoryClasses(nodes []timedNode) (classes []int) {
 			class = classes[middle]
 		}
 		classes = append(classes, slices.Repeat([]int{class}, len(same))...)
+	}
+	return classes
+}
+
+// hostsByModules gives whole hosts the classes that memoryClasses gives nodes.
+func (e *evidence) hostsByModules() map[int]int {
+	var hosts []int
+	memory := map[int]int64{}
+	for h, inventory := range e.described() {
+		hosts = append(hosts, h)
+		for _, node := range inventory.NUMA {
+			memory[h] += node.MemoryBytes
+		}
+	}
+	slices.SortStableFunc(hosts, func(a, b int) int { return cmp.Compare(memory[b], memory[a]) })
+	classes := map[int]int{}
+	for _, alike := range lists.GroupBy(hosts, func(h int) string { return processorOf(e.inventory[h]) }) {
+		for i, class := range memoryClasses(lists.Map(alike, func(h int) timedNode { return timedNode{memoryBytes: memory[h]} })) {
+			classes[alike[i]] = class
+		}
 	}
 	return classes
 }

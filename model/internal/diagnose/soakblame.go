@@ -13,6 +13,8 @@ var soakNetworkMargin = margin{0.1, 0.25}
 
 // soakEvidence is the series of a soak whose speed says something of their parts' health, each with its fall.
 type soakEvidence struct {
+	// modules is equal for hosts of one processor that seem to have the same memory modules.
+	modules map[int]int
 	*soak.Course
 	tracks  []*track
 	trackOf map[*soak.Series]*track
@@ -41,6 +43,7 @@ func (e *evidence) judgeSoak() *soakEvidence {
 			s.tracks, s.trackOf[series] = append(s.tracks, t), t
 		}
 	}
+	s.modules = e.hostsByModules()
 	for _, similar := range lists.GroupBy(s.tracks, func(t *track) soakTask { return e.soakTaskOf(s, t) }) {
 		e.findSoakFalls(s, similar)
 	}
@@ -72,6 +75,9 @@ func (e *evidence) soakTaskOf(s *soakEvidence, t *track) soakTask {
 		task.model = g.Name
 	case t.Part.Device == profile.DeviceCPU && e.inventory[t.host] != nil && e.inventory[t.host].CPU.Model != "":
 		task.model = processorOf(e.inventory[t.host])
+		if t.Load == profile.SoakMemory {
+			task.class = s.modules[t.host]
+		}
 	default:
 		task.model = t.Part.Host + "/" + t.Part.Device // an unknown part is like no other
 	}

@@ -69,10 +69,7 @@ func (u Unit) format(value float64) string {
 	case bitsPerSecond:
 		return units.BitRate(value)
 	case flopPerSecond:
-		if value >= 1e13 {
-			return fmt.Sprintf("%.1f TFLOP/s", value/1e12)
-		}
-		return fmt.Sprintf("%.0f GFLOP/s", value/1e9)
+		return units.FLOPS(value)
 	case seconds:
 		return units.Seconds(value)
 	case ratio:

@@ -34,11 +34,12 @@ const (
 	slowPath     ncclFault = "slow between two hosts"
 	slowAllToAll ncclFault = "slow only in an all-to-all"
 	failsInMost  ncclFault = "fails only among most hosts"
+	hangsAtSize  ncclFault = "large sets hang at random"
 	randomHangs  ncclFault = "hangs at random"
 )
 
 var ncclFaults = []ncclFault{noFault, slowWithin, slowOutward, slowGPU, slowAtScale, failsAlone, failsInPair, failsAtSize, slowRack, deadRack, deadLink,
-	slowPath, slowAllToAll, failsInMost, randomHangs}
+	slowPath, slowAllToAll, failsInMost, randomHangs, hangsAtSize}
 
 // ncclTrial is a GPU cluster drawn by lot, with one fault.
 type ncclTrial struct {
@@ -134,6 +135,7 @@ func (t *ncclTrial) communicator(set []string, round NCCLRound) profile.NCCL {
 		slowWithin: has, slowOutward: has && size > 1, slowGPU: has && size > 1, slowAtScale: has && size >= 4, slowRack: uplink,
 		failsAlone: has, failsInPair: has && size > 1, failsAtSize: has && size >= 4, deadRack: uplink, deadLink: has && slices.Contains(set, t.partner),
 		slowPath: has && slices.Contains(set, t.partner), failsInMost: has && size > (len(t.hosts)+1)/2, randomHangs: t.random.IntN(8) == 0,
+		hangsAtSize: float64(size)*(0.85+0.3*t.random.Float64()) > max(3, float64(len(t.hosts))/2),
 	}[t.fault]
 	if strikes && !strings.Contains(string(t.fault), "slow") {
 		n.Cause, n.Error = profile.CauseStalled, "it hung"
@@ -195,7 +197,7 @@ func (t *ncclTrial) judge(m *model.Model) (wrong string, drainsHealthy bool) {
 		}
 	case t.fault == noFault:
 		right = right && len(problems) == 0
-	case t.fault == randomHangs:
+	case t.fault == randomHangs, t.fault == hangsAtSize:
 		right = right && (len(problems) > 0) == t.run.HasFailures()
 	case t.fault != slowRack && t.fault != slowPath: // which are the network probe's to find
 		right = right && len(problems) == 1 && problems[0].Kind == model.FailedNCCL && problems[0].Severity == model.Problem

@@ -339,3 +339,25 @@ func TestTheTimelinesMarkWhatSagged(t *testing.T) {
 		}
 	}
 }
+
+func TestASoakSetsMemoryOnlyAgainstTheSameModules(t *testing.T) {
+	for size, want := range map[int64]model.Outcome{256 << 30: model.Fail, 2 << 40: model.Pass} {
+		healthy := soakTroubles["nothing"]
+		healthy.fewestHosts = -8
+		run := drawSoakTrial(3, healthy, 8).run()
+		for i := range run.Inventories {
+			run.Inventories[i].NUMA = []profile.NUMANode{{CPUs: "0-63", MemoryBytes: 256 << 30}}
+		}
+		run.Inventories[0].NUMA[0].MemoryBytes = size
+		for _, interval := range run.Soak {
+			for i, rate := range interval.Rates {
+				if interval.Host == run.Inventories[0].Host && rate.Device == profile.DeviceCPU && rate.Load == profile.SoakMemory {
+					interval.Rates[i].PerSecond *= 0.6
+				}
+			}
+		}
+		if m := model.Build(run); m.Outcome != want {
+			t.Errorf("with %d bytes: %s, %+v", size, m.Outcome, m.Findings)
+		}
+	}
+}
