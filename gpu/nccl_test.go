@@ -61,13 +61,13 @@ func init() {
 }
 
 // communicate runs a process for each machine. One that crashed, or hung until the time was over, has no result and no error.
-func communicate(t *testing.T, timeout time.Duration, sizes []int64, machines ...*machine) []ncclOutcome {
+func communicate(t *testing.T, sizes []int64, machines ...*machine) []ncclOutcome {
 	task, lines := NCCLTask{Sizes: sizes}, make([]*json.Decoder, len(machines))
 	gpus := lists.Map(machines, (*machine).list)
 	for i := range machines {
 		task.Hosts = append(task.Hosts, profile.NCCLHost{Name: fmt.Sprintf("n%02d", i+1), GPUs: lists.Map(gpus[i], func(g profile.GPU) int { return g.Index })})
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), timeout)
+	ctx, cancel := context.WithTimeout(t.Context(), workerTimeout)
 	defer cancel()
 	for i, m := range machines {
 		task.Host, task.GPUs = i, gpus[i]
@@ -102,7 +102,7 @@ func TestNCCLRunsEveryOperationOnOneHost(t *testing.T) {
 	if os.Getenv("APE_TEST_REAL_GPU") != "1" {
 		m, sizes = withNCCL(t, 0, 1, fakecuda.NCCL{}), []int64{windowBytes + 4096}
 	}
-	o := communicate(t, workerTimeout, sizes, m)[0]
+	o := communicate(t, sizes, m)[0]
 	operations := lists.GroupBy(o.Result.Timings, func(t profile.NCCLTiming) profile.Operation { return t.Operation })
 	if o.Error != "" || len(operations) != 5 || !strings.HasPrefix(o.Result.Library, "NCCL 2.") || o.Result.Hosts[0].Network == "" {
 		t.Fatalf("%+v", o)
@@ -115,7 +115,7 @@ func TestNCCLTimesAreThoseThatWereSet(t *testing.T) {
 	t.Parallel()
 	const size, ranks = 80 << 10, 5
 	usual, slow := fakecuda.NCCL{}.Filled().Remote, fakecuda.Link{Latency: 100 * time.Microsecond, Rate: 10e6}
-	outcomes := communicate(t, workerTimeout, []int64{size},
+	outcomes := communicate(t, []int64{size},
 		withNCCL(t, 1, 3, fakecuda.NCCL{Slow: map[int]fakecuda.Link{2: slow}}), withNCCL(t, 2, 2, fakecuda.NCCL{Network: "Socket"}))
 	result := outcomes[0].Result
 	if len(result.Timings) != 10 || len(result.Links) != 12 || !slices.Equal(result.Timings, outcomes[1].Result.Timings) ||
@@ -150,7 +150,7 @@ func TestNCCLFaultsEndBothHosts(t *testing.T) {
 		fakecuda.WrongSum:          {"remote peer", "allreduce of 8192 bytes"},
 		fakecuda.CollectiveCrashes: {"remote peer", ""},
 	} {
-		o := communicate(t, workerTimeout, []int64{8192}, withNCCL(t, 1, 2, fakecuda.NCCL{}), withNCCL(t, 2, 2, fakecuda.NCCL{Fault: fault}))
+		o := communicate(t, []int64{8192}, withNCCL(t, 1, 2, fakecuda.NCCL{}), withNCCL(t, 2, 2, fakecuda.NCCL{Fault: fault}))
 		if !strings.Contains(o[0].Error, want[0]) || !strings.Contains(o[1].Error, want[1]) || o[0].Wrong || o[1].Wrong != (fault == fakecuda.WrongSum) {
 			t.Errorf("%s: %+v", fault, o)
 		}
@@ -164,7 +164,7 @@ func TestNCCLIsFoundInAPythonEnvironment(t *testing.T) {
 	m.must(os.MkdirAll(packages, 0o755))
 	m.must(os.Rename(filepath.Join(m.libraries, "libnccl.so.2"), filepath.Join(packages, "libnccl.so.2")))
 	m.env = append(m.env, "VIRTUAL_ENV="+venv)
-	if o := communicate(t, workerTimeout, []int64{16}, m)[0]; len(o.Result.Timings) == 0 {
+	if o := communicate(t, []int64{16}, m)[0]; len(o.Result.Timings) == 0 {
 		t.Errorf("%+v", o)
 	}
 }
