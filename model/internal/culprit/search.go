@@ -115,7 +115,7 @@ func Halves(hosts []int) [][]int {
 
 // allButAQuarter gives equally large sets, of which at least one lacks any given host.
 func allButAQuarter(hosts []int) (sets [][]int) {
-	size := len(hosts) / 4
+	size := max(1, len(hosts)/4)
 	for next := 0; next < len(hosts); next += size {
 		first := min(next, len(hosts)-size)
 		sets = append(sets, slices.Concat(hosts[:first], hosts[first+size:]))
