@@ -71,6 +71,12 @@ func (s *site) tryShown(line string) {
 	default:
 		prepare += "cp -r whole out; cp -r whole old; cp -r whole new; "
 	}
+	if strings.Contains(line, "--probes") {
+		line += " --probes compute" // which the config's sizes are for
+	}
+	if strings.Contains(line, "--soak") {
+		line += " --dry-run" // the page's soak takes minutes, and another test runs a short one
+	}
 	if strings.Contains(line, "--resume") {
 		prepare, line = prepare+"cp -r whole out; ", strings.TrimSuffix(line, " --config quick.yaml")
 	}

@@ -21,20 +21,21 @@ func check(d *device) error {
 }
 
 func products(d *device, plan matmul.Plan, sink sample.Sink) error {
-	if err := timeFloat32(d, plan, sink); err != nil {
+	// Without cuBLAS there is no bf16, and the notice of that has been given.
+	if library, err := timeFloat32(d, plan, sink); err != nil || library == cuda.KernelName {
 		return err
 	}
 	return timeBF16(d, plan, sink)
 }
 
-func timeFloat32(d *device, plan matmul.Plan, sink sample.Sink) error {
+func timeFloat32(d *device, plan matmul.Plan, sink sample.Sink) (library string, err error) {
 	defer d.Scope()()
 	sink.Expect(coldStartTime)
 	multiplier, err := chooseMultiplier(d, sink)
 	if err != nil {
-		return err
+		return "", err
 	}
-	return matmul.Sweep(newEngine(d, multiplier), plan, profile.Timing{
+	return multiplier.Name(), matmul.Sweep(newEngine(d, multiplier), plan, profile.Timing{
 		From:       d.gpu.Endpoint(),
 		Conditions: &profile.Conditions{Library: multiplier.Name(), DataType: "float32"},
 	}, sink)
@@ -54,7 +55,7 @@ func chooseMultiplier(d *device, sink sample.Sink) (cuda.Multiplier, error) {
 	}
 	sink.Record(profile.Notice{
 		Section: profile.SectionCompute, Host: d.gpu.Host,
-		Message: fmt.Sprintf("matmul on %s used ape's own kernel, which is slower than cuBLAS: %v; "+
+		Message: fmt.Sprintf("matmul on %s used ape's own kernel, which is slower than cuBLAS and has no bf16: %v; "+
 			"put a cuBLAS that suits the driver on LD_LIBRARY_PATH", d.gpu.Device(), err),
 	})
 	return d.Kernel()

@@ -96,7 +96,7 @@ func TestWhatAGPUCannotDoIsANotice(t *testing.T) {
 		plain, others int
 		text          string
 	}{
-		{without, productsOf(without.list(), 20), 1, 0, "bf16 matmul on gpu0 was not measured: it needs cuBLAS"},
+		{without, productsOf(without.list(), 20), 1, 0, "slower than cuBLAS and has no bf16"},
 		{with, productsOf(g[:1], 20), 1, 0, "cannot do bf16"},
 		{with, productsOf(g[1:], 20, 500), 1, 1, "N = 500 needs more"},
 		{with, Task{Kind: Memory, GPUs: g[1:]}, 0, 0, "memory bandwidth on gpu1 was not measured"},

@@ -69,21 +69,9 @@ func measureNCCL(ctx context.Context, s *session.Session, devices clusterDevices
 	return nil
 }
 
-// hostsForNCCL lists the hosts that have GPUs of their own and the usual NCCL. If there are none, it says why.
+// hostsForNCCL lists the hosts that have GPUs and the usual NCCL. If there are none, it says why.
 func hostsForNCCL(ctx context.Context, s *session.Session, devices clusterDevices) (hosts []*hostDevices, why string) {
-	owners := map[string]string{}
-	for _, h := range s.Live() {
-		d := devices[h]
-		if i := slices.IndexFunc(d.usable, func(g profile.GPU) bool { return owners[g.UUID] != "" }); i >= 0 {
-			s.Log.Record(profile.Notice{Section: profile.SectionNCCL, Host: h.Name, Transient: true,
-				Message: "NCCL leaves it out, because its GPUs are those of " + owners[d.usable[i].UUID] + ", and two ranks cannot share one."})
-		} else if len(d.usable) > 0 {
-			hosts = append(hosts, d)
-			for _, g := range d.usable {
-				owners[g.UUID] = h.Name
-			}
-		}
-	}
+	hosts = lists.Filter(lists.Map(s.Live(), func(h *session.Host) *hostDevices { return devices[h] }), func(d *hostDevices) bool { return len(d.usable) > 0 })
 	if len(hosts) == 0 {
 		return nil, "no host has a free GPU that works"
 	}
@@ -106,7 +94,24 @@ func hostsForNCCL(ctx context.Context, s *session.Session, devices clusterDevice
 				Message: fmt.Sprintf("NCCL was not tried on %s, which lacks the %s of the other hosts: %s", d.host.Name, usual, cmp.Or(found[i].WhyAbsent, "it has "+found[i].Library))})
 		}
 	}
-	return kept, ""
+	return withOwnGPUs(s, kept), ""
+}
+
+// withOwnGPUs leaves out a host that shows a GPU of an earlier one, as containers on one machine do.
+func withOwnGPUs(s *session.Session, hosts []*hostDevices) (kept []*hostDevices) {
+	owners := map[string]string{}
+	for _, d := range hosts {
+		if i := slices.IndexFunc(d.usable, func(g profile.GPU) bool { return owners[g.UUID] != "" }); i >= 0 {
+			s.Log.Record(profile.Notice{Section: profile.SectionNCCL, Host: d.host.Name, Transient: true,
+				Message: "NCCL leaves it out, because its GPUs are those of " + owners[d.usable[i].UUID] + ", and two ranks cannot share one."})
+			continue
+		}
+		kept = append(kept, d)
+		for _, g := range d.usable {
+			owners[g.UUID] = d.host.Name
+		}
+	}
+	return kept
 }
 
 // skipNCCL is an error only if NCCL was all that the user asked for. Asked for among others, it leaves the verdict open.

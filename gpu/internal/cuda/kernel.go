@@ -40,7 +40,10 @@ func (c *Context) Kernel() (Multiplier, error) {
 	return k, c.lib.call("cuModuleGetFunction", uintptr(unsafe.Pointer(&k.function)), module, uintptr(unsafe.Pointer(&name[0])))
 }
 
-func (*kernel) Name() string { return "ape PTX kernel" }
+// KernelName is the Name of ape's own kernel.
+const KernelName = "ape PTX kernel"
+
+func (*kernel) Name() string { return KernelName }
 
 // launch is what cuLaunchKernel reads: a pointer to each parameter.
 type launch struct {

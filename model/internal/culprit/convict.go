@@ -28,8 +28,10 @@ func (c *Case) convict() {
 		}
 	}
 	for _, h := range c.hosts {
-		if large := lists.Filter(c.against(h), (*Set).large); c.Culprits[h] == nil && singledOut(large) && c.testOf(h, len(large[0].Hosts)).convicts(len(c.hosts)) {
-			c.Culprits[h] = large
+		for _, sets := range lists.GroupBy(lists.Filter(c.against(h), (*Set).large), func(s *Set) int { return len(s.Hosts) }) {
+			if c.Culprits[h] == nil && singledOut(sets) && c.testOf(h, len(sets[0].Hosts)).convicts(len(c.hosts)) {
+				c.Culprits[h] = sets
+			}
 		}
 	}
 }

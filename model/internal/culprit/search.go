@@ -57,12 +57,13 @@ func (c *Case) narrow(s *Set, fit []int) [][]int {
 	}
 	if s.large() && len(s.Suspects) == 1 {
 		// A host that is singled out is tried in and out by turns, until chance is ruled out.
+		alone := singledOut(lists.Filter(c.against(s.Suspects[0]), func(other *Set) bool { return len(other.Hosts) == len(s.Hosts) }))
 		switch t := c.testOf(s.Suspects[0], len(s.Hosts)); {
 		case t.refuted || t.control == nil:
 			return repeatIf(s.Sure < leastTries, s)
-		case singledOut(c.against(s.Suspects[0])) && t.badWith > t.goodWithout:
+		case alone && t.badWith > t.goodWithout:
 			return [][]int{t.control.Hosts}
-		case singledOut(c.against(s.Suspects[0])):
+		case alone:
 			return [][]int{s.Hosts}
 		}
 	}
@@ -137,7 +138,7 @@ func (c *Case) filled(suspects []int, bad *Set, fit []int) []int {
 	}
 	others := lists.Filter(fit, func(h int) bool { return c.Culprits[h] == nil && !slices.Contains(bad.Suspects, h) })
 	// A set that is wider than the bad one can clear nobody. Next it matters that the others are cleared, and are new partners.
-	rank, always := map[int][]int{}, commonTo(c.against(first))
+	rank, always := map[int][]int{}, commonTo(lists.Filter(c.against(first), func(s *Set) bool { return len(s.Hosts) == size }))
 	for _, h := range others {
 		rank[h] = []int{max(c.distance(first, h)-bad.width, 0), oneIf(!c.cleared(h, bad)), oneIf(slices.Contains(always, h)), c.distance(first, h)}
 	}
