@@ -27,7 +27,7 @@ type forecast struct {
 const dryRunCaveat = `Nothing was contacted. The forecast is rough, and is for healthy hosts on one switch. Each rack
 that the survey finds adds sweeps, and each suspect a retest. The survey fills every host's link
 at once, so other jobs will feel it. The collectives come on top: under MPI, some seconds in which all
-hosts send at once. Copies and matmuls send nothing between hosts.`
+hosts send at once. So does NCCL where there are GPUs. Copies and matmuls send nothing between hosts.`
 
 func dryRun(stdout io.Writer, request run.Request, asJSON bool) (err error) {
 	if len(request.Hosts) == 0 {

@@ -12,6 +12,8 @@ const (
 	falseAlarms = 0.001
 	// leastTries are the fewest bad ones that convict.
 	leastTries = 2
+	// mostTriesWithoutChance bounds them where nothing has been bad by chance, since each hang takes a minute.
+	mostTriesWithoutChance = 4
 )
 
 // convict goes by single hosts and pairs first, whose culprits explain the larger sets that they are in.
@@ -46,14 +48,17 @@ func commonTo(sets []*Set) []int {
 	return lists.Filter(sets[0].Hosts, func(h int) bool { return !slices.ContainsFunc(sets, func(s *Set) bool { return !s.has(h) }) })
 }
 
-// triesToConvict is more than the least if sets of cleared hosts have been bad too, as when flows collide or NCCL hangs at random.
+// triesToConvict follows from how often sets of cleared hosts have been bad, as when flows collide or NCCL hangs at random.
 func (c *Case) triesToConvict(wide bool) int {
 	ofCleared := lists.Filter(c.sets, func(s *Set) bool { return !s.large() && s.wide() == wide && s.judged && len(s.Suspects) == 0 })
 	bad := float64(len(lists.Filter(ofCleared, func(s *Set) bool { return s.bad() || s.Sure > 0 })))
-	if bad < 2 { // one is a bad link, and no rate
-		return leastTries
+	// This is Laplace's rule, by which a few good sets do not show that chance is rare.
+	rate := (bad + 1) / float64(len(ofCleared)+2)
+	tries := max(leastTries, int(math.Ceil(math.Log(falseAlarms/float64(len(c.hosts)))/math.Log(rate))))
+	if bad < 2 { // one is a bad link, and no sign of chance
+		return min(tries, mostTriesWithoutChance)
 	}
-	return max(leastTries, int(math.Ceil(math.Log(falseAlarms/float64(len(c.hosts)))/math.Log(bad/float64(len(ofCleared)+1)))))
+	return tries
 }
 
 // test is the tries of one size, with and without a host. Too few large sets are tried to know how often they are bad by chance.
