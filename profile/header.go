@@ -45,6 +45,8 @@ type Options struct {
 	Probes []Section `json:"probes,omitempty"`
 	// Light makes an empty Probes mean only the network and the GPUs' copies.
 	Light bool `json:"light,omitempty"`
+	// Health is set for a quick check: each part is timed once, and only suspects again. An empty Probes then leaves out the collectives and NCCL.
+	Health bool `json:"health,omitempty"`
 	// MatmulSizes is empty for the default sizes, which may be skipped to save time.
 	MatmulSizes []int `json:"matmul_sizes,omitempty"`
 	// BusyGPUs is set to measure GPUs that another job is using.
@@ -59,6 +61,9 @@ type Options struct {
 func (o Options) Wants(section Section) bool {
 	if section == SectionSoak {
 		return o.Soak > 0
+	}
+	if len(o.Probes) == 0 && o.Health {
+		return section != SectionCollectives && section != SectionNCCL
 	}
 	if len(o.Probes) == 0 {
 		return !o.Light || section == SectionNetwork || section == SectionGPU

@@ -15,8 +15,7 @@ import (
 )
 
 func checkCommand() *cobra.Command {
-	var criteria model.Criteria
-	var badHosts, asJSON bool
+	var judge judgeFlags
 	command := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Judge a run, for acceptance tests and cron",
@@ -24,30 +23,50 @@ func checkCommand() *cobra.Command {
 		Example: "  ape check out --min-bandwidth 90Gb/s --max-latency 2us --tolerance 10%\n" +
 			"  ape check out --bad-hosts > drain.txt",
 		Args: cobra.ExactArgs(1),
-		RunE: withRun(func(command *cobra.Command, stored *profile.Run) (err error) {
-			verdict := model.Check(stored, criteria)
-			switch stdout := command.OutOrStdout(); {
-			case asJSON:
-				err = json.NewEncoder(stdout).Encode(verdict)
-			case badHosts:
-				err = errors.Join(printLines(stdout, verdict.BadHosts), printLines(command.ErrOrStderr(), verdictLines(verdict)))
-			default:
-				err = printLines(stdout, verdictLines(verdict))
+		RunE: withRun(func(command *cobra.Command, stored *profile.Run) error {
+			if err := judge.load(); err != nil {
+				return err
 			}
-			if err == nil && !verdict.Pass {
-				return exitStatus(exitProblem)
-			}
-			return err
+			return judge.print(command, model.Check(stored, judge.criteria))
 		}),
 	}
-	flags := command.Flags()
-	flags.Var(limit(&criteria.MinBytesPerSecond, units.ParseRate), "min-bandwidth", "the least streamed `RATE` between hosts, such as 90Gb/s or 11GB/s")
-	flags.Var(limit(&criteria.MaxLatencySeconds, parseSeconds), "max-latency", "the longest `TIME` for 8 bytes between hosts, such as 2us")
-	flags.Var(limit(&criteria.Tolerance, parseShare), "tolerance", "the `SHARE` by which a part may be slower than similar ones, such as 10% (default: 10%, and a smaller loss fails if it is beyond doubt)")
-	flags.BoolVar(&badHosts, "bad-hosts", false, "print just the hosts to drain, one per line")
-	flags.BoolVar(&asJSON, "json", false, "print the verdict as JSON")
-	command.MarkFlagsMutuallyExclusive("bad-hosts", "json")
+	judge.add(command)
 	return command
+}
+
+// judgeFlags are those of check and health: what to ask of a run, and how to print the verdict.
+type judgeFlags struct {
+	criteria         model.Criteria
+	badHosts, asJSON bool
+}
+
+func (f *judgeFlags) add(command *cobra.Command) {
+	flags := command.Flags()
+	flags.Var(limit(&f.criteria.MinBytesPerSecond, units.ParseRate), "min-bandwidth", "the least streamed `RATE` between hosts, such as 90Gb/s or 11GB/s")
+	flags.Var(limit(&f.criteria.MaxLatencySeconds, parseSeconds), "max-latency", "the longest `TIME` for 8 bytes between hosts, such as 2us")
+	flags.Var(limit(&f.criteria.Tolerance, parseShare), "tolerance", "the `SHARE` by which a part may be slower than similar ones, such as 10% (default: 10%, and a smaller loss fails if it is beyond doubt)")
+	flags.BoolVar(&f.badHosts, "bad-hosts", false, "print just the hosts to drain, one per line")
+	flags.BoolVar(&f.asJSON, "json", false, "print the verdict as JSON")
+	command.MarkFlagsMutuallyExclusive("bad-hosts", "json")
+}
+
+// load reads the files that the flags name.
+func (f *judgeFlags) load() error { return nil }
+
+// print returns the exit status of a verdict that is no pass.
+func (f *judgeFlags) print(command *cobra.Command, verdict model.Verdict) (err error) {
+	switch stdout := command.OutOrStdout(); {
+	case f.asJSON:
+		err = json.NewEncoder(stdout).Encode(verdict)
+	case f.badHosts:
+		err = errors.Join(printLines(stdout, verdict.BadHosts), printLines(command.ErrOrStderr(), verdictLines(verdict)))
+	default:
+		err = printLines(stdout, verdictLines(verdict))
+	}
+	if err == nil && !verdict.Pass {
+		return exitStatus(exitProblem)
+	}
+	return err
 }
 
 func verdictLines(v model.Verdict) []string {

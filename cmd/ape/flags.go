@@ -125,7 +125,11 @@ func addProbes(command *cobra.Command, request *run.Request) {
 	flags.Var(parsed(&request.Options.Probes, "list", appendProbes), "probes", "what to measure, from network,collectives,gpu,compute,nccl,memory (default: all that the hosts can do)")
 	flags.Var(parsed(&request.Options.MatmulSizes, "list", appendOrders), "matmul-sizes", "multiply N x N matrices for exactly these N, such as 10,1000, however long it takes")
 	flags.BoolVar(&request.Options.AllPairs, "all-pairs", false, "sweep every directed pair, where a large cluster would get a sample")
-	flags.Var(parsed(&request.Options.TimeLimit, "duration", parseTimeLimit), "time-limit", "fit the run into this time, such as 90s or 10m")
+	addTimeLimit(command, request)
+}
+
+func addTimeLimit(command *cobra.Command, request *run.Request) {
+	command.Flags().Var(parsed(&request.Options.TimeLimit, "duration", parseTimeLimit), "time-limit", "fit the run into this time, such as 90s or 10m")
 }
 
 func checkProbes(options profile.Options) error {

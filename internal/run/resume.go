@@ -14,7 +14,7 @@ import (
 )
 
 // reopen returns nothing unless there is a run to resume.
-func (r *Request) reopen() (*profile.Run, *profile.Writer, error) {
+func (r *Request) reopen() (*profile.Run, recordWriter, error) {
 	if _, err := os.Lstat(filepath.Join(r.Dir, profile.FileName)); !r.Resume || err != nil {
 		return nil, nil, nil
 	}

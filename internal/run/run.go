@@ -26,8 +26,9 @@ type Request struct {
 	HostsUnnamed bool
 	Exclude      []string
 	Options      profile.Options
-	Dir          string
-	Timeout      time.Duration
+	// Dir is empty to keep no folder.
+	Dir     string
+	Timeout time.Duration
 	// Launcher is one of the Launcher constants, and LauncherArgs go to srun.
 	Launcher     string
 	LauncherArgs []string
@@ -69,7 +70,7 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 		stored = &profile.Run{Header: profile.Header{
 			Format: profile.Format, Version: Version(), Started: time.Now(), Hosts: config.Hosts, Options: request.Options,
 		}}
-		if writer, err = profile.Create(request.Dir, stored.Header); err != nil {
+		if writer, err = request.create(stored.Header); err != nil {
 			return nil, err
 		}
 	} else {
@@ -100,9 +101,31 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 	return result, cmp.Or(measureErr, endErr, writer.Close(), deriveErr) // on a full disk all fail alike
 }
 
-// Derive builds a run's model and writes the files that follow from it.
+// recordWriter stores a run's records.
+type recordWriter interface {
+	Write(profile.Record) error
+	Close() error
+}
+
+func (r Request) create(header profile.Header) (recordWriter, error) {
+	if r.Dir == "" {
+		return nowhere{}, nil
+	}
+	return profile.Create(r.Dir, header)
+}
+
+// nowhere is the recordWriter of a run that keeps no folder.
+type nowhere struct{}
+
+func (nowhere) Write(profile.Record) error { return nil }
+func (nowhere) Close() error               { return nil }
+
+// Derive builds a run's model and writes the files that follow from it, unless dir is empty.
 func Derive(dir string, stored *profile.Run, options report.Options) (*Result, error) {
 	result := &Result{Run: stored, Model: model.Build(stored)}
+	if dir == "" {
+		return result, nil
+	}
 	if err := report.WriteFiles(dir, stored, result.Model, options); err != nil {
 		return nil, err
 	}
