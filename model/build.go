@@ -44,7 +44,7 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	tree := topology.Find(set, m.SharedKernel)
 	m.addGroups(tree)
 	rails := m.gatherRails(run)
-	m.addDiagnosis(m.diagnosisInput(run, set, tree, criteria), rails)
+	m.addDiagnosis(m.diagnosisInput(run, set, tree, criteria.forDiagnosis()), rails)
 	m.addRails(rails, set)
 	m.addEstimates(set, run.Failures, tree, links)
 	m.addCollectives(set)

@@ -152,12 +152,12 @@ type Retest struct {
 // Undecided lists the timings that the verdict still lacks, the most telling first. A model that was read from model.json has none.
 func (m *Model) Undecided() []Retest { return m.retests }
 
-func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.Tree, criteria Criteria) diagnose.Input {
+func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.Tree, criteria diagnose.Criteria) diagnose.Input {
 	return diagnose.Input{
 		Series: set, Tree: tree, Failures: run.Failures, Collectives: run.Collectives,
 		GPUHealth: run.GPUHealth, NCCL: run.NCCL, Soak: run.Soak,
 		PortErrors: run.PortErrors, AskedForTCP: run.Header.Options.Transport == string(profile.TCP),
-		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, Criteria: diagnose.Criteria(criteria),
+		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, Criteria: criteria,
 		GPUs: lists.Map(m.GPUs, func(g GPU) diagnose.GPU {
 			_, copied := m.Link(g.Host, g.Endpoint())
 			return diagnose.GPU{GPU: g.GPU, Measured: g.Status == StatusOK, Copied: copied && g.Status == StatusOK}
@@ -166,7 +166,7 @@ func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.
 }
 
 func (m *Model) addDiagnosis(in diagnose.Input, rails []railEvidence) {
-	in.Rails = lists.Map(rails, func(r railEvidence) diagnose.Rail { return r.diagnosisInput(Criteria(in.Criteria)) })
+	in.Rails = lists.Map(rails, func(r railEvidence) diagnose.Rail { return r.diagnosisInput(in.Criteria.Tolerance) })
 	result := diagnose.Run(in)
 	m.Findings = lists.Map(result.Findings, findingOf)
 	m.retests = lists.Map(result.Retests, func(r diagnose.Retest) Retest { return Retest(r) })

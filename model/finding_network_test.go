@@ -11,6 +11,7 @@ import (
 	"ape/internal/lists"
 	"ape/internal/testing/fabric"
 	"ape/internal/testing/need"
+	"ape/model/internal/diagnose"
 	"ape/model/internal/series"
 	"ape/model/internal/topology"
 	"ape/profile"
@@ -342,7 +343,7 @@ func BenchmarkDiagnosis(b *testing.B) {
 		tree := topology.Find(set, false)
 		b.Run(fmt.Sprint(len(f.Hosts), "hosts"), func(b *testing.B) {
 			for b.Loop() {
-				m.addDiagnosis(m.diagnosisInput(f.Run, set, tree, Criteria{}), nil)
+				m.addDiagnosis(m.diagnosisInput(f.Run, set, tree, diagnose.Criteria{}), nil)
 			}
 		})
 	}

@@ -68,9 +68,9 @@ func (r *railEvidence) carried(port profile.Port) bool {
 	return slices.Contains(r.set.Hosts[r.set.Number[port.Endpoint()]].UsedPorts, netport.Counted(port.Device))
 }
 
-func (r *railEvidence) diagnosisInput(criteria Criteria) diagnose.Rail {
+func (r *railEvidence) diagnosisInput(tolerance float64) diagnose.Rail {
 	// The user's limits are for what a host gives with all of its ports.
-	in := diagnose.Rail{Rail: r.Rail, Input: r.model.diagnosisInput(r.run, r.set, r.tree, Criteria{Tolerance: criteria.Tolerance})}
+	in := diagnose.Rail{Rail: r.Rail, Input: r.model.diagnosisInput(r.run, r.set, r.tree, diagnose.Criteria{Tolerance: tolerance})}
 	in.Carried = lists.Map(r.Ports, r.carried)
 	return in
 }

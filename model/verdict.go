@@ -23,6 +23,10 @@ type Criteria struct {
 	Tolerance float64
 }
 
+func (c Criteria) forDiagnosis() diagnose.Criteria {
+	return diagnose.Criteria{MinBytesPerSecond: c.MinBytesPerSecond, MaxLatencySeconds: c.MaxLatencySeconds, Tolerance: c.Tolerance}
+}
+
 // Verdict is the outcome of Check.
 type Verdict struct {
 	Outcome Outcome `json:"verdict"`
