@@ -2,6 +2,7 @@
 package words
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -32,3 +33,27 @@ func SomeOf(names []string) string {
 	}
 	return strings.Join(names[:shown-1], ", ") + " and " + Number(len(names)-shown+1) + " more"
 }
+
+// Span gives "low to high", or one of them if they read the same.
+func Span(low, high string) string {
+	if low == high {
+		return low
+	}
+	return low + " to " + high
+}
+
+// CountIfKnown is Counted, but empty for zero.
+func CountIfKnown(n int, noun string) string {
+	if n == 0 {
+		return ""
+	}
+	return Counted(n, noun)
+}
+
+// NonEmpty drops the empty texts.
+func NonEmpty(texts ...string) []string {
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
+}
+
+// Joined puts dots between the texts that are not empty.
+func Joined(texts ...string) string { return strings.Join(NonEmpty(texts...), " · ") }

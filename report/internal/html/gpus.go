@@ -2,9 +2,7 @@ package html
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"ape/internal/lists"
 	"ape/internal/plain"
@@ -70,17 +68,6 @@ func gpuSectionOf(run *profile.Run, m *model.Model) gpuSection {
 
 func lacksMemoryKind(d view.Device) bool {
 	return slices.ContainsFunc(d.Copies[:], func(l view.LinkFigures) bool { return l.Link != nil && l.Memory == "" })
-}
-
-func pcie(link profile.PCIeLink) string {
-	var parts []string
-	if link.Generation > 0 {
-		parts = append(parts, fmt.Sprintf("Gen%d", link.Generation))
-	}
-	if link.Width > 0 {
-		parts = append(parts, fmt.Sprintf("×%d", link.Width))
-	}
-	return strings.Join(parts, " ")
 }
 
 func (s *gpuSection) hostOf(devices []view.Device) gpuHost {

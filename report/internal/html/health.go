@@ -2,7 +2,6 @@ package html
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -38,53 +37,9 @@ func healthTableOf(m *model.Model) healthTable {
 	}
 	slices.SortStableFunc(gpus, func(a, b model.GPUHealth) int { return cmp.Compare(concern(b), concern(a)) })
 	rows := lists.Map(listed(gpus), func(h model.GPUHealth) healthRow {
-		return healthRow{h.Endpoint, healthState(h), view.IsFaulty(h), beforeLines(h), vitalsLines(h.Loaded), afterLines(h), joinedLines(h)}
+		return healthRow{h.Endpoint, view.HealthState(h), view.IsFaulty(h), view.BeforeLines(h), view.VitalsLines(h.Loaded), view.AfterLines(h), joinedLines(h)}
 	})
 	return healthTable{view.HealthText(m), rows, len(gpus) - len(rows)}
-}
-
-func healthState(h model.GPUHealth) string {
-	switch {
-	case len(h.Faults) > 0:
-		return strings.Join(h.Faults, "; ")
-	case h.Missing:
-		return "on the bus, but not shown by the driver"
-	case h.Hidden != "":
-		return "hidden by " + h.Hidden
-	case h.Unread != "":
-		return "not read: " + h.Unread
-	}
-	return "no fault"
-}
-
-func vitalsLines(v profile.GPUVitals) []string {
-	return view.NonEmpty(view.VitalsText(v), strings.Join(v.Throttle.Reasons(), ", "))
-}
-
-func beforeLines(h model.GPUHealth) []string {
-	lines := vitalsLines(h.Idle)
-	if h.PowerLimitWatts > 0 {
-		lines = append(lines, fmt.Sprintf("power limit %.0f W", h.PowerLimitWatts))
-	}
-	return append(lines, lists.Map(h.EarlierXids, func(code profile.Xid) string { return fmt.Sprintf("Xid %d in the log", code) })...)
-}
-
-func afterLines(h model.GPUHealth) []string {
-	lines := lists.Map(h.Xids, func(code profile.Xid) string { return fmt.Sprintf("Xid %d", code) })
-	for _, c := range view.CountersOf(h) {
-		line := fmt.Sprintf("%s: %d", c.Name, c.Total)
-		if c.Rise > 0 {
-			line += fmt.Sprintf(" (%d new)", c.Rise)
-		}
-		lines = append(lines, line)
-	}
-	if h.RemappedRows > 0 {
-		lines = append(lines, words.Counted(h.RemappedRows, "remapped row"))
-	}
-	if view.WasRead(h) && h.Counters != (profile.GPUCounters{}) {
-		return orNone(lines, "no errors counted")
-	}
-	return lines
 }
 
 // joinedLines says how a GPU reaches the others of its host.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"ape/internal/parts"
 	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/internal/words"
@@ -54,7 +55,7 @@ func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigu
 	templates, err := template.New("page.html").Funcs(template.FuncMap{
 		"printable": plain.Lines, "curvesChart": curvesChart,
 		"counted": words.Counted, "span": view.Span, "percent": view.Percent, "wholePercent": wholePercent,
-		"bytes": units.Bytes, "seconds": units.Seconds, "rate": units.Rate, "memory": memorySize, "pcie": pcie,
+		"bytes": units.Bytes, "seconds": units.Seconds, "rate": units.Rate, "memory": parts.MemorySize, "pcie": parts.PCIe,
 		"uplink": view.UplinkText, "oversubscription": view.OversubscriptionText, "device": view.DeviceOf, "trainedRate": view.TrainedRate,
 		"text": readAsset[string], "css": readAsset[template.CSS], "script": readAsset[template.JS],
 	}).ParseFS(assets, "assets/*.html")

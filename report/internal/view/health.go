@@ -100,3 +100,51 @@ func CountersOf(h model.GPUHealth) (counters []Counter) {
 	add("nvlink_crc_errors", "NVLink CRC errors", h.Counters.NVLinkCRCErrors, h.Rise.NVLinkCRCErrors)
 	return counters
 }
+
+// HealthState names a GPU's faults, or says why none is known.
+func HealthState(h model.GPUHealth) string {
+	switch {
+	case len(h.Faults) > 0:
+		return strings.Join(h.Faults, "; ")
+	case h.Missing:
+		return "on the bus, but not shown by the driver"
+	case h.Hidden != "":
+		return "hidden by " + h.Hidden
+	case h.Unread != "":
+		return "not read: " + h.Unread
+	}
+	return "no fault"
+}
+
+// VitalsLines gives the figures, and what holds the clocks down.
+func VitalsLines(v profile.GPUVitals) []string {
+	return NonEmpty(VitalsText(v), strings.Join(v.Throttle.Reasons(), ", "))
+}
+
+// BeforeLines describes a GPU as the run found it.
+func BeforeLines(h model.GPUHealth) []string {
+	lines := VitalsLines(h.Idle)
+	if h.PowerLimitWatts > 0 {
+		lines = append(lines, fmt.Sprintf("power limit %.0f W", h.PowerLimitWatts))
+	}
+	return append(lines, lists.Map(h.EarlierXids, func(code profile.Xid) string { return fmt.Sprintf("Xid %d in the log", code) })...)
+}
+
+// AfterLines lists a GPU's errors at the end of the run.
+func AfterLines(h model.GPUHealth) []string {
+	lines := lists.Map(h.Xids, func(code profile.Xid) string { return fmt.Sprintf("Xid %d", code) })
+	for _, c := range CountersOf(h) {
+		line := fmt.Sprintf("%s: %d", c.Name, c.Total)
+		if c.Rise > 0 {
+			line += fmt.Sprintf(" (%d new)", c.Rise)
+		}
+		lines = append(lines, line)
+	}
+	if h.RemappedRows > 0 {
+		lines = append(lines, words.Counted(h.RemappedRows, "remapped row"))
+	}
+	if len(lines) == 0 && WasRead(h) && h.Counters != (profile.GPUCounters{}) {
+		return []string{"no errors counted"}
+	}
+	return lines
+}

@@ -2,8 +2,6 @@ package view
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"ape/internal/lists"
 	"ape/internal/words"
@@ -17,34 +15,18 @@ func share(part, whole int) string {
 	return fmt.Sprintf("%d%%", 100*part/whole)
 }
 
-// Span gives "low to high", or one of them if they read the same.
-func Span(low, high string) string {
-	if low == high {
-		return low
-	}
-	return low + " to " + high
-}
-
-// CountIfKnown is Counted, but empty for zero.
-func CountIfKnown(n int, noun string) string {
-	if n == 0 {
-		return ""
-	}
-	return words.Counted(n, noun)
-}
-
-// NonEmpty drops the empty texts.
-func NonEmpty(texts ...string) []string {
-	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
-}
+// Every format builds its phrases with these.
+var (
+	Span         = words.Span
+	CountIfKnown = words.CountIfKnown
+	NonEmpty     = words.NonEmpty
+	Joined       = words.Joined
+)
 
 // distinct drops the repeats, and keeps the order.
 func distinct(texts []string) []string {
 	return lists.Map(lists.GroupBy(texts, func(text string) string { return text }), func(same []string) string { return same[0] })
 }
-
-// Joined puts dots between the texts that are not empty.
-func Joined(texts ...string) string { return strings.Join(NonEmpty(texts...), " · ") }
 
 // OneIf is 1 for true and 0 for false.
 func OneIf(condition bool) float64 {
