@@ -59,9 +59,9 @@ func (f *judgeFlags) print(command *cobra.Command, verdict model.Verdict) (err e
 	case f.asJSON:
 		err = json.NewEncoder(stdout).Encode(verdict)
 	case f.badHosts:
-		err = errors.Join(printLines(stdout, verdict.BadHosts), printLines(command.ErrOrStderr(), verdictLines(verdict)))
+		err = errors.Join(printLines(stdout, verdict.BadHosts), printProse(command.ErrOrStderr(), verdictLines(verdict)))
 	default:
-		err = printLines(stdout, verdictLines(verdict))
+		err = printProse(stdout, verdictLines(verdict))
 	}
 	if err == nil && !verdict.Pass {
 		return exitStatus(exitProblem)

@@ -36,7 +36,7 @@ func diffCommand() *cobra.Command {
 			if asJSON {
 				err = json.NewEncoder(command.OutOrStdout()).Encode(d)
 			} else {
-				err = printLines(command.OutOrStdout(), differenceLines(d))
+				err = printProse(command.OutOrStdout(), differenceLines(d))
 			}
 			switch {
 			case err == nil && d.Regressions() > 0:

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"ape/internal/plain"
+	"ape/internal/terminal"
 	"ape/profile"
 )
 
@@ -45,10 +46,21 @@ func explain(stderr io.Writer, err error) int {
 
 // say prints a message that may hold a host's or a file's text.
 func say(stderr io.Writer, message string) {
-	_, _ = fmt.Fprintln(stderr, "ape:", plain.Lines(message))
+	_, _ = fmt.Fprintln(stderr, terminal.Of(stderr).Wrap("ape: "+message))
 }
 
-// printLines is for a command's results, which may hold such text too.
+// printProse is printLines for people. On a terminal it wraps sentences, but not the rows of a table, which have a gap of two spaces.
+func printProse(w io.Writer, lines []string) error {
+	output := terminal.Of(w)
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(w, output.Wrap(plain.Line(line))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printLines is for results that programs read, which may hold such text too.
 func printLines(w io.Writer, lines []string) error {
 	for _, line := range lines {
 		if _, err := fmt.Fprintln(w, plain.Line(line)); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"ape/internal/plain"
 	"ape/internal/run"
+	"ape/internal/terminal"
 	"ape/probe"
 	"ape/profile"
 )
@@ -37,8 +38,7 @@ type screen struct {
 }
 
 func newScreen(stderr io.Writer) *screen {
-	file, isFile := stderr.(*os.File)
-	return &screen{stderr: stderr, terminal: isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"}
+	return &screen{stderr: stderr, terminal: terminal.Of(stderr).IsTerminal && os.Getenv("TERM") != "dumb"}
 }
 
 // follow has the screen show a run and ask its questions.

@@ -2,14 +2,12 @@
 package text
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"ape/internal/lists"
-	"ape/internal/plain"
 	"ape/internal/units"
 	"ape/internal/words"
 	"ape/model"
@@ -26,11 +24,13 @@ const (
 	warningsShown = 3
 )
 
+const inTheReport = "in the report"
+
 // Summary writes a short account of the run, free of control characters.
 func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	o := view.OverviewOf(run, m, view.FiguresOf(run, m))
-	findings := lists.Map(o.Findings, func(f model.Finding) string { return string(f.Severity) + ": " + f.Message })
-	s := summary{bufio.NewWriter(w)}
+	findings := lists.Map(o.Findings, findingLine)
+	s := summary{newPrinter(w)}
 	if settings := run.Header.Options.Training; settings != nil && len(m.Trained) > 0 {
 		for _, line := range trainingTotals(*settings, m.Trained) {
 			s.line("%s", line)
@@ -46,9 +46,9 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	s.list("Busy", lists.Map(o.Busy, remarkLine), noticesShown)
 	s.line("")
 	for _, f := range o.Facts {
-		s.line("%-14s %s", f.Label, f.Value)
+		s.labelled(fmt.Sprintf("%-14s ", f.Label), f.Value)
 	}
-	s.list("Groups", groupLines(m), groupsShown)
+	s.groups(m)
 	for _, scope := range o.Scopes {
 		s.scope(scope)
 	}
@@ -69,14 +69,7 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 	return s.out.Flush()
 }
 
-// summary keeps a write's error for Flush.
-type summary struct{ out *bufio.Writer }
-
-// line indents what follows a newline, so remote text cannot pass for a line of ape's own.
-func (s *summary) line(format string, args ...any) {
-	text := strings.TrimRight(plain.Lines(fmt.Sprintf(format, args...)), " \n")
-	_, _ = s.out.WriteString(strings.ReplaceAll(text, "\n", "\n    ") + "\n")
-}
+type summary struct{ *printer }
 
 func (s *summary) scope(scope view.Scope) {
 	s.line("")
@@ -92,33 +85,32 @@ func (s *summary) scope(scope view.Scope) {
 }
 
 func (s *summary) list(title string, items []string, limit int) {
-	if len(items) == 0 {
-		return
-	}
-	s.line("")
-	s.line("%s", title)
-	for _, item := range items[:min(limit, len(items))] {
-		s.line("  %s", item)
-	}
-	if len(items) > limit {
-		s.line("  and %d more in the report", len(items)-limit)
-	}
+	s.section(title, items, limit, inTheReport)
 }
 
-// groupLines describes each group, from the highest level down.
-func groupLines(m *model.Model) []string {
-	var lines []string
+// groups describes each group, from the highest level down.
+func (s *summary) groups(m *model.Model) {
+	var facts []view.Fact
 	for level, groups := range slices.Backward(view.LevelsOf(m)) {
 		for i, g := range groups {
 			uplink := view.UplinkText(g)
 			if g.UplinkBytesPerSecond != nil {
 				uplink = "uplink " + uplink
 			}
-			lines = append(lines, fmt.Sprintf("%-4s %s: %s", view.GroupName(level, i), strings.Join(view.NonEmpty(uplink, view.OversubscriptionText(g)), ", "), words.SomeNames(g.Hosts, membersShown)))
+			about := strings.Join(view.NonEmpty(uplink, view.OversubscriptionText(g)), ", ")
+			facts = append(facts, view.Fact{Label: view.GroupName(level, i), Value: about + ": " + words.SomeNames(g.Hosts, membersShown)})
 		}
 	}
-	return lines
+	if len(facts) > 0 {
+		s.title("Groups")
+	}
+	for _, f := range facts[:min(len(facts), groupsShown)] {
+		s.labelled(fmt.Sprintf("  %-4s ", f.Label), f.Value)
+	}
+	s.more(len(facts)-groupsShown, inTheReport)
 }
+
+func findingLine(f model.Finding) string { return string(f.Severity) + ": " + f.Message }
 
 func remarkLine(r view.Remark) string { return strings.Join(view.NonEmpty(r.About(), r.Message), ": ") }
 
