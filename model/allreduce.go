@@ -118,7 +118,7 @@ func (m *Model) playAllreduce(hosts []string, bytes int64) (Prediction, error) {
 
 // networkOf is the links between hosts with one rank each.
 func (m *Model) networkOf(hosts []string) allreduce.Network {
-	levels := append([][]Group{m.Groups}, m.Levels...)
+	levels := m.levels()
 	return allreduce.Network{
 		Places:  lists.Map(hosts, func(host string) []int { return m.Estimates.Hosts[host].Groups }),
 		OpenMPI: strings.HasPrefix(m.Library, "Open MPI"),

@@ -12,15 +12,6 @@ import (
 // format is the version of model.json.
 const format = 1
 
-// Load builds the model of the run stored in a folder.
-func Load(dir string) (*Model, error) {
-	run, err := profile.Load(dir)
-	if err != nil {
-		return nil, err
-	}
-	return Build(run), nil
-}
-
 // Build computes the model of a run. It does not change the run.
 func Build(run *profile.Run) *Model { return build(run, Criteria{}) }
 
@@ -30,6 +21,7 @@ func build(run *profile.Run, criteria Criteria) *Model {
 		Format: format, Started: run.Header.Started, Complete: run.End != nil && !run.End.Interrupted,
 		Transport: set.Transport, Library: set.Library, Hosts: lists.Map(set.Hosts, hostOf), number: set.Number,
 	}
+	m.addSlots(run.Header.Hosts)
 	m.addGPUs(run, set)
 	m.addLinks(set, run.Failures)
 	m.addCompute(set)
@@ -54,6 +46,16 @@ func build(run *profile.Run, criteria Criteria) *Model {
 	m.Missing = append(m.missingCoverage(run.Header.Options), slices.Concat(m.missingPorts(), leftOpen(run.Notices), m.Missing)...)
 	m.Outcome = m.Verdict().Outcome
 	return m
+}
+
+// addSlots gives one to a host whose entry in the list has none, or that only the records name.
+func (m *Model) addSlots(listed []profile.Host) {
+	for i := range m.Hosts {
+		m.Hosts[i].Slots = 1
+	}
+	for _, h := range listed {
+		m.Hosts[m.number[h.Name]].Slots = max(h.Slots, 1)
+	}
 }
 
 func hostOf(h series.Host) Host {

@@ -57,6 +57,9 @@ func (m *Model) addGroups(tree topology.Tree) {
 	m.WhyUngrouped, m.doubt = tree.WhyUngrouped, tree.Doubt
 }
 
+// levels has the groups of every level, lowest first.
+func (m *Model) levels() [][]Group { return append([][]Group{m.Groups}, m.Levels...) }
+
 // Flow is a stream from one host to another.
 type Flow struct{ From, To string }
 

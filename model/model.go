@@ -81,6 +81,8 @@ type Host struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	Error  string `json:"error,omitempty"`
+	// Slots are those of the run's host list. They are zero only in a model.json of the first release, which did not keep them.
+	Slots int `json:"slots"`
 	// Busy says how it is known that another job was using the host. Its speed is then not judged.
 	Busy string `json:"busy,omitempty"`
 	// Port is the one port that carried its traffic. It is empty if that is unknown, or if there are Rails.

@@ -63,7 +63,7 @@ func (m *Model) UnmarshalJSON(text []byte) error {
 	for _, packed := range stored.PackedLinks {
 		l, ok := m.unpack(packed)
 		if !ok {
-			return fmt.Errorf("the packed link %.80q is damaged\nhint: rebuild model.json with `ape report`", packed)
+			return fmt.Errorf("the packed link %.80q cannot be read", packed)
 		}
 		m.Links = append(m.Links, l)
 	}

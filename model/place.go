@@ -7,7 +7,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"ape/internal/lists"
+	"ape/internal/words"
 	"ape/model/internal/allreduce"
 )
 
@@ -34,17 +37,47 @@ const placingBudget = 150_000
 
 // Place chooses n healthy hosts, or with 0 all of them, and orders them for an allreduce of so many bytes.
 // A host is healthy if it answered and no problem is blamed on it. Of a bad link's two hosts, one is left out.
-func (m *Model) Place(n int, bytes int64) (Placement, error) {
-	healthy, unhealthy := m.healthyHosts()
+func (m *Model) Place(n int, bytes int64) (Placement, error) { return m.place(m.Hosts, n, bytes) }
+
+// PlaceAmong is Place with the choice kept to some hosts, such as those that a scheduler has free. They stand for
+// the host list, so Unhealthy names only those among them. A bad link counts only if both of its hosts are given.
+func (m *Model) PlaceAmong(hosts []string, n int, bytes int64) (Placement, error) {
+	unknown := lists.Filter(hosts, func(name string) bool { _, ok := m.hostNamed(name); return !ok })
+	if len(unknown) > 0 {
+		return Placement{}, fmt.Errorf("%w: the run does not have %.300s\nhint: %s; measure a new host before placing a job on it", ErrUnknownEndpoint, words.SomeOf(unknown), m.hostsHint())
+	}
+	for _, same := range lists.GroupBy(hosts, func(name string) string { return name }) {
+		if len(same) > 1 {
+			return Placement{}, fmt.Errorf("host %q %w\nhint: name each host once", same[0], ErrRepeatedHost)
+		}
+	}
+	return m.place(lists.Map(hosts, func(name string) Host { h, _ := m.hostNamed(name); return h }), n, bytes)
+}
+
+// hostNamed also serves a model that was made by hand.
+func (m *Model) hostNamed(name string) (Host, bool) {
+	i, ok := m.host(name)
+	if m.number == nil {
+		i = slices.IndexFunc(m.Hosts, func(h Host) bool { return h.Name == name })
+		ok = i >= 0
+	}
+	if !ok {
+		return Host{}, false
+	}
+	return m.Hosts[i], true
+}
+
+func (m *Model) place(candidates []Host, n int, bytes int64) (Placement, error) {
+	healthy, unhealthy := m.healthyAmong(candidates)
 	if n == 0 {
 		n = len(healthy)
 	}
 	if n < 1 || n > len(healthy) {
-		return Placement{}, fmt.Errorf("%w: %d are wanted, and the run has %d\nhint: `ape check` says what is wrong with the rest", ErrTooFewHosts, max(n, 1), len(healthy))
+		return Placement{}, m.explainTooFew(max(n, 1), len(healthy), unhealthy)
 	}
 	s := &placing{Model: m, bytes: bytes, budget: placingBudget, bestSeconds: math.Inf(1)}
 	s.search(healthy, n)
-	listed := m.HostsWith(StatusOK)[:n]
+	listed := (&Model{Hosts: candidates}).HostsWith(StatusOK)[:n]
 	finite := func(seconds float64) float64 {
 		if math.IsInf(seconds, 0) {
 			return 0
@@ -58,18 +91,38 @@ func (m *Model) Place(n int, bytes int64) (Placement, error) {
 	return p, nil
 }
 
-func (m *Model) healthyHosts() (healthy []Host, unhealthy []string) {
-	blamed := m.hostsToDrain()
+func (m *Model) explainTooFew(wanted, healthy int, unhealthy []string) error {
+	have := fmt.Sprintf("the run has %d", healthy)
+	if given := healthy + len(unhealthy); given < len(m.Hosts) {
+		have = fmt.Sprintf("the choice of %s has %d", words.Counted(given, "host"), healthy)
+	}
+	hint := "ask for fewer, or give more to choose from"
+	if len(unhealthy) > 0 {
+		hint = "`ape check` says what is wrong with the rest: " + words.SomeOf(unhealthy)
+	}
+	return fmt.Errorf("%w: %d %s wanted, and %s\nhint: %s", ErrTooFewHosts, wanted, english.PluralWord(wanted, "is", "are"), have, hint)
+}
+
+func (m *Model) healthyHosts() (healthy []Host, unhealthy []string) { return m.healthyAmong(m.Hosts) }
+
+func (m *Model) healthyAmong(candidates []Host) (healthy []Host, unhealthy []string) {
+	usable := map[string]bool{}
+	for _, h := range candidates {
+		usable[h.Name] = true
+	}
+	for _, name := range m.hostsToDrain() {
+		delete(usable, name)
+	}
 	for _, f := range m.Findings {
 		// A job does not need to know which end of a bad link is at fault: it can do without either.
 		// A link that failed on a dead cable is only a note, but a job would hang on it.
-		if (f.Severity == Problem || f.Kind == FailedLink) && f.Part == PartLink && len(f.Hosts) == 2 && !slices.Contains(blamed, f.Hosts[1]) {
-			blamed = append(blamed, f.Hosts[0])
+		if (f.Severity == Problem || f.Kind == FailedLink) && f.Part == PartLink && len(f.Hosts) == 2 && usable[f.Hosts[1]] {
+			delete(usable, f.Hosts[0])
 		}
 	}
 	unhealthy = []string{}
-	for _, h := range m.Hosts {
-		if h.Status == StatusOK && !slices.Contains(blamed, h.Name) {
+	for _, h := range candidates {
+		if h.Status == StatusOK && usable[h.Name] {
 			healthy = append(healthy, h)
 		} else {
 			unhealthy = append(unhealthy, h.Name)

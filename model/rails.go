@@ -20,6 +20,8 @@ type Rail struct {
 	Name   string  `json:"name"`
 	Ports  []Port  `json:"ports"`
 	Groups []Group `json:"groups"`
+	// Levels holds the levels above Groups, as in Model.
+	Levels [][]Group `json:"levels,omitempty"`
 	// Transport is empty if nothing was timed on the rail.
 	Transport profile.Transport `json:"transport"`
 	// Links has those that were streamed, or swept beyond a latency.
@@ -81,7 +83,8 @@ func (m *Model) addRails(rails []railEvidence, set *series.Set) {
 		links := r.model.hostLinks(r.set)
 		r.model.addCoverage(r.run.Header, r.set, links)
 		r.model.addEstimates(r.set, r.run.Failures, r.tree, links)
-		rail := Rail{Name: r.Name, Ports: lists.Map(r.Ports, r.port), Groups: r.hostGroups(), Transport: r.set.Transport, Estimates: r.model.Estimates}
+		rail := Rail{Name: r.Name, Ports: lists.Map(r.Ports, r.port), Transport: r.set.Transport, Estimates: r.model.Estimates}
+		rail.Groups, rail.Levels = hostGroups(r.model.Groups), lists.Map(r.model.Levels, hostGroups)
 		unmeasured := map[string]bool{}
 		for _, port := range rail.Ports {
 			if port.Status == StatusUnmeasured {
@@ -118,8 +121,8 @@ func (r *railEvidence) port(recorded profile.Port) Port {
 	return Port{recorded, StatusOK, "", h.OutBytesPerSecond, h.InBytesPerSecond, h.LatencySeconds}
 }
 
-func (r *railEvidence) hostGroups() []Group {
-	return lists.Map(r.model.Groups, func(g Group) Group {
+func hostGroups(ofPorts []Group) []Group {
+	return lists.Map(ofPorts, func(g Group) Group {
 		g.Hosts = lists.Map(g.Hosts, func(port string) string { return endpoint.Parse(port).Host })
 		return g
 	})
@@ -129,9 +132,9 @@ func (r *railEvidence) hostGroups() []Group {
 func (m *Model) indexPorts() {
 	m.railOf, m.hostOfPort = map[string]*Model{}, map[string]string{}
 	for _, rail := range m.Rails {
-		on := &Model{Links: rail.Links, Estimates: rail.Estimates}
+		on := &Model{Groups: rail.Groups, Levels: rail.Levels, Links: rail.Links, Estimates: rail.Estimates}
 		for _, port := range rail.Ports {
-			on.Hosts = append(on.Hosts, Host{Name: port.Endpoint(), Status: port.Status, Error: port.Error})
+			on.Hosts = append(on.Hosts, Host{Name: port.Endpoint(), Status: port.Status, Error: port.Error, OutBytesPerSecond: port.OutBytesPerSecond, InBytesPerSecond: port.InBytesPerSecond})
 			m.railOf[port.Endpoint()] = on
 		}
 		on.sortLinks()

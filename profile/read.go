@@ -16,6 +16,9 @@ import (
 // maxLineBytes is many times the header of the largest host list.
 const maxLineBytes = 64 << 20
 
+// modelName is the file that users may copy in place of a whole run.
+const modelName = "model.json"
+
 const (
 	runHint    = "give the folder that `ape run` or `ape import` wrote; any other file needs `ape import` first"
 	damageHint = "correct or delete that line; the other lines do not depend on it"
@@ -28,12 +31,28 @@ func Load(dir string) (*Run, error) {
 		path = filepath.Join(dir, FileName)
 	}
 	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) && path != dir && exists(filepath.Join(dir, modelName)) {
+		return nil, at(dir, 0, onlyAModel())
+	}
 	if err != nil {
 		return nil, fileError(path, err, runHint)
 	}
 	defer func() { _ = file.Close() }()
 	run, err := Read(file)
+	if err != nil && filepath.Base(path) == modelName {
+		err = onlyAModel()
+	}
 	return run, at(path, 0, err)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func onlyAModel() error {
+	return badInput("give the folder that holds the run's "+FileName+"; only `ape predict` and `ape place` work from "+modelName+" alone",
+		"this needs the run's %s, and %s is not enough", FileName, modelName)
 }
 
 // Read reads a profile. It skips kinds and keys that it does not know, and a last

@@ -26,10 +26,7 @@ import (
 // HTMLName is the name of the report inside a run's folder.
 const HTMLName = "report.html"
 
-const (
-	modelName   = "model.json"
-	metricsName = "metrics.prom"
-)
+const metricsName = "metrics.prom"
 
 // Options shape the derived files. The zero value gives the defaults.
 type Options struct {
@@ -43,7 +40,7 @@ type Options struct {
 func WriteFiles(dir string, run *profile.Run, m *model.Model, o Options) error {
 	links := view.FiguresOf(run, m)
 	return errors.Join(
-		writeFile(dir, modelName, func(w io.Writer) error { return writeModel(w, m) }),
+		writeFile(dir, model.FileName, func(w io.Writer) error { return writeModel(w, m) }),
 		writeFile(dir, metricsName, func(w io.Writer) error { return metrics.Write(w, run, m, links, o.PairMetricsLimit) }),
 		writeFile(dir, HTMLName, func(w io.Writer) error { return html.Write(w, run, m, links) }),
 	)

@@ -73,7 +73,7 @@ func TestWriteFiles(t *testing.T) {
 					t.Errorf("%s has mode %v and %d bytes", entry.Name(), info.Mode(), info.Size())
 				}
 			}
-			content, err := os.ReadFile(filepath.Join(dir, modelName))
+			content, err := os.ReadFile(filepath.Join(dir, model.FileName))
 			must(t, err)
 			var stored struct{ Hosts []model.Host }
 			must(t, json.Unmarshal(content, &stored))

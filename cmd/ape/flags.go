@@ -20,6 +20,8 @@ import (
 type hostFlags struct {
 	file           string
 	hosts, exclude []string
+	// zeroUnsaidSlots is for a command that has other slots to fall back on.
+	zeroUnsaidSlots bool
 }
 
 func (f *hostFlags) add(command *cobra.Command) {
@@ -34,7 +36,7 @@ func (f *hostFlags) named(command *cobra.Command, args []string) ([]profile.Host
 	if command.Flags().Changed("file") && f.file == "" {
 		return nil, usageError{errors.New("-f was given an empty name\nhint: if it comes from a shell variable, that is not set")}
 	}
-	return hostlist.Load(hostlist.Sources{Args: args, Lines: f.hosts, File: f.file, Stdin: command.InOrStdin()})
+	return hostlist.Load(hostlist.Sources{Args: args, Lines: f.hosts, File: f.file, Stdin: command.InOrStdin(), ZeroUnsaidSlots: f.zeroUnsaidSlots})
 }
 
 // load returns the hosts that the user names, or else those of the running job. None means this machine.

@@ -14,7 +14,7 @@ func Exclude(hosts []profile.Host, lists []string) (kept []profile.Host, unmatch
 	if len(words) == 0 {
 		return hosts, nil, nil
 	}
-	l := list{index: map[string]int{}}
+	l := newList()
 	if err := l.addArgs(words); err != nil {
 		return nil, nil, err
 	}

@@ -35,6 +35,8 @@ type Sources struct {
 	// File is the path of a host file, or "-" for Stdin.
 	File  string
 	Stdin io.Reader
+	// ZeroUnsaidSlots gives 0 slots in place of 1 to a host that is named once and without any.
+	ZeroUnsaidSlots bool
 	// stdinName is what errors call Stdin, if it is not the standard input.
 	stdinName string
 }
@@ -45,6 +47,11 @@ func Load(sources Sources) ([]profile.Host, error) {
 	l, err := load(sources)
 	if err != nil {
 		return nil, err
+	}
+	for i, h := range l.hosts {
+		if sources.ZeroUnsaidSlots && h.Slots == 1 && !l.slotsSaid[h.Name] {
+			l.hosts[i].Slots = 0
+		}
 	}
 	return l.hosts, nil
 }
@@ -59,7 +66,7 @@ func Repeated(lines []string) string {
 }
 
 func load(sources Sources) (*list, error) {
-	l := &list{index: map[string]int{}}
+	l := newList()
 	if len(sources.Args) > 0 {
 		if err := l.addArgs(sources.Args); err != nil {
 			return nil, err
@@ -85,9 +92,13 @@ type list struct {
 	// index maps a name in lower case to its place in hosts.
 	index    map[string]int
 	mentions int
+	// slotsSaid has the names that came with a count of slots.
+	slotsSaid map[string]bool
 	// repeated is the first host that was named again.
 	repeated string
 }
+
+func newList() *list { return &list{index: map[string]int{}, slotsSaid: map[string]bool{}} }
 
 func (l *list) addArgs(args []string) error {
 	if err := l.addWords(splitWords(strings.Join(args, " "))); err != nil {
@@ -145,8 +156,8 @@ func (l *list) add(host profile.Host) error {
 	case l.hosts[i].User != host.User || l.hosts[i].Port != host.Port:
 		return badInput("give the same each time; if these are two machines, give each an alias in ~/.ssh/config",
 			"%s is listed again with another user or port", host.Name)
-	case l.hosts[i].Slots+host.Slots > maxSlots:
-		return badInput("name each host once, with slots=N", "%s has more than %d slots", host.Name, maxSlots)
+	case l.hosts[i].Slots+host.Slots > MaxSlots:
+		return badInput("name each host once, with slots=N", "%s has more than %d slots", host.Name, MaxSlots)
 	default:
 		l.hosts[i].Slots += host.Slots
 		l.repeated = cmp.Or(l.repeated, l.hosts[i].Name)

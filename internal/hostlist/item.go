@@ -31,6 +31,9 @@ func (l *list) addItem(item string, s settings) error {
 		if err := checkName(name); err != nil {
 			return err
 		}
+		if cmp.Or(s.slots, s.slotLimit) > 0 {
+			l.slotsSaid[name] = true
+		}
 		// Open MPI too takes max_slots for slots where only it is given.
 		host := profile.Host{Name: name, Slots: cmp.Or(s.slots, s.slotLimit, 1), User: s.user, Port: s.port}
 		if err := l.add(host); err != nil {

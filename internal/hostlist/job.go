@@ -18,7 +18,7 @@ func OfJob(getenv func(string) string) ([]profile.Host, error) {
 	if path := cmp.Or(getenv("PBS_NODEFILE"), getenv("LSB_DJOB_HOSTFILE"), getenv("PE_HOSTFILE")); path != "" {
 		return Load(Sources{File: path})
 	}
-	l := list{index: map[string]int{}}
+	l := newList()
 	for hostAndSlots := range slices.Chunk(strings.Fields(getenv("LSB_MCPU_HOSTS")), 2) {
 		if err := l.addArgs([]string{strings.Join(hostAndSlots, " slots=")}); err != nil {
 			return nil, located("$LSB_MCPU_HOSTS", 0, err)

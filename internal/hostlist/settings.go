@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	maxSlots = 65_536
+	// MaxSlots is the most that one host may have.
+	MaxSlots = 65_536
 	// maxBareSlots bounds a count that has no "slots=" before it. A larger one is more likely a port.
 	maxBareSlots = 1024
 	maxPort      = 65_535
@@ -39,9 +40,9 @@ func (s *settings) apply(word string) error {
 	}
 	switch strings.ToLower(key) {
 	case "slots", "np", "cpu", "count":
-		return setNumber(&s.slots, "slots", value, maxSlots)
+		return setNumber(&s.slots, "slots", value, MaxSlots)
 	case "max_slots", "max-slots":
-		return setNumber(&s.slotLimit, "max_slots", value, maxSlots)
+		return setNumber(&s.slotLimit, "max_slots", value, MaxSlots)
 	case "port":
 		return setNumber(&s.port, "port", value, maxPort)
 	case "user", "username":
