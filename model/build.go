@@ -13,9 +13,10 @@ import (
 const format = 1
 
 // Build computes the model of a run. It does not change the run.
-func Build(run *profile.Run) *Model { return build(run, Criteria{}) }
+func Build(run *profile.Run) *Model { return Judge(run, Criteria{}) }
 
-func build(run *profile.Run, criteria Criteria) *Model {
+// Judge is Build with findings, and so a verdict, that take the criteria into account.
+func Judge(run *profile.Run, criteria Criteria) *Model {
 	set := series.Group(run)
 	m := &Model{
 		Format: format, Started: run.Header.Started, Complete: run.End != nil && !run.End.Interrupted,

@@ -54,7 +54,7 @@ const (
 	Inconclusive Outcome = "inconclusive"
 )
 
-// Verdict is what every output says of the run: that of Check with no criteria.
+// Verdict is what every output says of the run: that of Check with the criteria that the model was built with.
 func (m *Model) Verdict() Verdict {
 	v := Verdict{Outcome: Pass, Findings: m.Findings, Missing: m.Missing, BadHosts: m.hostsToDrain()}
 	if slices.ContainsFunc(m.Findings, func(f Finding) bool { return f.Severity == Problem }) {
@@ -75,7 +75,7 @@ func (m *Model) Verdict() Verdict {
 }
 
 // Check judges a run for an acceptance test. What was not measured does not pass.
-func Check(run *profile.Run, criteria Criteria) Verdict { return build(run, criteria).Verdict() }
+func Check(run *profile.Run, criteria Criteria) Verdict { return Judge(run, criteria).Verdict() }
 
 func (m *Model) missingCoverage(options profile.Options) []string {
 	missing := []string{}

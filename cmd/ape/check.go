@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"ape/internal/lists"
-	"ape/internal/units"
 	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
@@ -27,7 +26,7 @@ func checkCommand() *cobra.Command {
 			if err := judge.load(); err != nil {
 				return err
 			}
-			return judge.print(command, model.Check(stored, judge.criteria))
+			return judge.print(command, stored)
 		}),
 	}
 	judge.add(command)
@@ -36,25 +35,21 @@ func checkCommand() *cobra.Command {
 
 // judgeFlags are those of check and health: what to ask of a run, and how to print the verdict.
 type judgeFlags struct {
-	criteria         model.Criteria
+	criteriaFlags
 	badHosts, asJSON bool
 }
 
 func (f *judgeFlags) add(command *cobra.Command) {
+	f.criteriaFlags.add(command)
 	flags := command.Flags()
-	flags.Var(limit(&f.criteria.MinBytesPerSecond, units.ParseRate), "min-bandwidth", "the least streamed `RATE` between hosts, such as 90Gb/s or 11GB/s")
-	flags.Var(limit(&f.criteria.MaxLatencySeconds, parseSeconds), "max-latency", "the longest `TIME` for 8 bytes between hosts, such as 2us")
-	flags.Var(limit(&f.criteria.Tolerance, parseShare), "tolerance", "the `SHARE` by which a part may be slower than similar ones, such as 10% (default: 10%, and a smaller loss fails if it is beyond doubt)")
 	flags.BoolVar(&f.badHosts, "bad-hosts", false, "print just the hosts to drain, one per line")
 	flags.BoolVar(&f.asJSON, "json", false, "print the verdict as JSON")
 	command.MarkFlagsMutuallyExclusive("bad-hosts", "json")
 }
 
-// load reads the files that the flags name.
-func (f *judgeFlags) load() error { return nil }
-
-// print returns the exit status of a verdict that is no pass.
-func (f *judgeFlags) print(command *cobra.Command, verdict model.Verdict) (err error) {
+// print judges a run, and returns the exit status of a verdict that is no pass.
+func (f *judgeFlags) print(command *cobra.Command, stored *profile.Run) (err error) {
+	verdict := f.judge(stored).Verdict()
 	switch stdout := command.OutOrStdout(); {
 	case f.asJSON:
 		err = json.NewEncoder(stdout).Encode(verdict)

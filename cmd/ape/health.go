@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"ape/internal/run"
-	"ape/model"
 	"ape/probe"
 	"ape/profile"
 )
@@ -42,7 +41,7 @@ func healthCommand() *cobra.Command {
 			case result == nil, err != nil && !errors.Is(err, probe.ErrNoHosts):
 				return fmt.Errorf("no verdict: %w", err)
 			}
-			return judge.print(command, model.Check(result.Run, judge.criteria))
+			return judge.print(command, result.Run)
 		},
 	}
 	source.addWithLaunch(command, &request)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ape/internal/run"
+	"ape/model"
 	"ape/profile"
 )
 
@@ -34,7 +35,7 @@ func importCommand() *cobra.Command {
 			if err := profile.Save(dir, stored); err != nil {
 				return err
 			}
-			return deriveAndPrint(command, dir, stored, output)
+			return deriveAndPrint(command, dir, stored, model.Build, output)
 		},
 	}
 	addOutputDir(command, &dir)

@@ -11,25 +11,33 @@ import (
 	"github.com/spf13/cobra"
 
 	"ape/internal/run"
+	"ape/model"
 	"ape/profile"
 	"ape/report"
 )
 
 func reportCommand() *cobra.Command {
 	var output outputFlags
+	var asked criteriaFlags
 	command := &cobra.Command{
 		Use:   "report DIR",
 		Short: "Rebuild a run's model, metrics and report, and print its summary",
-		Args:  cobra.ExactArgs(1),
+		Long: "Rebuild a run's model, metrics and report, and print its summary.\n\n" +
+			"With the criteria of `ape check`, all of them give its verdict. The exit status does not.",
+		Args: cobra.ExactArgs(1),
 		RunE: withRun(func(command *cobra.Command, stored *profile.Run) error {
+			if err := asked.load(); err != nil {
+				return err
+			}
 			dir := command.Flags().Arg(0)
 			if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 				dir = filepath.Dir(dir)
 			}
-			return deriveAndPrint(command, dir, stored, output)
+			return deriveAndPrint(command, dir, stored, asked.judge, output)
 		}),
 	}
 	output.add(command)
+	asked.add(command)
 	return command
 }
 
@@ -44,10 +52,10 @@ func withRun(do func(*cobra.Command, *profile.Run) error) func(*cobra.Command, [
 	}
 }
 
-func deriveAndPrint(command *cobra.Command, dir string, stored *profile.Run, output outputFlags) error {
+func deriveAndPrint(command *cobra.Command, dir string, stored *profile.Run, build func(*profile.Run) *model.Model, output outputFlags) error {
 	// A large run is gigabytes that stay in use, and by default the heap would grow to twice that.
 	defer debug.SetGCPercent(debug.SetGCPercent(20))
-	result, err := run.Derive(dir, stored, output.report)
+	result, err := run.Derive(dir, stored, build(stored), output.report)
 	if err != nil {
 		return err
 	}

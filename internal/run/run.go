@@ -97,7 +97,7 @@ func Measure(ctx context.Context, request Request) (*Result, error) {
 		measureErr = probe.Run(ctx, config)
 	}
 	endErr := config.Record(profile.End{Time: time.Now(), Interrupted: measureErr != nil && !errors.Is(measureErr, probe.ErrNoHosts)})
-	result, deriveErr := Derive(request.Dir, stored, request.Report)
+	result, deriveErr := Derive(request.Dir, stored, model.Build(stored), request.Report)
 	return result, cmp.Or(measureErr, endErr, writer.Close(), deriveErr) // on a full disk all fail alike
 }
 
@@ -120,9 +120,9 @@ type nowhere struct{}
 func (nowhere) Write(profile.Record) error { return nil }
 func (nowhere) Close() error               { return nil }
 
-// Derive builds a run's model and writes the files that follow from it, unless dir is empty.
-func Derive(dir string, stored *profile.Run, options report.Options) (*Result, error) {
-	result := &Result{Run: stored, Model: model.Build(stored)}
+// Derive writes the files that follow from a run and its model, unless dir is empty.
+func Derive(dir string, stored *profile.Run, m *model.Model, options report.Options) (*Result, error) {
+	result := &Result{Run: stored, Model: m}
 	if dir == "" {
 		return result, nil
 	}
