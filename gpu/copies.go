@@ -7,16 +7,20 @@ import (
 	"ape/profile"
 )
 
-func hostCopies(d *device, asked []int64, sink sample.Sink) error {
+func hostCopies(d *device, task Task, sink sample.Sink) error {
 	room, err := d.room(hostBuffers)
 	if err != nil {
 		return err
 	}
-	sizes := sizesThatFit(asked, room, d.gpu.Host, "copies on "+d.gpu.Device(), sink)
+	sizes := sizesThatFit(task.Sizes, room, d.gpu.Host, "copies on "+d.gpu.Device(), sink)
 	if len(sizes) == 0 {
 		return nil
 	}
-	for _, memory := range []profile.Memory{profile.Pinned, profile.Pageable} {
+	memories := []profile.Memory{profile.Pinned, profile.Pageable}
+	if task.PinnedOnly {
+		memories = memories[:1]
+	}
+	for _, memory := range memories {
 		if err := sweepMemory(d, memory, sizes, sink); err != nil {
 			return err
 		}

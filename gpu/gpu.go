@@ -49,6 +49,8 @@ type Task struct {
 	// Sizes are the bytes to copy. The default is the powers of two up to 64 MiB.
 	Sizes  []int64     `json:"sizes,omitempty"`
 	Matmul matmul.Plan `json:"matmul,omitzero"`
+	// PinnedOnly leaves out the copies from and to pageable memory.
+	PinnedOnly bool `json:"pinned_only,omitempty"`
 }
 
 // Run does a task. It takes at most half of the free memory of a GPU or of the host,
@@ -59,7 +61,7 @@ func Run(task Task, sink sample.Sink) error {
 	case task.Kind == Check && count == 1:
 		return onDevice(task.GPUs[0], check)
 	case task.Kind == Copies && count == 1:
-		return onDevice(task.GPUs[0], func(d *device) error { return hostCopies(d, task.Sizes, sink) })
+		return onDevice(task.GPUs[0], func(d *device) error { return hostCopies(d, task, sink) })
 	case task.Kind == PeerCopies && count == 2:
 		return onDevice(task.GPUs[0], func(d *device) error { return peerCopies(d, task.GPUs[1], task.Sizes, sink) })
 	case task.Kind == Together && count > 0:

@@ -34,6 +34,7 @@ func (m *Model) addCoverage(header profile.Header, set *series.Set, links []host
 	anySize := len(header.Imported) > 0 || len(sizes) > 0 && slices.Max(sizes) <= series.TinyBytes
 	c := Coverage{Pairs: n * max(0, n-1), UnsweptHosts: []string{}}
 	sent, received, latencies := make([]bool, n), make([]bool, n), make([][]float64, n)
+	streamedOut, streamedIn := make([]bool, n), make([]bool, n)
 	var timed []int
 	for _, l := range links {
 		if l.from == l.to {
@@ -42,6 +43,9 @@ func (m *Model) addCoverage(header profile.Header, set *series.Set, links []host
 		if l.beyondLatency() || anySize && len(l.Segments) > 0 {
 			c.Swept++
 			sent[l.from], received[l.to] = true, true
+		}
+		if l.StreamBytesPerSecond > 0 {
+			streamedOut[l.from], streamedIn[l.to] = true, true
 		}
 		if l.LoadBytesPerSecond > 0 {
 			c.UnderLoad++
@@ -59,6 +63,9 @@ func (m *Model) addCoverage(header profile.Header, set *series.Set, links []host
 		}
 		if n > 1 && (!sent[i] || !received[i]) {
 			c.UnsweptHosts = append(c.UnsweptHosts, m.Hosts[i].Name)
+		}
+		if n > 1 && (!sent[i] && !streamedOut[i] || !received[i] && !streamedIn[i]) {
+			m.untriedHosts = append(m.untriedHosts, m.Hosts[i].Name)
 		}
 	}
 	m.Coverage, m.IdlePorts = c, idlePorts(set.Hosts)

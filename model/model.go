@@ -67,10 +67,12 @@ type Model struct {
 	SharedKernel bool `json:"-"`
 
 	// number gives each endpoint its place, hosts first. The lists of links are sorted by it.
-	number     map[string]int
-	retests    []Retest
-	ncclSearch diagnose.NCCLSearch
-	doubt      *topology.Doubt
+	number map[string]int
+	// untriedHosts were neither swept nor streamed, as a sender or as a receiver.
+	untriedHosts []string
+	retests      []Retest
+	ncclSearch   diagnose.NCCLSearch
+	doubt        *topology.Doubt
 	// railOf has, by a port's endpoint, a model whose hosts are the ports of its rail. hostOfPort has the hosts with one port.
 	railOf     map[string]*Model
 	hostOfPort map[string]string

@@ -100,7 +100,7 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	}
 	list("Failed or never reached: %s. Measure again when they answer.", unreached)
 	list("Busy with another job, and so not judged: %s. Measure again when that has ended.", busy)
-	list("Not swept both as a sender and as a receiver: %s. Measure them both ways, with more time if it ran out.", slices.DeleteFunc(slices.Clone(m.Coverage.UnsweptHosts), func(name string) bool {
+	list("Not swept both as a sender and as a receiver: %s. Measure them both ways, with more time if it ran out.", slices.DeleteFunc(slices.Clone(m.untriedHosts), func(name string) bool {
 		h := m.Hosts[m.number[name]]
 		return h.Status != StatusOK || h.Busy != "" || !options.Wants(profile.SectionNetwork)
 	}))

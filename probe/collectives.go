@@ -89,7 +89,7 @@ func runCollectives(s *session.Session, job *mpijob.Job, hosts []*session.Host) 
 		s.Log.NoticeOnce("crowded", profile.Notice{Section: profile.SectionCollectives, Quiet: true,
 			Message: "Some hosts share cores, so the times of small collectives include waits for a core."})
 	}
-	all := plan.Collectives(planConfig(s), indexes(hosts), model.Build(s.Log.Recorded()))
+	all := plan.Collectives(planConfig(s, plan.Whole), indexes(hosts), model.Build(s.Log.Recorded()))
 	advance := s.Log.Stage("Timing collectives", len(all), 0)
 	for _, series := range all {
 		var communicators []*communicator

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"ape/gpu"
+	"ape/internal/lists"
 	"ape/internal/matmul"
 	"ape/probe/internal/parallel"
 	"ape/probe/internal/session"
@@ -33,6 +35,10 @@ type hostDevices struct {
 	health    healthWatch
 	// examining is set if a Check is all the load that the GPUs will get.
 	examining bool
+	// turn names the turn of a cover that is under way. It is empty for the work of a whole run.
+	turn string
+	// timed is set once any work has been timed.
+	timed bool
 }
 
 // measureDevices times copies and matmuls. Within a host one thing runs at a time.
@@ -42,13 +48,7 @@ func measureDevices(ctx context.Context, s *session.Session) error {
 		return nil
 	}
 	devices := findDevices(ctx, s, s.Live())
-	var withGPUs []*session.Host
-	for _, h := range s.Live() {
-		devices[h].chooseGPUs()
-		if len(devices[h].usable) > 0 {
-			withGPUs = append(withGPUs, h)
-		}
-	}
+	withGPUs := devices.chooseGPUs(s)
 	stage := func(name string, hosts []*session.Host, work func(*hostDevices)) {
 		devices.inTurns(s, name, hosts, work)
 	}
@@ -65,6 +65,11 @@ func measureDevices(ctx context.Context, s *session.Session) error {
 	if s.Options.Wants(profile.SectionMemory) {
 		measureMemory(ctx, s, devices)
 	}
+	return devices.measureTogether(ctx, s)
+}
+
+// measureTogether does what takes the devices of several hosts at once.
+func (devices clusterDevices) measureTogether(ctx context.Context, s *session.Session) error {
 	var errs []error
 	if slices.Contains(s.Options.Probes, profile.SectionGPU) {
 		errs = append(errs, errIfNoGPU(s, devices))
@@ -85,6 +90,14 @@ func usesDevices(options profile.Options) bool {
 // clusterDevices has the devices of each host.
 type clusterDevices map[*session.Host]*hostDevices
 
+// chooseGPUs returns the hosts that have any to use.
+func (devices clusterDevices) chooseGPUs(s *session.Session) []*session.Host {
+	return lists.Filter(s.Live(), func(h *session.Host) bool {
+		devices[h].chooseGPUs()
+		return len(devices[h].usable) > 0
+	})
+}
+
 // inTurns runs a stage. Hosts work at the same time, except that those which share a kernel, and so cores, take turns.
 func (devices clusterDevices) inTurns(s *session.Session, stage string, hosts []*session.Host, work func(*hostDevices)) {
 	if len(hosts) == 0 {
@@ -104,8 +117,20 @@ func matmulBudget(s *session.Session, devices int) time.Duration {
 	return min(max(timeLeft(s, deviceShare)/time.Duration(devices), time.Millisecond), matmul.DefaultBudget)
 }
 
+// products is the plan of a device's matmuls. A cover goes up to coverOrder, or takes the smallest size that the user chose.
+func (d *hostDevices) products(budget time.Duration, coverOrder int) matmul.Plan {
+	chosen := d.session.Options.MatmulSizes
+	switch {
+	case d.turn == "":
+		return matmul.Plan{Sizes: chosen, Budget: budget}
+	case len(chosen) > 0:
+		chosen = []int{slices.Min(chosen)}
+	}
+	return matmul.Plan{Sizes: chosen, Budget: budget, UpTo: coverOrder}
+}
+
 func (d *hostDevices) timeCPU(ctx context.Context, budget time.Duration) {
-	task := worker.TimeCPU{Host: d.host.Name, Plan: matmul.Plan{Sizes: d.session.Options.MatmulSizes, Budget: budget}}
+	task := worker.TimeCPU{Host: d.host.Name, Plan: d.products(budget, coverCPUOrder)}
 	if last, ok := d.timedWork(ctx, profile.SectionCompute, "matmul "+profile.DeviceCPU, wire.Pack(task)); !ok {
 		d.fail(profile.DeviceCPU, last)
 	}
@@ -144,16 +169,19 @@ func (d *hostDevices) call(ctx context.Context, task wire.Payload) (last wire.Re
 
 // timedWork is work that the time limit may leave out, and that a resumed run does not repeat. name tells it from the host's other work.
 func (d *hostDevices) timedWork(ctx context.Context, section profile.Section, name string, task wire.Payload) (last wire.Reply, ok bool) {
-	log, finished := d.session.Log, profile.Finished{Host: d.host.Name, Task: name}
+	log, finished := d.session.Log, profile.Finished{Host: d.host.Name, Task: strings.TrimSpace(d.turn + " " + name)}
 	if d.finishedBefore[finished] {
 		return last, true
 	}
 	if timeLeft(d.session, deviceShare) <= 0 {
-		log.NoticeOnce(string(section), profile.Notice{Section: section, Message: fmt.Sprintf("The time limit left out some or all of the %s probes.", section)})
+		// What a first turn leaves out has not been tried at all.
+		log.NoticeOnce(string(section), profile.Notice{Section: section, LeavesOpen: d.turn == firstTurn,
+			Message: fmt.Sprintf("The time limit left out some or all of the %s probes.", section)})
 		return last, true
 	}
 	if last, ok = d.work(ctx, task); ok {
 		log.Record(finished)
+		d.timed = true
 	}
 	return last, ok
 }
@@ -165,71 +193,13 @@ func (d *hostDevices) fail(device string, last wire.Reply) {
 	}
 }
 
-// findDevices looks for each host's GPUs. To have none is no failure, but a driver that does not start, hangs or crashes is.
-func findDevices(ctx context.Context, s *session.Session, hosts []*session.Host) clusterDevices {
-	devices, finished := clusterDevices{}, map[profile.Finished]bool{}
-	for _, work := range s.Log.Recorded().Finished {
-		finished[work] = true
-	}
-	for _, h := range hosts {
-		devices[h] = &hostDevices{session: s, host: h, finishedBefore: finished}
-	}
-	advance := s.Log.Stage("Looking for GPUs", len(hosts), 0)
-	parallel.Each(hosts, func(h *session.Host) {
-		d := devices[h]
-		d.search, _ = d.work(ctx, wire.Pack(worker.FindGPUs{Host: h.Name}))
-		d.found = wire.ResultOf[worker.FoundGPUs](d.search)
-		if len(d.found.GPUs) > 0 || d.found.Absent {
-			unseen, _ := d.work(ctx, wire.Pack(worker.FindUnseen{Host: h.Name, Shown: d.found.GPUs}))
-			d.hasUnseen = len(unseen.Records) > 0
-		}
-		advance(1)
-	})
-	// On a cluster without GPUs, a host that has none is not worth a warning.
-	anyHas := slices.ContainsFunc(hosts, func(h *session.Host) bool { return len(devices[h].found.GPUs) > 0 })
-	for _, h := range hosts {
-		if d := devices[h]; d.search.Cause != "" && !d.found.Absent {
-			d.fail(profile.DeviceDriver, d.search)
-		} else if d.search.Error != "" {
-			s.Log.Record(profile.Notice{Section: profile.SectionGPU, Host: h.Name, Transient: true, Quiet: d.found.Absent && !anyHas && !d.hasUnseen,
-				Message: "No GPU was measured: " + d.search.Error})
-		}
-	}
-	return devices
-}
-
-// errIfNoGPU is the failure of a run that asked for GPUs by name and found none.
-func errIfNoGPU(s *session.Session, devices clusterDevices) error {
-	live := s.Live()
-	var all []profile.GPU
-	for _, h := range live {
-		all = append(all, devices[h].found.GPUs...)
-	}
-	switch {
-	case len(live) == 0 || slices.ContainsFunc(all, func(device profile.GPU) bool { return device.Busy == "" || s.Options.BusyGPUs }):
-		return nil
-	case len(all) > 0:
-		return errors.New("--probes gpu, but other jobs are using every GPU\nhint: wait for them, or give --busy-gpus")
-	}
-	return fmt.Errorf("--probes gpu, but no host has a GPU: %s: %s", live[0].Name, devices[live[0]].search.Error)
-}
-
-// chooseGPUs takes the free GPUs as usable, and says why it skips the others.
-func (d *hostDevices) chooseGPUs() {
-	for _, device := range d.found.GPUs {
-		if device.Busy == "" || d.session.Options.BusyGPUs {
-			d.usable = append(d.usable, device)
-			continue
-		}
-		d.session.Log.Record(profile.Notice{Section: profile.SectionGPU, Host: d.host.Name, Transient: true, Message: fmt.Sprintf(
-			"%s was skipped, because another job is using it (%s). Give --busy-gpus to measure it anyway.", device.Device(), device.Busy)})
-	}
-}
-
 func (d *hostDevices) workOnGPUs(ctx context.Context, kind gpu.Kind, devices ...profile.GPU) (last wire.Reply, ok bool) {
 	// The CPU follows the GPUs, and gets as much of a time limit as each of them.
-	products := matmul.Plan{Sizes: d.session.Options.MatmulSizes, Budget: matmulBudget(d.session, len(d.usable)+1)}
-	work := gpu.Task{Kind: kind, GPUs: devices, Sizes: d.session.Options.Sizes, Matmul: products}
+	products := d.products(matmulBudget(d.session, len(d.usable)+1), coverGPUOrder)
+	work := gpu.Task{Kind: kind, GPUs: devices, Sizes: d.session.Options.Sizes, Matmul: products, PinnedOnly: d.turn != ""}
+	if d.turn != "" && len(work.Sizes) == 0 {
+		work.Sizes = coverCopySizes
+	}
 	task, name := wire.Pack(work), string(kind)
 	if d.health.on && (kind != gpu.Check || d.examining) {
 		task = wire.Pack(worker.RunWatched{Task: work})
@@ -270,9 +240,9 @@ func (d *hostDevices) jointly(ctx context.Context, kind gpu.Kind, devices ...pro
 func (d *hostDevices) timeCopies(ctx context.Context) {
 	d.onEachGPU(ctx, gpu.Copies, d.usable)
 	all := slices.Clone(d.usable)
-	for _, from := range all {
-		for _, to := range all {
-			if from.Index == to.Index || !slices.Contains(d.usable, from) || !slices.Contains(d.usable, to) {
+	for i, from := range all {
+		for k, to := range all {
+			if !d.copiesTo(i, k, len(all)) || !slices.Contains(d.usable, from) || !slices.Contains(d.usable, to) {
 				continue
 			}
 			if failure, unexplained := d.jointly(ctx, gpu.PeerCopies, from, to); unexplained {
@@ -280,7 +250,7 @@ func (d *hostDevices) timeCopies(ctx context.Context) {
 			}
 		}
 	}
-	for tried := 0; len(d.usable) > 1 && len(d.usable) != tried; { // again, if one of them was dropped
+	for tried := 0; d.turn == "" && len(d.usable) > 1 && len(d.usable) != tried; { // again, if one of them was dropped
 		tried = len(d.usable)
 		if failure, unexplained := d.jointly(ctx, gpu.Together, d.usable...); unexplained {
 			failure.Error = "with all GPUs copying at once, " + failure.Error

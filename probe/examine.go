@@ -49,7 +49,7 @@ func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 			return err
 		}
 		defer jobs.Close(ctx)
-		links := newLinkProbe(s, jobs, 1)
+		links := newLinkProbe(s, jobs)
 		err = links.run(ctx, plan.Stage{Name: "Passing messages", Rounds: plan.Ring(indexes(s.Live()))})
 		timedAlone := len(s.Live()) == 1 && len(s.Log.Recorded().Timings) > 0
 		for i, h := range hosts {

@@ -19,12 +19,23 @@ func collectivesShare(options profile.Options) float64 {
 	return deviceShare
 }
 
-// networkShare is the part of a time limit that the links may take.
-func networkShare(options profile.Options) float64 {
-	if options.Wants(profile.SectionCollectives) && options.Transport != string(profile.TCP) {
+// networkShare is the part of a time limit by which a pass over the links must be done.
+func networkShare(options profile.Options, pass plan.Pass) float64 {
+	switch {
+	case pass == plan.Suspects:
+		return deviceShare
+	case pass == plan.Whole && options.Wants(profile.SectionCollectives) && options.Transport != string(profile.TCP):
 		return 0.8 * collectivesShare(options)
 	}
 	return collectivesShare(options)
+}
+
+// shareSpent is the part of the time limit that is over, or zero if there is none.
+func shareSpent(s *session.Session) float64 {
+	if s.Options.TimeLimit == 0 {
+		return 0
+	}
+	return float64(time.Since(s.Began)) / float64(limitBeforeSoak(s.Options))
 }
 
 // timeLeft is what remains of a share of the time limit.

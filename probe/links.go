@@ -26,8 +26,8 @@ type linkProbe struct {
 	session *session.Session
 	jobs    *mpijob.Runner
 	pace    loadPace
-	// share is the part of the time limit by which it must be done.
-	share float64
+	// pass is the one under way.
+	pass plan.Pass
 	// otherRails is nil unless rails are measured at the same time. besideOtherRails is set while they may run beside a round.
 	otherRails       *sync.RWMutex
 	besideOtherRails bool
@@ -40,12 +40,12 @@ type linkProbe struct {
 	inVain   bool
 }
 
-func newLinkProbe(s *session.Session, jobs *mpijob.Runner, share float64) *linkProbe {
-	return &linkProbe{session: s, jobs: jobs, share: share, pace: firstPace, history: make([]hostHistory, len(s.Hosts)), lookedAt: time.Now()}
+func newLinkProbe(s *session.Session, jobs *mpijob.Runner) *linkProbe {
+	return &linkProbe{session: s, jobs: jobs, pace: firstPace, history: make([]hostHistory, len(s.Hosts)), lookedAt: time.Now()}
 }
 
-func planConfig(s *session.Session) plan.Config {
-	config := plan.Config{Options: s.Options}
+func planConfig(s *session.Session, pass plan.Pass) plan.Config {
+	config := plan.Config{Options: s.Options, Pass: pass}
 	for _, h := range s.Hosts {
 		config.Hosts, config.Kernels = append(config.Hosts, h.Name), append(config.Kernels, h.Kernel())
 		config.OnRail = config.OnRail || h.Port != nil
@@ -57,10 +57,11 @@ func indexes(hosts []*session.Host) []int {
 	return lists.Map(hosts, func(h *session.Host) int { return h.Index })
 }
 
-// measure runs stage after stage, each planned from the records of those before it.
-func (p *linkProbe) measure(ctx context.Context) error {
-	s, share := p.session, p.share
-	for stage := range plan.Stages(planConfig(s), func() plan.State { return plan.State{Run: s.Log.Recorded(), Left: timeLeft(s, share)} }) {
+// measure runs stage after stage, each planned from the records of those before it. It must be done by a share of the time limit.
+func (p *linkProbe) measure(ctx context.Context, pass plan.Pass, share float64) error {
+	s, workedSinceLook := p.session, false
+	p.pass = pass
+	for stage := range plan.Stages(planConfig(s, p.pass), func() plan.State { return plan.State{Run: s.Log.Recorded(), Left: timeLeft(s, share)} }) {
 		if timeLeft(s, share) <= 0 {
 			p.noteLeftOut(stage, stage.Length())
 			continue
@@ -71,11 +72,13 @@ func (p *linkProbe) measure(ctx context.Context) error {
 		if err := p.run(ctx, stage); err != nil || ctx.Err() != nil {
 			return err
 		}
-		if time.Since(p.lookedAt) > lookEvery {
+		if workedSinceLook = time.Since(p.lookedAt) <= lookEvery; !workedSinceLook {
 			p.lookForBusyHosts(ctx)
 		}
 	}
-	p.lookForBusyHosts(ctx)
+	if workedSinceLook {
+		p.lookForBusyHosts(ctx)
+	}
 	return nil
 }
 
@@ -92,6 +95,9 @@ func (p *linkProbe) lookForBusyHosts(ctx context.Context) (found bool) {
 }
 
 func (p *linkProbe) noteLeftOut(stage plan.Stage, rounds int) {
+	if p.pass == plan.Cover && !p.session.Options.Health {
+		return // the next pass takes them up
+	}
 	p.session.Log.NoticeOnce(stage.Name, profile.Notice{Section: profile.SectionNetwork, LeavesOpen: stage.Needed,
 		Message: fmt.Sprintf("%s: the time limit left out %d of %d rounds.", stage.Name, rounds, stage.Length())})
 }

@@ -28,7 +28,7 @@ func Preview(hosts []profile.Host, options profile.Options, rate float64) []Plan
 	}
 	state := plan.State{Run: &profile.Run{Header: profile.Header{Hosts: hosts, Options: options}}, Left: plan.Unlimited}
 	if options.TimeLimit > 0 {
-		state.Left = time.Duration(networkShare(options) * float64(limitBeforeSoak(options)))
+		state.Left = time.Duration(networkShare(options, plan.Whole) * float64(limitBeforeSoak(options)))
 	}
 	var stages []PlannedStage
 	for stage := range plan.Stages(config, func() plan.State { return state }) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"ape/probe/internal/mpijob"
+	"ape/probe/internal/plan"
 	"ape/probe/internal/session"
 	"ape/profile"
 )
@@ -78,28 +79,52 @@ func Run(ctx context.Context, config Config) error {
 		if s.Options.Training != nil {
 			return runTraining(ctx, s, config.Discover)
 		}
-		if s.UsesNetwork() {
-			if err := measureNetwork(ctx, s); err != nil || ctx.Err() != nil {
-				return err
-			}
-		}
-		return measureDevices(ctx, s)
+		return measure(ctx, s)
 	})
 }
 
-// measureNetwork times the links and then the collectives, in the same job if it lasts.
-func measureNetwork(ctx context.Context, s *session.Session) error {
+// measure runs the probes, pass by pass.
+func measure(ctx context.Context, s *session.Session) error {
+	passes := plan.Passes(s.Options)
+	var devices clusterDevices
+	if passes[0] == plan.Cover && usesDevices(s.Options) {
+		// A rank may open a GPU, which would then look busy. So the search comes before the job.
+		devices = findDevices(ctx, s, s.Live())
+	}
+	if s.UsesNetwork() {
+		if err := measureNetwork(ctx, s, func() { devices.cover(ctx, s) }); err != nil || ctx.Err() != nil {
+			return err
+		}
+	} else {
+		devices.cover(ctx, s)
+	}
+	if s.Options.Health {
+		return devices.finishHealth(ctx, s)
+	}
+	return measureDevices(ctx, s)
+}
+
+// measureNetwork times the links and then the collectives, in the same job if it lasts. covered follows the pass that covers the links.
+func measureNetwork(ctx context.Context, s *session.Session, covered func()) error {
 	defer watchPortErrors(ctx, s)()
 	jobs, err := mpijob.NewRunner(ctx, s)
 	if err != nil {
 		return err
 	}
 	defer jobs.Close(ctx)
-	if s.Options.Wants(profile.SectionNetwork) {
-		err = measureLinks(ctx, s, jobs)
+	links := newLinkProbe(s, jobs)
+	for _, pass := range plan.Passes(s.Options) {
+		if s.Options.Wants(profile.SectionNetwork) {
+			if err := links.measureHostsAndRails(ctx, pass); err != nil || ctx.Err() != nil {
+				return err
+			}
+		}
+		if pass == plan.Cover {
+			covered()
+		}
 	}
-	if err == nil && s.Options.Wants(profile.SectionCollectives) {
-		err = measureCollectives(ctx, s, jobs)
+	if s.Options.Wants(profile.SectionCollectives) {
+		return measureCollectives(ctx, s, jobs)
 	}
-	return err
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"ape/internal/netport"
 	"ape/probe/internal/mpijob"
 	"ape/probe/internal/parallel"
+	"ape/probe/internal/plan"
 	"ape/probe/internal/session"
 	"ape/profile"
 )
@@ -17,28 +18,38 @@ import (
 // coresPerRail is what a host needs for each rail that is measured at once: a rank, its agent, and the kernel's work both ways.
 const coresPerRail = 4
 
-// measureLinks times the hosts as their library uses them unaided, and then each rail with its ports alone.
-func measureLinks(ctx context.Context, s *session.Session, jobs *mpijob.Runner) error {
+// measureHostsAndRails makes one pass over the hosts as their library uses them unaided, and then over each rail with its ports alone.
+func (p *linkProbe) measureHostsAndRails(ctx context.Context, pass plan.Pass) error {
+	s, jobs := p.session, p.jobs
 	// Which ports count is known only once the library has shown what it uses, but the time has to be shared out before.
 	expected := len(jobs.Network.InterfaceRails())
 	for _, h := range s.Live() {
 		expected = max(expected, len(lists.Filter(h.Inventory.RDMA, func(p profile.RDMAPort) bool { return p.Active })))
 	}
-	whole := networkShare(s.Options)
-	hostsShare := whole / float64(1+passes(expected, lanesAllowed(s)))
-	if err := newLinkProbe(s, jobs, hostsShare).measure(ctx); err != nil || ctx.Err() != nil {
+	spent, whole := shareSpent(s), networkShare(s.Options, pass)
+	hostsShare := spent + (whole-spent)/float64(1+turnsOf(expected, lanesAllowed(s)))
+	if err := p.measure(ctx, pass, hostsShare); err != nil || ctx.Err() != nil {
 		return err
 	}
 	rails := railsInUse(s, jobs)
 	if len(rails) < 2 {
 		if expected >= 2 && s.Options.TimeLimit > 0 { // the time that was kept for them is free
-			return newLinkProbe(s, jobs, whole).measure(ctx)
+			return p.measure(ctx, pass, whole)
 		}
 		return nil
 	}
 	jobs.Close(ctx)
+	recorded := s.Log.Recorded().Rails
 	for _, rail := range rails {
-		s.Log.Record(rail.Record(s.Hosts))
+		if pass == plan.Passes(s.Options)[0] || !slices.ContainsFunc(recorded, func(r profile.Rail) bool { return r.Name == rail.Name }) {
+			s.Log.Record(rail.Record(s.Hosts))
+		}
+	}
+	if pass == plan.Suspects {
+		rails = lists.Filter(rails, func(rail session.Rail) bool {
+			on := s.OnRail(rail, s.FirstLane(), string(jobs.Transport))
+			return plan.HasWork(planConfig(on, pass), plan.State{Run: on.Log.Recorded(), Left: plan.Unlimited})
+		})
 	}
 	wanted := min(len(rails), lanesAllowed(s))
 	if slices.ContainsFunc(rails, sharesCounters) {
@@ -56,7 +67,7 @@ func measureLinks(ctx context.Context, s *session.Session, jobs *mpijob.Runner) 
 		parallel.Each(lanes[:len(turn)], func(lane session.Lane) {
 			rail := turn[lane.Number]
 			on := s.OnRail(rail, lane, railTransport(rail, jobs.Transport))
-			if err := measureRail(ctx, on, share, others); err != nil && ctx.Err() == nil {
+			if err := measureRail(ctx, on, pass, share, others); err != nil && ctx.Err() == nil {
 				on.Log.Notice(profile.SectionNetwork, "Not measured, because %v", err)
 			}
 		})
@@ -74,8 +85,8 @@ func sharesCounters(rail session.Rail) bool {
 	return false
 }
 
-// passes is the number of times that the lanes are filled.
-func passes(rails, lanes int) int {
+// turnsOf is the number of times that the lanes are filled.
+func turnsOf(rails, lanes int) int {
 	if rails < 2 {
 		return 0
 	}
@@ -140,7 +151,7 @@ func openLanes(ctx context.Context, s *session.Session, wanted int) []session.La
 }
 
 // measureRail takes a rail's session, and the lock that it has in common with the rails measured at the same time, if any.
-func measureRail(ctx context.Context, s *session.Session, share float64, others *sync.RWMutex) error {
+func measureRail(ctx context.Context, s *session.Session, pass plan.Pass, share float64, others *sync.RWMutex) error {
 	if len(s.Live()) < 2 || ctx.Err() != nil {
 		return nil
 	}
@@ -149,9 +160,9 @@ func measureRail(ctx context.Context, s *session.Session, share float64, others 
 		return err
 	}
 	defer jobs.Close(ctx)
-	p := newLinkProbe(s, jobs, share)
+	p := newLinkProbe(s, jobs)
 	p.otherRails = others
-	return p.measure(ctx)
+	return p.measure(ctx, pass, share)
 }
 
 // takeTurn waits until a round may run beside the other rails. Two ports may share a card or a PCIe switch,

@@ -44,7 +44,7 @@ type networkSoak struct {
 }
 
 func newNetworkSoak(ctx context.Context, s *session.Session, clock *soakClock) *networkSoak {
-	n := &networkSoak{linkProbe: newLinkProbe(s, nil, 1), clock: clock, lastRate: map[plan.Step]float64{}}
+	n := &networkSoak{linkProbe: newLinkProbe(s, nil), clock: clock, lastRate: map[plan.Step]float64{}}
 	if len(s.Live()) < 2 {
 		return n
 	}

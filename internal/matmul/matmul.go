@@ -22,6 +22,8 @@ type Plan struct {
 	Sizes []int `json:"sizes,omitempty"`
 	// Budget is the time for the products of all default sizes together. Zero means DefaultBudget.
 	Budget time.Duration `json:"budget,omitempty"`
+	// UpTo, if set, asks only for the default sizes that tell a device's health, up to this one, and for no copies.
+	UpTo int `json:"up_to,omitempty"`
 }
 
 // ErrNoRoom is wrapped by an Engine whose share of memory does not hold the matrices.

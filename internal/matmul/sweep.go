@@ -28,9 +28,10 @@ const (
 )
 
 type sweep struct {
-	engine   Engine
-	template profile.Timing
-	sink     sample.Sink
+	engine     Engine
+	withCopies bool
+	template   profile.Timing
+	sink       sample.Sink
 	// lastN is the latest size that was timed, and lastSeconds its quickest product by pattern.
 	lastN       int
 	lastSeconds map[profile.Pattern]float64
@@ -47,7 +48,7 @@ func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) 
 	if err != nil {
 		return err
 	}
-	s := sweep{engine: engine, template: template, sink: sink, lastSeconds: map[profile.Pattern]float64{}, medians: map[int]float64{}}
+	s := sweep{engine: engine, withCopies: plan.UpTo == 0, template: template, sink: sink, lastSeconds: map[profile.Pattern]float64{}, medians: map[int]float64{}}
 	for i, n := range sizes {
 		if need := s.need(n); i > 0 && need > budget-s.spent {
 			s.skip(sizes[i:], fmt.Sprintf("timing N = %d would take about %v, more than is left of the time budget of %v; --matmul-sizes forces a size",
@@ -63,7 +64,7 @@ func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) 
 			return fmt.Errorf("matmul at N = %d: %w", n, err)
 		}
 	}
-	if len(plan.Sizes) > 0 {
+	if len(plan.Sizes) > 0 || plan.UpTo > 0 {
 		return nil
 	}
 	return s.refine(budget)
@@ -71,6 +72,9 @@ func Sweep(engine Engine, plan Plan, template profile.Timing, sink sample.Sink) 
 
 // Resolve gives the sizes to time, in rising order, and the time for them all.
 func (p Plan) Resolve(defaults []int) (sizes []int, budget time.Duration, err error) {
+	if len(p.Sizes) == 0 && p.UpTo > 0 {
+		defaults = lists.Filter(defaults, func(n int) bool { return n >= pilotN && n <= p.UpTo })
+	}
 	if len(p.Sizes) == 0 {
 		return defaults, cmp.Or(p.Budget, DefaultBudget), nil
 	}
@@ -89,7 +93,7 @@ type pattern struct {
 
 func (s *sweep) patterns() []pattern {
 	patterns := []pattern{{profile.Matmul, s.engine.Time}}
-	if copier, ok := s.engine.(Copier); ok {
+	if copier, ok := s.engine.(Copier); ok && s.withCopies {
 		patterns = append(patterns, pattern{profile.MatmulCopied, copier.TimeCopied})
 	}
 	return patterns

@@ -107,11 +107,7 @@ func groupsAmong(names []string, hosts []int, m *model.Model) [][]int {
 	for _, host := range hosts {
 		p.failed[host] = false
 	}
-	w := p.wiring()
-	for _, groupOf := range w.levels {
-		slices.SortStableFunc(w.groups, func(a, b []int) int { return groupOf[a[0]] - groupOf[b[0]] })
-	}
-	return w.groups
+	return p.wiring().neighboursTogether()
 }
 
 // testSets picks sets that differ from all hosts and from each other. Algorithms part ways where the groups

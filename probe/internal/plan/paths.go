@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"ape/internal/lists"
@@ -31,7 +30,8 @@ func (p *planner) testPaths() {
 	}
 	w := p.wiring()
 	pp := p.paths(w)
-	p.do(Stage{Name: lossStage, Needed: true, Flows: append(pp.pack(pp.portFlows()), pp.pack(pp.cableFlows(profile.Paced))...)}, 0.25)
+	ports := pp.portFlows(append(p.rings(w, false), p.rings(w, true)...))
+	p.do(Stage{Name: lossStage, Needed: true, Flows: append(pp.pack(ports), pp.pack(pp.cableFlows(profile.Paced))...)}, 0.25)
 	p.do(Stage{Name: "Timing paths", Needed: true, Flows: pp.pack(pp.cableFlows(profile.Bulk))}, 0.25)
 	p.retestPaths(w)
 	for pass := 0; pass < 2 && pp.Branches(pp.groups); pass++ {
@@ -39,13 +39,13 @@ func (p *planner) testPaths() {
 	}
 }
 
-// portFlows has each host send to both of its neighbours.
-func (p *pathPlanner) portFlows() (flows []Flow) {
+// portFlows has a paced flow for each of the links that lacks one.
+func (p *pathPlanner) portFlows(links []pair) (flows []Flow) {
 	done := map[pair]int{}
 	for _, f := range p.Of(profile.Paced) {
 		done[pair{f.From, f.To}]++
 	}
-	for _, link := range append(p.rings(p.wiring, false), p.rings(p.wiring, true)...) {
+	for _, link := range links {
 		if done[link]--; done[link] < 0 && p.usable(link) {
 			flows = append(flows, p.paced(newPath(link), portPackets))
 		}
@@ -141,23 +141,16 @@ func (p *pathPlanner) newPathsOutOf(g, first, end int) (routes []paths.Route) {
 
 // fillRounds has all hosts of a rack send to other racks over many paths. One flow within each rack shows what a host's TCP can do.
 func (p *pathPlanner) fillRounds() (rounds [][]Flow) {
-	racks, fills, timed := slices.Clone(p.wiring.groups), p.Fills(p.groups), map[int]bool{}
+	racks, fills, timed := p.wiring.neighboursTogether(), p.Fills(p.groups), map[int]bool{}
 	for _, f := range p.Flows {
 		timed[p.groups[f.From]] = timed[p.groups[f.From]] || f.Record.Pattern == profile.Bulk && !p.groups.Crosses(f.Path)
 	}
 	var within []Flow
-	for g, hosts := range racks {
+	for g, hosts := range p.wiring.groups {
 		if link := (pair{hosts[0], hosts[len(hosts)-1]}); !timed[g] && len(hosts) > 1 && p.usable(link) {
 			within = append(within, p.bulk(newPath(link)))
 		}
 	}
-	// Neighbours in this order have few levels between them.
-	slices.SortStableFunc(racks, func(a, b []int) (order int) {
-		for _, groupOf := range p.wiring.levels {
-			order = cmp.Or(groupOf[a[0]]-groupOf[b[0]], order)
-		}
-		return order
-	})
 	blocks := max(1, len(racks)/fillBlock)
 	for b := range blocks {
 		block := racks[b*len(racks)/blocks : (b+1)*len(racks)/blocks]

@@ -20,6 +20,31 @@ type Config struct {
 	Rate float64
 	// OnRail is set if the hosts are the ports of a rail. There are several of those, so each gets a sample and short sweeps.
 	OnRail bool
+	Pass   Pass
+}
+
+// Pass is the part of the work to plan.
+type Pass int
+
+// The passes.
+const (
+	// Whole is all that a run measures.
+	Whole Pass = iota
+	// Cover is the least that tries each host once.
+	Cover
+	// Suspects is what it takes to decide on the parts that Cover left in doubt.
+	Suspects
+)
+
+// Passes lists those of a run. Where time is short, each part is tried once before any is tried twice.
+func Passes(options profile.Options) []Pass {
+	switch {
+	case options.Health:
+		return []Pass{Cover, Suspects}
+	case options.TimeLimit > 0:
+		return []Pass{Cover, Whole}
+	}
+	return []Pass{Whole}
 }
 
 // State is how far a run has come.
@@ -38,14 +63,29 @@ func Stages(config Config, look func() State) iter.Seq[Stage] {
 	return func(yield func(Stage) bool) {
 		p := &planner{Config: config, known: newKnown(config.Hosts), look: look, yield: yield}
 		p.refresh()
-		p.traceRoutes()
-		p.mapHosts()
-		p.sweepPairs()
+		switch config.Pass {
+		case Cover:
+			p.coverHosts()
+		case Suspects:
+			p.followUpCover()
+		case Whole:
+			p.measureWhole()
+		}
+	}
+}
+
+func (p *planner) measureWhole() {
+	p.traceRoutes()
+	p.mapHosts()
+	if p.Left != Unlimited { // the verdict needs these, and only predictions need the sweeps
 		p.testPaths()
 		p.retestSuspects()
-		p.after = 0
-		p.sweepWithinHosts()
 	}
+	p.sweepPairs()
+	p.testPaths()
+	p.retestSuspects()
+	p.after = 0
+	p.sweepWithinHosts()
 }
 
 type planner struct {

@@ -66,10 +66,7 @@ func (p *planner) crossings(w wiring, turn int) (pairs []pair) {
 	}
 	for distance := 1; distance <= farthest; distance++ {
 		for _, groups := range shifted(upTo(count), distance) {
-			from, to := w.groups[groups.from], w.groups[groups.to]
-			if link, found := p.firstUsable(len(from)*len(to), func(k int) pair {
-				return pair{from[(turn+distance+k)%len(from)], to[(turn+distance+1+k/len(from))%len(to)]}
-			}); found {
+			if link, found := p.crossing(w.groups[groups.from], w.groups[groups.to], turn+distance); found {
 				pairs = append(pairs, link)
 			}
 		}
@@ -78,6 +75,13 @@ func (p *planner) crossings(w wiring, turn int) (pairs []pair) {
 		return w.withFewLongCrossings(pairs)
 	}
 	return pairs
+}
+
+// crossing is a link from one group to another. Each turn takes other hosts.
+func (p *planner) crossing(from, to []int, turn int) (pair, bool) {
+	return p.firstUsable(len(from)*len(to), func(k int) pair {
+		return pair{from[(turn+k)%len(from)], to[(turn+1+k/len(from))%len(to)]}
+	})
 }
 
 // route is the way out of a group, or into it, to hosts so many levels apart.

@@ -25,6 +25,8 @@ type hostTrial struct {
 	hosts  int
 	// repeats is how often an import times each pair, or zero for a run through the planner.
 	repeats int
+	// health makes that run a health check.
+	health bool
 	// tail is the share of timings that are outliers, and stall the most by which one is too slow.
 	tail, stall float64
 	fault       string
@@ -110,7 +112,7 @@ func (t *hostTrial) addTail(timing *profile.Timing) {
 func (t *hostTrial) run() (*model.Model, []string) {
 	s := simulate(t.config)
 	if t.repeats == 0 {
-		s.after = t.addTail
+		s.after, s.options.Health = t.addTail, t.health
 		return s.run(), s.Hosts
 	}
 	s.Run.Header.Imported, s.Run.Header.Options.Sizes = []string{"matrix.csv"}, []int64{8, 4 << 20}
@@ -203,25 +205,26 @@ func TestScorecardOfHosts(t *testing.T) {
 	wantSlowScore(t, scoreHosts(t, 1001, trials, largest, "named", (*hostTrial).breakHosts), trials)
 }
 
+func reportHosts(b *testing.B, seed uint64, trials, largest int, wanted string, prepare func(*hostTrial)) map[string]int {
+	counts := scoreHosts(b, seed, trials, largest, wanted, prepare)
+	for name, count := range counts {
+		b.ReportMetric(float64(count), name)
+	}
+	return counts
+}
+
 func BenchmarkScorecardHosts(b *testing.B) {
 	const trials, largest = 1000, 1024
 	seed := property.Seed(b)
-	score := func(b *testing.B, seed uint64, trials, largest int, wanted string, prepare func(*hostTrial)) map[string]int {
-		counts := scoreHosts(b, seed, trials, largest, wanted, prepare)
-		for name, count := range counts {
-			b.ReportMetric(float64(count), name)
-		}
-		return counts
-	}
 	b.Run("healthy", func(b *testing.B) {
-		wantHealthyScore(b, score(b, seed, trials, largest, "pass", func(*hostTrial) {}), trials)
+		wantHealthyScore(b, reportHosts(b, seed, trials, largest, "pass", func(*hostTrial) {}), trials)
 	})
 	b.Run("slow", func(b *testing.B) {
-		wantSlowScore(b, score(b, seed+trials, trials, largest, "named", (*hostTrial).breakHosts), trials)
+		wantSlowScore(b, reportHosts(b, seed+trials, trials, largest, "named", (*hostTrial).breakHosts), trials)
 	})
 	// This one has no target: it shows how often one host at 95% is named.
 	b.Run("one at 95%", func(b *testing.B) {
-		score(b, seed+2*trials, trials/4, 64, "", func(t *hostTrial) {
+		reportHosts(b, seed+2*trials, trials/4, 64, "", func(t *hostTrial) {
 			t.fault, t.share, t.config.SlowHosts = "one", 0.95, []fabric.SlowHost{{Out: 0.95}}
 		})
 	})

@@ -43,8 +43,17 @@ func (s *simulation) state() State {
 }
 
 func (s *simulation) run() *model.Model {
+	s.options.TimeLimit = s.limit.Seconds()
 	s.Run.Header.Options = s.options
-	for stage := range Stages(Config{Hosts: s.Hosts, Kernels: s.kernels, Options: s.options, OnRail: s.onRail}, s.state) {
+	for _, pass := range Passes(s.options) {
+		s.runPass(pass)
+	}
+	s.Run.Add(profile.End{})
+	return model.Build(s.Run)
+}
+
+func (s *simulation) runPass(pass Pass) {
+	for stage := range Stages(Config{Hosts: s.Hosts, Kernels: s.kernels, Options: s.options, OnRail: s.onRail, Pass: pass}, s.state) {
 		if s.stages = append(s.stages, stage); s.before != nil {
 			s.before(stage)
 		}
@@ -63,8 +72,6 @@ func (s *simulation) run() *model.Model {
 			}
 		}
 	}
-	s.Run.Add(profile.End{})
-	return model.Build(s.Run)
 }
 
 func simulatedFlow(f Flow) fabric.Flow {

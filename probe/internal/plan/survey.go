@@ -29,7 +29,10 @@ const (
 // mapHosts finds the groups: by latency without load, by the survey, and then by experiment.
 func (p *planner) mapHosts() {
 	survey := p.surveyRounds()
-	sweeping := p.cost(p.sweepRounds(wiring{groups: [][]int{p.live()}})).Time + p.cost(p.selfRounds()).Time
+	var sweeping time.Duration
+	if p.Pass == Whole {
+		sweeping = p.cost(p.sweepRounds(wiring{groups: [][]int{p.live()}})).Time + p.cost(p.selfRounds()).Time
+	}
 	p.after = p.cost(survey).Time + sweeping
 	if p.timesLatency() {
 		p.do(Stage{Name: "Timing latency", Rounds: p.latencyRounds()}, 0.1)

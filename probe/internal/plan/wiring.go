@@ -37,6 +37,15 @@ func (p *planner) wiring() wiring {
 	return w
 }
 
+// neighboursTogether orders the groups so that those which share a switch are next to each other.
+func (w wiring) neighboursTogether() [][]int {
+	groups := slices.Clone(w.groups)
+	for _, groupOf := range w.levels {
+		slices.SortStableFunc(groups, func(a, b []int) int { return groupOf[a[0]] - groupOf[b[0]] })
+	}
+	return groups
+}
+
 func (w wiring) levelsApart(a, b int) (levels int) {
 	for _, groupOf := range w.levels {
 		if groupOf[a] != groupOf[b] {

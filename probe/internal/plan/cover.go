@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"slices"
+
+	"ape/internal/lists"
+	"ape/model"
+)
+
+const (
+	coverStage = "Streaming each host"
+	// streamsOfTwo is how often each way between two hosts is streamed. With no similar link to tell a stall by, it takes repeats.
+	streamsOfTwo = 3
+)
+
+// coverHosts has each host send and receive once, and each uplink carry one stream each way. The groups come
+// first, since streams that share an uplink would hide a slow host. A lone host streams between two of its ranks.
+func (p *planner) coverHosts() {
+	if len(p.Hosts) == 1 {
+		p.streamEach(shifted(p.live(), 0), 1)
+		return
+	}
+	p.traceRoutes()
+	p.mapHosts()
+	if p.stopped {
+		return
+	}
+	for failures := -1; failures < len(p.Run.Failures) && !p.stopped; { // again if a host may have lost its partner
+		failures = len(p.Run.Failures)
+		w := p.wiring()
+		p.streamEach(distinct(p.rings(w, true), p.groupRing(w)), 0.7)
+	}
+	p.checkAlone()
+	if len(p.live()) >= 2 && p.Options.Health {
+		pp := p.paths(p.wiring())
+		p.do(Stage{Name: lossStage, Needed: true, Flows: pp.pack(pp.portFlows(p.rings(pp.wiring, false)))}, 1)
+	}
+}
+
+func (p *planner) streamEach(pairs []pair, share float64) {
+	steps := stepsOf(p.missing(pairs, Stream), Stream, hurriedBudget)
+	if len(p.live()) == 2 {
+		steps = slices.Repeat(steps, streamsOfTwo)
+	}
+	p.do(Stage{Name: coverStage, Rounds: p.wiring().pack(steps)}, share)
+}
+
+// groupRing has one link from each group to the next.
+func (p *planner) groupRing(w wiring) (pairs []pair) {
+	groups := w.neighboursTogether()
+	for _, step := range shifted(upTo(len(groups)), 1) {
+		if link, found := p.crossing(groups[step.from], groups[step.to], 0); found && len(groups) > 1 {
+			pairs = append(pairs, link)
+		}
+	}
+	return pairs
+}
+
+// followUpCover retests the suspects. One stream between two groups cannot tell a bad cable from a bad pair,
+// so if such a stream is slow the paths get the tests of a whole run.
+func (p *planner) followUpCover() {
+	if len(p.live()) < 2 {
+		return
+	}
+	if w := p.wiring(); slices.ContainsFunc(p.model().Findings, func(f model.Finding) bool { return p.blamesPath(w, f) }) {
+		crossings := p.crossings(w, 0)
+		p.streamEach(distinct(crossings, p.secondCrossings(w, crossings)), 0.3)
+		p.testPaths()
+	} else {
+		p.retestPaths(w)
+	}
+	p.retestSuspects()
+}
+
+// blamesPath reports whether a finding is a problem or a suspect that may lie between groups.
+func (p *planner) blamesPath(w wiring, f model.Finding) bool {
+	if f.Severity != model.Problem && !f.Unconfirmed {
+		return false
+	}
+	ends := lists.Map(f.Hosts, func(name string) int { return p.place[name] })
+	return f.Part == model.PartUplink || f.Part == model.PartLink && w.levelsApart(ends[0], ends[len(ends)-1]) > 0
+}
+
+// HasWork reports whether there is any stage to run.
+func HasWork(config Config, state State) bool {
+	for range Stages(config, func() State { return state }) {
+		return true
+	}
+	return false
+}
