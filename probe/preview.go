@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"slices"
 	"time"
 
 	"ape/probe/internal/plan"
@@ -22,7 +23,7 @@ type PlannedStage struct {
 // Preview forecasts the network's stages for healthy hosts on one switch, with links of the given
 // bytes per second. It contacts nobody.
 func Preview(hosts []profile.Host, options profile.Options, rate float64) []PlannedStage {
-	config := plan.Config{Options: options, Rate: rate}
+	config := plan.Config{Options: options, Rate: rate, Forecast: true}
 	for _, h := range hosts {
 		config.Hosts = append(config.Hosts, h.Name)
 	}
@@ -31,29 +32,39 @@ func Preview(hosts []profile.Host, options profile.Options, rate float64) []Plan
 		state.Left = time.Duration(networkShare(options, plan.Whole) * float64(limitBeforeSoak(options)))
 	}
 	var stages []PlannedStage
-	for stage := range plan.Stages(config, func() plan.State { return state }) {
-		planned, spent := PlannedStage{Name: stage.Name}, time.Duration(0)
-		for _, r := range stage.Rounds {
-			if stage.Limit > 0 && spent >= stage.Limit {
-				break
+	for _, config.Pass = range plan.Passes(options) {
+		for stage := range plan.Stages(config, func() plan.State { return state }) {
+			// The planner gets no records here, so it asks again for what a real run would have by now.
+			if slices.ContainsFunc(stages, func(s PlannedStage) bool { return s.Name == stage.Name }) {
+				continue
 			}
-			cost := config.CostAt(rate, []plan.Round{r})
-			spent, planned.Bytes = spent+cost.Time, planned.Bytes+cost.Bytes
-			planned.Rounds, planned.Measurements, planned.AtOnce = planned.Rounds+1, planned.Measurements+len(r), max(planned.AtOnce, len(r))
-		}
-		for _, r := range stage.Flows {
-			if stage.Limit > 0 && spent >= stage.Limit {
-				break
+			planned, spent := forecastStage(config, stage)
+			if stage.Limit > 0 {
+				state.Left -= spent
 			}
-			cost := plan.CostOfFlows(r)
-			spent, planned.Bytes = spent+cost.Time, planned.Bytes+cost.Bytes
-			planned.Rounds, planned.Measurements, planned.AtOnce = planned.Rounds+1, planned.Measurements+len(r), max(planned.AtOnce, len(r))
+			stages = append(stages, planned)
 		}
-		planned.Seconds = spent.Seconds()
-		if stage.Limit > 0 {
-			state.Left -= spent
-		}
-		stages = append(stages, planned)
 	}
 	return stages
+}
+
+func forecastStage(config plan.Config, stage plan.Stage) (planned PlannedStage, spent time.Duration) {
+	add := func(measurements int, cost plan.Cost) {
+		if stage.Limit == 0 || spent < stage.Limit {
+			spent, planned.Bytes = spent+cost.Time, planned.Bytes+cost.Bytes
+			planned.Rounds, planned.Measurements, planned.AtOnce = planned.Rounds+1, planned.Measurements+measurements, max(planned.AtOnce, measurements)
+		}
+	}
+	for i, r := range stage.Rounds {
+		cost := config.CostAt(config.Rate, []plan.Round{r})
+		add(len(r), cost)
+		for k := 0; i == len(stage.Rounds)-1 && k < stage.Unlisted; k++ {
+			add(len(r), cost)
+		}
+	}
+	for _, r := range stage.Flows {
+		add(len(r), plan.CostOfFlows(r))
+	}
+	planned.Name, planned.Seconds = stage.Name, spent.Seconds()
+	return planned, spent
 }

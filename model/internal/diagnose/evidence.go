@@ -24,6 +24,7 @@ type evidence struct {
 	paths                       pathFaults
 	deadPaths                   []deadPath
 	bandwidth, latency          comparison
+	alibis                      [][2]int
 	slowGroups                  map[int]matrix.Term
 	oddBandwidths, oddLatencies []oddLink
 	starved                     []loadedFlow
@@ -52,6 +53,7 @@ func gatherEvidence(in Input) *evidence {
 	e.classify()
 	e.portCounts = e.countPorts()
 	e.bandwidth, e.latency = e.compareBandwidth(), e.compareLatency()
+	e.alibis = e.hearAlibis()
 	e.slowGroups = e.findSlowGroups()
 	e.oddBandwidths, e.oddLatencies = e.oddLinks(e.bandwidth), e.oddLinks(e.latency)
 	e.starved, e.limits = e.starvedFlows(), e.findLimits()

@@ -47,7 +47,7 @@ func (e *evidence) retests() (retests []Retest) {
 			add(l.Ends, e.bandwidth, true)
 		}
 	}
-	for _, ends := range slices.Concat(e.tooFast(), e.starvedPairs()) {
+	for _, ends := range slices.Concat(e.alibis, e.tooFast(), e.starvedPairs()) {
 		add(ends, e.bandwidth, true)
 	}
 	if len(retests) > 0 {

@@ -159,7 +159,8 @@ func (s *sample) keepFastestPairs(margin float64) {
 			kept = append(kept, pair)
 		}
 	}
-	if len(kept) >= 2+len(s.pairs)/chanceShare {
+	// Among a few pairs, one that was fast twice is as good as two.
+	if len(kept) >= 2+len(s.pairs)/chanceShare || len(kept) == 1 && len(kept[0]) >= 2 && len(s.pairs) < chanceShare {
 		s.pairs = kept
 	}
 }

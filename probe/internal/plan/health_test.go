@@ -114,3 +114,13 @@ func BenchmarkHealthAtScale(b *testing.B) {
 		})
 	}
 }
+
+func TestAHealthCheckNamesALossyPort(t *testing.T) {
+	eachSeed(t, 10, func(t *testing.T, seed uint64) {
+		config, random := routed(seed)
+		out, in, direction := oneWayOrBoth(random, 0.005)
+		config.LossyHosts = []fabric.LossyHost{{Host: 3, Out: out, In: in}}
+		s := healthCheck(config)
+		wantOnlyProblem(t, s.run(), model.LossyPort, direction, s.Hosts[3])
+	})
+}

@@ -80,6 +80,33 @@ func TestABadCableIsNamedByRackAndRouters(t *testing.T) {
 	})
 }
 
+// With no routers and no full uplink the racks stay unknown, and several peers of a host may share the bad cable.
+func TestABadCableBetweenUnknownRacksDrainsNoHost(t *testing.T) {
+	eachSeed(t, 12, func(t *testing.T, seed uint64) {
+		config, random := routed(8 * seed)
+		cable := fabric.BadCable{Leaf: random.IntN(len(config.Leaves)), Spine: random.IntN(config.Spines)}
+		cable.Out, cable.In, _ = oneWayOrBoth(random, 0.1+0.4*random.Float64())
+		config.Routers, config.BadCables = fabric.Silent, []fabric.BadCable{cable}
+		for _, s := range []*simulation{simulate(config), healthCheck(config)} {
+			if v := s.run().Verdict(); len(v.BadHosts) > 0 {
+				t.Errorf("%+v", v)
+			}
+		}
+	})
+}
+
+func TestAHostThatTurnsSlowAfterTheSurveyIsNamed(t *testing.T) {
+	eachSeed(t, 4, func(t *testing.T, seed uint64) {
+		s := healthCheck(fabric.InfiniBand(seed, 2, 6))
+		s.after = func(timing *profile.Timing) {
+			if timing.Pattern == profile.Stream && timing.From == s.Hosts[3] {
+				timing.Min, timing.Low, timing.Median, timing.High = 2*timing.Min, 2*timing.Low, 2*timing.Median, 2*timing.High
+			}
+		}
+		wantOnlyProblem(t, s.run(), model.SlowHost, model.Out, s.Hosts[3])
+	})
+}
+
 func TestACableIsNamedWhereEachPortOfARouterHasAnAddress(t *testing.T) {
 	eachSeed(t, 6, func(t *testing.T, seed uint64) {
 		config, _ := routed(seed)

@@ -21,6 +21,8 @@ type Config struct {
 	// OnRail is set if the hosts are the ports of a rail. There are several of those, so each gets a sample and short sweeps.
 	OnRail bool
 	Pass   Pass
+	// Forecast is set if nothing is to be run. Rounds that are too many to list are then only counted.
+	Forecast bool
 }
 
 // Pass is the part of the work to plan.

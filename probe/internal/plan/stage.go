@@ -43,6 +43,8 @@ type Stage struct {
 	Rounds []Round
 	// Flows has rounds of plain TCP flows, in a stage that has no other Rounds.
 	Flows [][]Flow
+	// Unlisted counts further rounds like the last one. Only a forecast has any.
+	Unlisted int
 	// Limit, unless it is zero, is the time after which to begin no more of the rounds.
 	Limit time.Duration
 	// After is a guess at the time of the stages to come.

@@ -31,7 +31,7 @@ func (p *planner) mapHosts() {
 	survey := p.surveyRounds()
 	var sweeping time.Duration
 	if p.Pass == Whole {
-		sweeping = p.cost(p.sweepRounds(wiring{groups: [][]int{p.live()}})).Time + p.cost(p.selfRounds()).Time
+		sweeping = p.sweepTime()
 	}
 	p.after = p.cost(survey).Time + sweeping
 	if p.timesLatency() {

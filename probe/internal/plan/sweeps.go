@@ -31,11 +31,38 @@ func (p *planner) sweepPairs() {
 	}
 	p.after = p.cost(p.selfRounds()).Time
 	before := len(p.Run.Failures)
+	if round, count := p.countAllPairs(); p.Forecast && count > 0 {
+		p.do(Stage{Name: sweepStage, Rounds: []Round{round}, Unlisted: count - 1}, sweepShare)
+		return
+	}
 	p.do(Stage{Name: sweepStage, Rounds: p.sweepRounds(p.wiring())}, sweepShare)
 	if len(p.Run.Failures) > before { // a host may have lost its partner in the sample
 		p.do(Stage{Name: sweepStage, Rounds: p.sweepRounds(p.wiring())}, sweepShare)
 	}
 	p.checkAlone()
+}
+
+func (p *planner) allPairsAsked() bool {
+	return p.Options.AllPairs || len(p.Options.Sizes) > 0 && !p.OnRail
+}
+
+// countAllPairs gives one round, and how many like it sweep every pair of a large cluster on one switch.
+// The count is zero if the cluster is small, or gets only a sample.
+func (p *planner) countAllPairs() (round Round, count int) {
+	hosts := p.live()
+	if !p.allPairsAsked() || len(hosts) <= wholeSurveyUpTo {
+		return nil, 0
+	}
+	return stepsOf(tournament(hosts, 0), Sweep, p.budget()), 2 * tournamentRounds(len(hosts))
+}
+
+// sweepTime is a guess from before the groups are known.
+func (p *planner) sweepTime() time.Duration {
+	within := p.cost(p.selfRounds()).Time
+	if round, count := p.countAllPairs(); count > 0 {
+		return within + time.Duration(count)*p.cost([]Round{round}).Time
+	}
+	return within + p.cost(p.sweepRounds(wiring{groups: [][]int{p.live()}})).Time
 }
 
 func (p *planner) budget() time.Duration {
@@ -57,7 +84,7 @@ func (p *planner) sweepRounds(w wiring) []Round {
 	if len(hosts) <= fewHosts && !p.OnRail {
 		return oneByOne(sweeps(everyPair(p.live())))
 	}
-	asked := p.Options.AllPairs || len(p.Options.Sizes) > 0 && !p.OnRail
+	asked := p.allPairsAsked()
 	if asked || len(hosts) <= wholeSurveyUpTo && !p.OnRail {
 		// The sample leads, in case time runs out.
 		all := w.pack(sweeps(distinct(p.rings(w, false), everyPair(hosts))))
