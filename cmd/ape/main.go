@@ -36,7 +36,7 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		Version:       run.Version(),
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(runCommand(), healthCommand(), hostsCommand(), doctorCommand(), reportCommand(), checkCommand(), predictCommand(),
+	root.AddCommand(runCommand(), healthCommand(), hostsCommand(), doctorCommand(), reportCommand(), showCommand(), checkCommand(), predictCommand(),
 		placeCommand(), trainCommand(), serveCommand(), exportCommand(), importCommand(), diffCommand(), versionCommand(), manCommand())
 	addConfig(root)
 	root.SetArgs(args)

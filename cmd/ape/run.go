@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -87,9 +88,11 @@ func measure(command *cobra.Command, request run.Request, output outputFlags) (e
 	if result == nil {
 		return err
 	}
-	if printErr := printResult(command.OutOrStdout(), request.Dir, result, output); err == nil {
-		err = printErr
+	printErr := printResult(command.OutOrStdout(), request.Dir, result, output)
+	if printErr == nil && !output.json {
+		printErr = printOnlyLink(command.OutOrStdout(), result)
 	}
+	err = cmp.Or(err, printErr)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("interrupted; %s holds what was measured", request.Dir)

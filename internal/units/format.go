@@ -41,11 +41,11 @@ func scaled(value, step float64, units ...string) string {
 	for len(units) > 1 && math.Round(math.Abs(value)) >= step {
 		value, units = value/step, units[1:]
 	}
-	return threeDigits(value) + " " + units[0]
+	return ThreeDigits(value) + " " + units[0]
 }
 
-// threeDigits keeps every digit before the point, and never writes an exponent.
-func threeDigits(value float64) string {
+// ThreeDigits keeps every digit before the point, and never writes an exponent.
+func ThreeDigits(value float64) string {
 	if value == 0 {
 		return "0"
 	}
