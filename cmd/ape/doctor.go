@@ -6,16 +6,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"ape/internal/run"
-	"ape/internal/units"
 	"ape/internal/words"
-	"ape/model"
-	"ape/profile"
 )
 
 func doctorCommand() *cobra.Command {
@@ -56,29 +51,10 @@ func doctorCommand() *cobra.Command {
 }
 
 func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) error {
-	var lines, silent []string
+	var silent []string
 	untried := 0
-	row := func(name string, state run.State, details ...string) {
-		details = slices.DeleteFunc(details, func(detail string) bool { return detail == "" })
-		first, _, _ := strings.Cut(strings.Join(details, ", "), "\n")
-		lines = append(lines, strings.TrimRight(fmt.Sprintf("  %-8s %-8s %s", name, state, first), " "))
-	}
 	for _, host := range diagnosis.Hosts {
-		lines = append(lines, host.Name)
-		if host.SSH.State != run.Untried {
-			row("SSH", host.SSH.State)
-		}
-		if host.Inventory == nil {
-			continue
-		}
-		row("network", host.Network.State)
-		row("MPI", host.MPI.State, host.MPI.Detail)
-		row("CPU", host.CPU.State, host.Inventory.CPU.Model, fmt.Sprintf("%d cores", host.Inventory.CPU.Cores), host.CPU.Detail)
-		if len(host.GPUs) == 0 {
-			row("GPUs", host.Driver.State, host.Driver.Detail)
-		}
 		for _, device := range host.GPUs {
-			row(device.Device(), device.State, append(describeGPU(device.GPU), describeHealth(device.Health)...)...)
 			if device.State == run.Untried {
 				untried++
 			}
@@ -87,6 +63,7 @@ func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) er
 			}
 		}
 	}
+	var lines []string
 	if untried > 0 {
 		lines = append(lines, "", fmt.Sprintf("GPUs not tried: %d. --busy-gpus tries those that other jobs are using.", untried))
 	}
@@ -101,44 +78,5 @@ func printDiagnosis(stdout io.Writer, diagnosis *run.Diagnosis, healthy bool) er
 	for _, problem := range diagnosis.Problems {
 		lines = append(lines, "  "+problem.Message)
 	}
-	return printLines(stdout, lines)
-}
-
-func describeGPU(device profile.GPU) []string {
-	pcie := func(link profile.PCIeLink) string {
-		if link.Width == 0 {
-			return "unknown"
-		}
-		return fmt.Sprintf("gen %d x%d", link.Generation, link.Width)
-	}
-	node := "unknown"
-	if device.NUMANode != nil {
-		node = strconv.Itoa(*device.NUMANode)
-	}
-	link := fmt.Sprintf("PCIe %s (at best %s)", pcie(device.Link), pcie(device.BestLink))
-	if device.C2C {
-		link = "NVLink-C2C"
-	}
-	details := []string{
-		device.Name, device.UUID, units.Bytes(device.MemoryBytes), "bus " + device.BusID, link, "NUMA node " + node, "driver " + device.Driver,
-	}
-	if device.Busy != "" {
-		details = append(details, "in use: "+device.Busy)
-	}
-	return details
-}
-
-func describeHealth(health *model.GPUHealth) (details []string) {
-	switch {
-	case health == nil:
-		return nil
-	case health.Unread != "":
-		return []string{"health unknown: " + health.Unread}
-	case health.Idle.Celsius > 0:
-		details = append(details, fmt.Sprintf("%d °C", health.Idle.Celsius))
-	}
-	if health.NVLinks != nil && *health.NVLinks > 0 {
-		details = append(details, words.Counted(*health.NVLinks, "NVLink"))
-	}
-	return append(details, health.Faults...)
+	return errors.Join(printBlocks(stdout, blocksOf(diagnosis)), printProse(stdout, lines))
 }

@@ -120,11 +120,11 @@ func (p *printer) peers(m *model.Model, all []view.Peer) {
 		unstreamed = unstreamed || mark != ""
 		return mark + ifKnown(w.Rate(), units.Rate)
 	}
-	columns := filled(
+	columns := []column{
 		figureColumn("To it", peers, func(r row) string { return rate(r.Out) }),
 		figureColumn("From it", peers, func(r row) string { return rate(r.In) }),
 		figureColumn("Latency", peers, func(r row) string { return ifKnown(r.Latency(), units.Seconds) }),
-	)
+	}
 	names := p.namesBeside(m, columns)
 	what := onlyIf(slices.ContainsFunc(peers, func(r row) bool { return r.Out.Rate()+r.In.Rate() > 0 }), " (one message)")
 	if anyStream {

@@ -71,10 +71,13 @@ func (p *printer) matrix(run *profile.Run, m *model.Model, links []*view.LinkFig
 
 // labels names each band in at most so many columns.
 func (g grid) labels(m *model.Model, room int) []string {
-	names := shortenerFor(m, room)
+	names, shortest := shortenerFor(m, room), shortenerFor(m, 0)
 	grouped := len(g.Bands) == len(m.Hosts) && slices.ContainsFunc(g.Bands, func(b view.Band) bool { return b.Group != "" })
 	return lists.Map(g.Bands, func(b view.Band) string {
 		label := hostlist.Fold(lists.Map(b.Hosts, names.shorten))
+		if !g.ByGroup && len([]rune(label)) > room {
+			label = hostlist.Fold(lists.Map(b.Hosts, shortest.shorten))
+		}
 		switch {
 		case g.ByGroup && len(label)+len(b.Group) >= room:
 			label = strings.TrimSpace(b.Group + " " + "(" + words.Number(len(b.Hosts)) + ")")

@@ -41,8 +41,11 @@ func shortenerFor(m *model.Model, room int) (s shortener) {
 			break
 		}
 	}
+	if fits() {
+		return s
+	}
 	for i, r := range strings.TrimSuffix(first, s.domain) {
-		if r == '-' && i > 1 && !fits() && shared(strings.HasPrefix, first[:i+1]) {
+		if r == '-' && i > 1 && shared(strings.HasPrefix, first[:i+1]) {
 			s.start = first[:i+1]
 		}
 	}

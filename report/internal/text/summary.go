@@ -79,7 +79,7 @@ func (s *summary) scope(scope view.Scope) {
 		if h.Median == "" {
 			s.line("  %-*s  not measured", width, h.Name)
 		} else {
-			s.line("  %-*s  %-10s  %s", width, h.Label(), h.Median, strings.Join(view.NonEmpty(h.Range, h.Count), " over "))
+			s.labelled(fmt.Sprintf("  %-*s  %-10s  ", width, h.Label(), h.Median), strings.Join(view.NonEmpty(h.Range, h.Count), " over "))
 		}
 	}
 }

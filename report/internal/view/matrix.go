@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"slices"
 
 	"ape/internal/lists"
@@ -8,8 +9,12 @@ import (
 	"ape/profile"
 )
 
-// estimatedPerBand bounds the work for a cell that has no measured link.
-const estimatedPerBand = 64
+const (
+	// estimatedPerBand bounds the work for a cell that has no measured link. A band's slowest hosts give its worst estimate.
+	estimatedPerBand = 8
+	// mostStretches is low because, unlike groups, more stretches of a host list say no more of the wiring.
+	mostStretches = 16
+)
 
 // Matrix is one measure from each band of hosts to each. A band is a host, or several if there is no room for all.
 type Matrix struct {
@@ -92,6 +97,9 @@ func bandsOf(m *model.Model, limit int) (bands []Band, byGroup bool) {
 			return bands, true
 		}
 	}
+	if len(hosts) > limit {
+		limit = min(limit, mostStretches)
+	}
 	return lists.Map(slices.Collect(slices.Chunk(hosts, (len(hosts)+limit-1)/limit)), func(some []string) Band { return Band{Hosts: some} }), false
 }
 
@@ -134,13 +142,16 @@ func (x Matrix) keepWorse(cell *Cell, other Cell) {
 
 // addEstimates skips a host that was never timed in that role. The model would give it the figures of healthy ones.
 func (x Matrix) addEstimates(m *model.Model, links []*LinkFigures) {
-	sent, received := map[string]bool{}, map[string]bool{}
+	sent, received := map[string]float64{}, map[string]float64{}
 	for _, link := range links {
-		sent[link.From], received[link.To] = true, true
+		share := x.Share(Cell{Value: link.Figures[x.What].Value})
+		sent[link.From], received[link.To] = max(sent[link.From], share), max(received[link.To], share)
 	}
-	someOf := func(timed map[string]bool) [][]string {
+	someOf := func(best map[string]float64) [][]string {
 		return lists.Map(x.Bands, func(b Band) []string {
-			return lists.EvenSample(lists.Filter(b.Hosts, func(host string) bool { return timed[host] || x.What == Latency }), estimatedPerBand)
+			timed := lists.Filter(b.Hosts, func(host string) bool { return best[host] > 0 || x.What == Latency })
+			slices.SortStableFunc(timed, func(a, b string) int { return cmp.Compare(best[a], best[b]) })
+			return timed[:min(len(timed), estimatedPerBand)]
 		})
 	}
 	senders, receivers := someOf(sent), someOf(received)
