@@ -39,6 +39,7 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.AddCommand(runCommand(), healthCommand(), hostsCommand(), doctorCommand(), reportCommand(), showCommand(), checkCommand(), predictCommand(),
 		placeCommand(), trainCommand(), serveCommand(), exportCommand(), importCommand(), diffCommand(), versionCommand(), manCommand())
 	addConfig(root)
+	wrapHelp(root)
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
