@@ -118,7 +118,6 @@ func (m *Model) playAllreduce(hosts []string, bytes int64) (Prediction, error) {
 
 // networkOf is the links between hosts with one rank each.
 func (m *Model) networkOf(hosts []string) allreduce.Network {
-	levels := m.levels()
 	return allreduce.Network{
 		Places:  lists.Map(hosts, func(host string) []int { return m.Estimates.Hosts[host].Groups }),
 		OpenMPI: strings.HasPrefix(m.Library, "Open MPI"),
@@ -127,10 +126,10 @@ func (m *Model) networkOf(hosts []string) allreduce.Network {
 			return p.Seconds, err
 		},
 		Capacity: func(level, group int) float64 {
-			if level >= len(levels) || group >= len(levels[level]) || levels[level][group].UplinkAtLeast {
-				return 0
+			if capacity, filled := m.uplink(level, group); filled {
+				return capacity
 			}
-			return *cmp.Or(levels[level][group].UplinkBytesPerSecond, new(0.0))
+			return 0
 		},
 	}
 }

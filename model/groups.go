@@ -57,8 +57,19 @@ func (m *Model) addGroups(tree topology.Tree) {
 	m.WhyUngrouped, m.doubt = tree.WhyUngrouped, tree.Doubt
 }
 
-// levels has the groups of every level, lowest first.
-func (m *Model) levels() [][]Group { return append([][]Group{m.Groups}, m.Levels...) }
+// uplink is a group's capacity if it was filled, and else a lower bound, which may be zero.
+func (m *Model) uplink(level, group int) (bytesPerSecond float64, filled bool) {
+	groups := m.Groups
+	if level > len(m.Levels) {
+		return 0, false
+	} else if level > 0 {
+		groups = m.Levels[level-1]
+	}
+	if group >= len(groups) || groups[group].UplinkBytesPerSecond == nil {
+		return 0, false
+	}
+	return *groups[group].UplinkBytesPerSecond, !groups[group].UplinkAtLeast
+}
 
 // Flow is a stream from one host to another.
 type Flow struct{ From, To string }

@@ -20,7 +20,7 @@ func (m *Model) check() error {
 	return cmp.Or(
 		m.checkHostList(),
 		checkEach("findings", m.Findings, Finding.check),
-		checkEach("groups", slices.Concat(m.levels()...), Group.check),
+		checkLevels(m.Groups, m.Levels),
 		checkEach("links", m.Links, Link.check),
 		checkEach("pageable_links", m.PageableLinks, Link.check),
 		m.Estimates.check(),
@@ -79,6 +79,10 @@ func (f Finding) check() error {
 	)
 }
 
+func checkLevels(lowest []Group, above [][]Group) error {
+	return cmp.Or(checkEach("groups", lowest, Group.check), checkEach("levels", above, func(groups []Group) error { return checkEach("group", groups, Group.check) }))
+}
+
 func (g Group) check() error {
 	return require(g.UplinkBytesPerSecond == nil || *g.UplinkBytesPerSecond > 0, "an uplink's capacity must be above zero")
 }
@@ -100,7 +104,7 @@ func (c Curve) check() error {
 }
 
 func (r Rail) check() error {
-	return cmp.Or(checkEach("groups", slices.Concat(r.Groups, slices.Concat(r.Levels...)), Group.check), checkEach("links", r.Links, Link.check), r.Estimates.check())
+	return cmp.Or(checkLevels(r.Groups, r.Levels), checkEach("links", r.Links, Link.check), r.Estimates.check())
 }
 
 func (e *Estimates) check() error {
@@ -134,7 +138,8 @@ func (e *Estimates) checkGroups(groups []int) error {
 func (l Limits) check() error { return cmp.Or(l.Out.check(), l.In.check()) }
 
 func (l Limit) check() error {
-	return require(l == Limit{} || min(l.BytesPerSecond, l.Low, l.High) > 0, "a limit's bandwidths must be above zero")
+	const fastest = 1e30 // far above any link, and sums of it stay finite
+	return require(l == Limit{} || min(l.BytesPerSecond, l.Low, l.High) > 0 && l.BytesPerSecond < fastest, "a limit's bandwidths are out of range")
 }
 
 func (c MatmulCurve) check() error {

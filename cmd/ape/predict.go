@@ -18,6 +18,7 @@ type predictFlags struct {
 	json, pageable bool
 	matmul, on     string
 	allreduce      string
+	flows          string
 	hosts          hostFlags
 	workload       workloadFlags
 	slots, sharded bool
@@ -27,10 +28,12 @@ type predictFlags struct {
 func predictCommand() *cobra.Command {
 	var flags predictFlags
 	command := &cobra.Command{
-		Use:   "predict DIR {FROM TO SIZE | --allreduce SIZE | --matmul N --on ENDPOINT | --train MODEL --step-time T}",
-		Short: "Predict a transfer, an allreduce, a matrix product, or how training scales",
+		Use:   "predict DIR {FROM TO SIZE | --flows FILE | --allreduce SIZE | --matmul N --on ENDPOINT | --train MODEL --step-time T}",
+		Short: "Predict transfers, an allreduce, a matrix product, or how training scales",
+		Long:  "Predict one transfer, many at once, an allreduce, a matrix product, or how training scales.\nDIR is a run's folder, or its model.json alone.",
 		Example: "  ape predict out n01 n02 1MiB\n" +
 			"  ape predict out n01/gpu0 n01 64MiB --pageable\n" +
+			"  ape predict model.json --flows flows.txt\n" +
 			"  ape predict out --allreduce 4MiB --hosts 'n03,n[05-08]'\n" +
 			"  ape predict out --allreduce 1GiB --hosts 'n[01-04]:8'\n" +
 			"  ape predict out --matmul 2000 --on n01/gpu0\n" +
@@ -42,6 +45,8 @@ func predictCommand() *cobra.Command {
 			switch given := command.Flags().Changed; {
 			case err != nil:
 				return err
+			case given("flows"):
+				return flags.predictFlows(command, m)
 			case given("matmul"):
 				return flags.predictMatmul(command, m)
 			case given("allreduce"):
@@ -54,6 +59,7 @@ func predictCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&flags.json, "json", false, "print the prediction as JSON, in seconds")
 	command.Flags().BoolVar(&flags.pageable, "pageable", false, "copy to or from a GPU with pageable memory, not pinned")
+	command.Flags().StringVar(&flags.flows, "flows", "", "predict transfers that start together, from a `FILE` with FROM TO SIZE on each line, or with - from stdin")
 	command.Flags().StringVar(&flags.matmul, "matmul", "", "predict one float32 product of two `N` x N matrices")
 	command.Flags().StringVar(&flags.on, "on", "", "the `ENDPOINT` of the product: a host for its CPU, or a GPU such as n01/gpu0")
 	command.Flags().StringVar(&flags.allreduce, "allreduce", "", "predict an allreduce of `SIZE`: by MPI with one rank on each host, or with slots by NCCL")
@@ -64,7 +70,7 @@ func predictCommand() *cobra.Command {
 	flags.workload.add(command)
 	command.Flags().BoolVar(&flags.sharded, "sharded", false, "shard the model over the ranks, as FSDP and ZeRO-3 do: allgather and reduce-scatter, layer by layer")
 	command.Flags().Var(parsed(&flags.overlap, "SHARE", parseOverlap), "overlap", "hide this share of the traffic that can run beside the compute; 100% is the best case")
-	command.MarkFlagsMutuallyExclusive("matmul", "allreduce", "train", "parameters", "pageable")
+	command.MarkFlagsMutuallyExclusive("flows", "matmul", "allreduce", "train", "parameters", "pageable")
 	command.MarkFlagsMutuallyExclusive("hosts", "file")
 	return command
 }
@@ -82,12 +88,16 @@ func (f *predictFlags) checkArgs(command *cobra.Command, args []string) error {
 		return errors.New("--sharded and --overlap are for --train")
 	case given("batch-size", "fp16-allreduce") && !given("step-time"):
 		return errors.New("--batch-size and --fp16-allreduce are for --train")
-	case !given("matmul", "allreduce", "step-time"):
+	case given("flows") && onCommandLine(command, "exclude"):
+		return errors.New("--exclude is not for --flows")
+	case given("flows") && f.flows == "":
+		return errors.New("--flows was given an empty name")
+	case !given("flows", "matmul", "allreduce", "step-time"):
 		return cobra.ExactArgs(4)(command, args)
 	case f.pageable:
-		return errors.New("--pageable is for transfers only")
+		return errors.New("--pageable is for a single transfer only")
 	case len(args) != 1:
-		return errors.New("with --matmul, --allreduce or --train, give the run's folder and no FROM, TO or SIZE")
+		return errors.New("with --flows, --matmul, --allreduce or --train, give the run's folder and no FROM, TO or SIZE")
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package words
 
 import (
 	"slices"
+	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -57,3 +58,11 @@ func NonEmpty(texts ...string) []string {
 
 // Joined puts dots between the texts that are not empty.
 func Joined(texts ...string) string { return strings.Join(NonEmpty(texts...), " · ") }
+
+// GroupName names a group by its level and its place there, both from 0: G1, or L2.1 on the level above.
+func GroupName(level, i int) string {
+	if level == 0 {
+		return fmt.Sprintf("G%d", i+1)
+	}
+	return fmt.Sprintf("L%d.%d", level+1, i+1)
+}

@@ -64,13 +64,8 @@ func LevelsOf(m *model.Model) [][]model.Group {
 	return append([][]model.Group{m.Groups}, m.Levels...)
 }
 
-// GroupName names a group by its level, from 0, and its place in model.json: G1, or L2.1 on the level above.
-func GroupName(level, i int) string {
-	if level == 0 {
-		return fmt.Sprintf("G%d", i+1)
-	}
-	return fmt.Sprintf("L%d.%d", level+1, i+1)
-}
+// GroupName names a group by its level, from 0, and its place in model.json.
+func GroupName(level, i int) string { return words.GroupName(level, i) }
 
 // hostsInGroupOrder puts the hosts of a group side by side on every level, and those of no group last.
 func hostsInGroupOrder(m *model.Model) []model.Host {
