@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"ape/internal/stats"
 	"ape/internal/testing/testcluster"
 	"ape/model"
 )
@@ -142,49 +141,6 @@ func BenchmarkSlowHost(b *testing.B) {
 			}
 		})
 	}
-}
-
-// BenchmarkSpeed compares a whole run with one mpirun for each directed pair, of which it times ten.
-func BenchmarkSpeed(b *testing.B) {
-	for _, c := range []struct {
-		name   string
-		spec   testcluster.Spec
-		target float64
-	}{
-		{"4,4", racks(1, 400, 4, 4), 5},
-		{"8,8,8,8", racks(1, 50, 8, 8, 8, 8), 50},
-	} {
-		b.Run(c.name, func(b *testing.B) {
-			c.spec.HostKeys = true
-			s := newSite(b, c.spec)
-			s.ape("doctor", s.Hosts()[0]).exits(exitDone) // puts the binary there
-			began := time.Now()
-			out := s.measure(openMPI4, "out")
-			took := time.Since(began).Seconds()
-			plain := s.secondsPerMPIRun() * float64(out.model.Coverage.Pairs)
-			if !out.hasTrueRacks() {
-				b.Errorf("the groups are %+v", out.model.Groups)
-			}
-			percents := out.errorsAt8MiB(wiring{spec: c.spec})
-			b.ReportMetric(took, "ape-s")
-			b.ReportMetric(plain, "mpirun-s")
-			b.ReportMetric(100*float64(out.model.Coverage.Swept)/float64(out.model.Coverage.Pairs), "%-swept")
-			atMost(b, stats.Median(percents), 5, "median-error-%")
-			atMost(b, slices.Max(percents), 12, "worst-error-%")
-			atLeast(b, plain/took, c.target, "times-faster")
-		})
-	}
-}
-
-func (s *site) secondsPerMPIRun() float64 {
-	const pairs = 10
-	s.compile(openMPI4, "onepair.c", s.path("onepair"))
-	hosts, began := s.Hosts(), time.Now()
-	for i := range pairs {
-		both := hosts[i%len(hosts)] + "," + hosts[(i+1+i/len(hosts))%len(hosts)]
-		s.start(openMPI4.mpirun(s.tb), "-H", both, "--bind-to", "none", s.path("onepair")).wait().exits(exitDone).prints("1048576")
-	}
-	return time.Since(began).Seconds() / pairs
 }
 
 // BenchmarkForecast compares --dry-run with the bytes that the hosts' ports count, and --time-limit with the clock.

@@ -1,4 +1,4 @@
-// The plain way to map a cluster is one launch of this for each directed pair:
+// The plain way to map a cluster is one launch of this for each pair:
 // 21 sizes up to 1 MiB, 10 times each, with an empty reply.
 #include <mpi.h>
 #include <stdio.h>
