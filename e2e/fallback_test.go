@@ -28,7 +28,9 @@ func TestOnlyAutoFallsBackToTCP(t *testing.T) {
 				t.Errorf("--transport mpi measured without MPI: %+v", timings)
 			}
 
-			run("auto").exits(exitDone).warns("TCP", reason)
+			fellBack := run("auto").exits(exitDone)
+			fellBack.warns("TCP", reason)
+			fellBack.prints("report.html\n\n# n01 and n02, over TCP", "\n8 ")
 			out := s.load("auto")
 			out.wantTransport(tcp)
 			out.wantMeasured(s.Hosts()...)

@@ -91,8 +91,12 @@ func rowsOf(hosts []run.HostHealth) (rows []doctorRow) {
 		return rows
 	}
 	cpu := host.Inventory.CPU
+	cores := words.CountIfKnown(cpu.Cores, "core")
+	if cpu.Threads > cpu.Cores {
+		cores += " with " + words.Counted(cpu.Threads, "thread")
+	}
 	rows = append(rows, newRow("network", host.Network.State), newRow("MPI", host.MPI.State, host.MPI.Detail),
-		newRow("CPU", host.CPU.State, cpu.Model, words.CountIfKnown(cpu.Cores, "core"), words.CountIfKnown(cpu.Threads, "thread"), host.CPU.Detail))
+		newRow("CPU", host.CPU.State, cpu.Model, strings.TrimPrefix(cores, " with "), host.CPU.Detail))
 	if len(host.GPUs) == 0 {
 		rows = append(rows, newRow("GPUs", host.Driver.State, host.Driver.Detail))
 	}

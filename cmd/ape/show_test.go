@@ -38,7 +38,7 @@ func TestProseIsWrappedOnlyOnATerminal(t *testing.T) {
 	t.Setenv("NO_COLOR", "1")
 	healthy, slow := unzipRun(t, "testdata/golden/healthy.jsonl.gz"), unzipRun(t, "testdata/golden/slow-host.jsonl.gz")
 	for _, args := range [][]string{
-		{"report", slow}, {"check", slow}, {"diff", healthy, slow}, {"show", slow}, {"show", slow, "n04"},
+		{"check", slow}, {"diff", healthy, slow}, {"show", slow}, {"show", slow, "n04"},
 		{"show", slow, strings.Repeat("no such host ", 9)}, {"diff", "--help"},
 	} {
 		terminal, pipe := printedTo(t, 80, args...)
@@ -47,6 +47,9 @@ func TestProseIsWrappedOnlyOnATerminal(t *testing.T) {
 			t.Errorf("ape %v: want the same words on more lines; got\n%s\nand in a pipe\n%s", args, terminal, pipe)
 		}
 	}
+	summary, _ := printedTo(t, 80, "report", slow)
+	wantToFit(t, 80, strings.ReplaceAll(summary, slow, "DIR"))
+	wantAll(t, summary, "Between hosts (median, range over 30 links)", "5.91 MB/s to 12.4 MB/s\n", "of\n    similar hosts.")
 	for _, args := range [][]string{{"check", slow, "--json"}, {"show", slow, "--json"}} {
 		if terminal, pipe := printedTo(t, 30, args...); terminal != pipe {
 			t.Errorf("ape %v: a terminal got\n%s", args, terminal)

@@ -54,7 +54,7 @@ func (o Output) Wrap(text string) string {
 	lines := strings.Split(plain.Lines(text), "\n")
 	for i, line := range lines {
 		words := strings.TrimLeft(line, " ")
-		if o.tooLong(line) && !strings.Contains(words, "  ") {
+		if o.Overflows(line) && !strings.Contains(words, "  ") {
 			indent := line[:len(line)-len(words)]
 			lines[i] = indent + o.fill(words, indent+hangingIndent)
 		}
@@ -65,13 +65,14 @@ func (o Output) Wrap(text string) string {
 // Hang is Wrap for one line of text that has a label. The text goes on below its own start.
 func (o Output) Hang(label, text string) string {
 	label, text = plain.Line(label), plain.Line(text)
-	if o.tooLong(label + text) {
+	if o.Overflows(label + text) {
 		text = o.fill(text, strings.Repeat(" ", utf8.RuneCountInString(label)))
 	}
 	return strings.TrimRight(label+text, " ")
 }
 
-func (o Output) tooLong(line string) bool {
+// Overflows reports whether a line is too long for a terminal. None is for a pipe.
+func (o Output) Overflows(line string) bool {
 	return o.IsTerminal && utf8.RuneCountInString(line) > o.Width
 }
 

@@ -23,7 +23,11 @@ func (s *summary) rankings(title string, all []view.Ranking) {
 		if r.Range != "" {
 			spread = r.Range + " over " + r.Count
 		}
-		return fmt.Sprintf("%-*s  %-11s  %s", width, r.Label(), r.Median, spread)
+		row := fmt.Sprintf("%-*s  %-11s  %s", width, r.Label(), r.Median, spread)
+		if s.Overflows("  " + row) {
+			return fmt.Sprintf("%-*s  %s\n%s", width, r.Label(), r.Median, spread)
+		}
+		return row
 	}), rankingsShown)
 }
 

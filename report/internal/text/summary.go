@@ -2,6 +2,7 @@
 package text
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -72,14 +73,23 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 type summary struct{ *printer }
 
 func (s *summary) scope(scope view.Scope) {
-	s.line("")
-	s.line("%s (median, range)", scope.Name)
 	width := slices.Max(lists.Map(scope.Headlines, func(h view.Headline) int { return len(h.Label()) }))
+	row := func(h view.Headline, count string) (label, spread string) {
+		return fmt.Sprintf("  %-*s  %-10s  ", width, h.Label(), h.Median), strings.Join(view.NonEmpty(h.Range, count), " over ")
+	}
+	// Where a row would not fit, the usual count goes into the title.
+	usual := ""
+	for _, h := range scope.Headlines {
+		if label, spread := row(h, h.Count); s.Overflows(label + spread) {
+			usual = cmp.Or(usual, h.Count)
+		}
+	}
+	s.title(fmt.Sprintf("%s (median, range%s)", scope.Name, onlyIf(usual != "", " over "+usual)))
 	for _, h := range scope.Headlines {
 		if h.Median == "" {
 			s.line("  %-*s  not measured", width, h.Name)
 		} else {
-			s.labelled(fmt.Sprintf("  %-*s  %-10s  ", width, h.Label(), h.Median), strings.Join(view.NonEmpty(h.Range, h.Count), " over "))
+			s.labelled(row(h, onlyIf(h.Count != usual, h.Count)))
 		}
 	}
 }

@@ -14,17 +14,17 @@ type State string
 
 // The states of a host. docs/show.md explains them.
 const (
-	StateFailed    State = "failed"
-	StateDrain     State = "drain"
-	StateAffected  State = "affected"
-	StateSuspect   State = "suspect"
-	StateUnreached State = "unreached"
-	StateBusy      State = "busy"
-	StatePartial   State = "partial"
-	StateOK        State = "ok"
+	StateFailed     State = "failed"
+	StateDrain      State = "drain"
+	StateAffected   State = "affected"
+	StateSuspect    State = "suspect"
+	StateUnmeasured State = "unmeasured"
+	StateBusy       State = "busy"
+	StatePartial    State = "partial"
+	StateOK         State = "ok"
 )
 
-var worstStateFirst = []State{StateFailed, StateDrain, StateAffected, StateSuspect, StateUnreached, StateBusy, StatePartial, StateOK}
+var worstStateFirst = []State{StateFailed, StateDrain, StateAffected, StateSuspect, StateUnmeasured, StateBusy, StatePartial, StateOK}
 
 // Standing is a host's row in a table of hosts.
 type Standing struct {
@@ -95,7 +95,7 @@ func StandingsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Stand
 		}
 		s.worsen(StatePartial, s.Ports.Measured < s.Ports.Found || s.GPUs.Measured < s.GPUs.Found && options.Wants(profile.SectionGPU))
 		s.worsen(StateBusy, s.Busy != "")
-		s.worsen(StateUnreached, s.Status == model.StatusUnmeasured)
+		s.worsen(StateUnmeasured, s.Status == model.StatusUnmeasured)
 		s.worsen(StateFailed, s.Status == model.StatusFailed)
 	}
 	slices.SortStableFunc(all, func(a, b Standing) int {
