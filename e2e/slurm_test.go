@@ -74,6 +74,12 @@ func TestSlurm(t *testing.T) {
 		},
 		"an argument that srun refuses": func(s *site) {
 			s.apeInJob(tcp.run(s.tb, "-o", "refused", "--launcher-arg=--no-such")...).wait().exits(exitFailed).prints("--no-such")
+			if doctor := s.apeInJob("doctor", "--launcher-arg=--no-such").wait().exits(exitFailed); strings.Contains(doctor.stdout, "SSH") {
+				s.tb.Errorf("doctor blames SSH:\n%s", doctor.stdout)
+			}
+			if listed := s.ape("check", "refused", "--bad-hosts").exits(exitProblem).stdout; listed != "" {
+				s.tb.Errorf("a refused step drains %q", listed)
+			}
 		},
 		"a second copy under srun": func(s *site) {
 			s.allocate("env", "SLURM_PROCID=1", "ape", "run", "-o", "second").wait().exits(exitUsage).warns("not `srun ape`")

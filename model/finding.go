@@ -64,6 +64,8 @@ const (
 	SlowHost     Kind = "slow-host"
 	SlowLink     Kind = "slow-link"
 	WrongBytes   Kind = "wrong-bytes"
+	// FailedLaunch is hosts on which ape could not run, as when Slurm refuses a step. It drains none.
+	FailedLaunch Kind = "failed-launch"
 	// FailedCollective hung or gave a wrong result. It names no host.
 	FailedCollective Kind = "failed-collective"
 	// SlowKind is a third or more of the hosts, equally slow, that no inventory tells from the rest.

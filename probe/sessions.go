@@ -51,11 +51,12 @@ func (all *sessions) next(ctx context.Context, work func(context.Context, *sessi
 	timeout := cmp.Or(all.Timeout, DefaultTimeout)
 	// The shortest wait for a host is a third of the timeout. SSH's own deadlines do not grow with it.
 	lookAtClock := session.WatchClock(ctx, all.now, min(timeout, DefaultTimeout)/3, abort)
+	launcher := all.launcher(timeout)
 	log := session.NewLog(all.run, func(record profile.Record) error {
 		lookAtClock()
-		return all.store(ctx, record)
+		return all.store(ctx, launcher, record)
 	}, abort, all.progress)
-	s := session.New(all.Options, timeout, all.launcher(timeout), log)
+	s := session.New(all.Options, timeout, launcher, log)
 	defer s.Close()
 	if all.pause != nil {
 		s.Began = s.Began.Add(-all.spent)
@@ -78,7 +79,7 @@ func (all *sessions) next(ctx context.Context, work func(context.Context, *sessi
 }
 
 // store passes a record on, unless a pause may have caused it.
-func (all *sessions) store(ctx context.Context, record profile.Record) error {
+func (all *sessions) store(ctx context.Context, launcher session.Launcher, record profile.Record) error {
 	if pause, ok := errors.AsType[*session.PauseError](context.Cause(ctx)); ok {
 		return pause
 	}
@@ -88,7 +89,7 @@ func (all *sessions) store(ctx context.Context, record profile.Record) error {
 		reason, _, _ := strings.Cut(f.Error, "\n")
 		return fmt.Errorf("%s, and could not reach %s again: %s\nhint: finish the run with `ape run --resume`", all.pause.Error(), f.Host, reason)
 	}
-	return all.Record(record)
+	return all.Record(all.blamingLauncher(launcher, record))
 }
 
 func (all *sessions) progress(stage string, done, total int, after time.Duration) {

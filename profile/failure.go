@@ -25,6 +25,7 @@ type Cause string
 // The causes of a Failure.
 const (
 	CauseLogin       Cause = "login"       // the agent could not be started
+	CauseLaunch      Cause = "launch"      // ape could not run there, which shows no fault of the host
 	CauseLost        Cause = "lost"        // the agent died or fell silent
 	CauseUnreachable Cause = "unreachable" // packets do not pass
 	CauseMPI         Cause = "mpi"         // MPI is missing, or does not start

@@ -87,6 +87,9 @@ func rowsOf(hosts []run.HostHealth) (rows []doctorRow) {
 	if host.SSH.State != run.Untried {
 		rows = append(rows, newRow("SSH", host.SSH.State))
 	}
+	if host.Agent.State == run.Broken {
+		rows = append(rows, newRow("agent", host.Agent.State, host.Agent.Detail))
+	}
 	if host.Inventory == nil {
 		return rows
 	}

@@ -22,6 +22,8 @@ type hostFlags struct {
 	hosts, exclude []string
 	// zeroUnsaidSlots is for a command that has other slots to fall back on.
 	zeroUnsaidSlots bool
+	// launcher is empty for a command that starts nothing.
+	launcher string
 }
 
 func (f *hostFlags) add(command *cobra.Command) {
@@ -42,7 +44,7 @@ func (f *hostFlags) named(command *cobra.Command, args []string) ([]profile.Host
 // load returns the hosts that the user names, or else those of the running job. None means this machine.
 func (f *hostFlags) load(command *cobra.Command, args []string) ([]profile.Host, error) {
 	hosts, err := f.named(command, args)
-	if err == nil && hosts == nil {
+	if err == nil && hosts == nil && !run.IgnoresJob(f.launcher) {
 		hosts, err = hostlist.OfJob(os.Getenv)
 	}
 	if err != nil {
@@ -90,8 +92,8 @@ func (f *hostFlags) addWithLaunch(command *cobra.Command, request *run.Request) 
 	flags := command.Flags()
 	flags.StringVar(&request.Options.MPIRun, "mpirun", "", "the MPI launcher's `PATH` on the hosts; its own library is used")
 	request.Launcher = run.LauncherAuto
-	addChoice(command, &request.Launcher, "launcher", "how to start on the hosts; auto is slurm inside an allocation, else ssh",
-		run.LauncherAuto, run.LauncherSSH, run.LauncherOpenSSH, run.LauncherSlurm)
+	addChoice(command, &request.Launcher, "launcher", "how to start on the hosts; auto is slurm inside an allocation, local in Slurm's prolog, else ssh",
+		run.LauncherAuto, run.LauncherSSH, run.LauncherOpenSSH, run.LauncherSlurm, run.LauncherLocal)
 	flags.StringArrayVar(&request.LauncherArgs, "launcher-arg", nil, "give srun one more `ARGUMENT`, such as --mpi=pmix")
 	flags.BoolVar(&request.SSH.AcceptNewHostKeys, "accept-new-host-keys", false, "record the SSH keys of unknown hosts; a changed key is still refused")
 	flags.StringVar(&request.Options.Setup, "setup", "", "a shell `COMMAND` that readies each host, such as 'module load openmpi'")
@@ -111,7 +113,11 @@ func (f *hostFlags) fill(command *cobra.Command, args []string, request *run.Req
 		request.Options.Transport = string(profile.MPI) // or a typo in the path would measure TCP
 	}
 	request.HostsUnnamed, request.Exclude = len(args)+len(f.hosts) == 0 && f.file == "", f.exclude
-	request.Hosts, err = f.load(command, args)
+	f.launcher = request.Launcher
+	if request.Hosts, err = f.load(command, args); err != nil {
+		return err
+	}
+	_, err = request.IsLocal()
 	return err
 }
 

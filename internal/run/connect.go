@@ -20,11 +20,16 @@ const (
 	LauncherSSH     = "ssh"
 	LauncherOpenSSH = "openssh"
 	LauncherSlurm   = "slurm"
+	LauncherLocal   = "local"
 )
 
 // connect gives the probes their hosts and a way to reach them. It contacts nobody.
 func (r Request) connect() (config probe.Config, disconnect func(), err error) {
 	config = probe.Config{Hosts: r.Hosts, Options: r.Options, Timeout: r.Timeout, Progress: r.Progress, Discover: r.Discover}
+	local, err := r.IsLocal()
+	if err != nil {
+		return config, nil, err
+	}
 	slurm, err := r.usesSlurm()
 	switch {
 	case err != nil:
@@ -38,7 +43,7 @@ func (r Request) connect() (config probe.Config, disconnect func(), err error) {
 		return config, nil, &profile.InputError{Err: errors.New("--launcher-arg is for srun, which this run does not use"), Hint: "put options for ssh in ~/.ssh/config"}
 	case len(r.Hosts) == 0:
 		config.Hosts, err = ThisMachine()
-	default:
+	case !local:
 		r.SSH.OpenSSH = r.Launcher == LauncherOpenSSH
 		ssh := sshrun.New(r.SSH)
 		config.Launch = func(ctx context.Context, host profile.Host, args ...string) (probe.Stream, error) {
@@ -49,9 +54,9 @@ func (r Request) connect() (config probe.Config, disconnect func(), err error) {
 	return config, func() {}, err
 }
 
-// usesSlurm is true if asked for, and by default if all hosts are nodes of the allocation that ape is in.
+// usesSlurm is true if asked for, and by default if all hosts are nodes of the allocation that ape is in, and steps can start.
 func (r Request) usesSlurm() (bool, error) {
-	if r.Launcher == LauncherSSH || r.Launcher == LauncherOpenSSH {
+	if r.Launcher == LauncherSSH || r.Launcher == LauncherOpenSSH || r.Launcher == LauncherLocal {
 		return false, nil
 	}
 	nodes, _ := hostlist.OfSlurmJob(os.Getenv) // a list that cannot be read holds none of the hosts
@@ -65,14 +70,11 @@ func (r Request) usesSlurm() (bool, error) {
 	} else if i >= 0 {
 		obstacle = fmt.Errorf("--launcher slurm, but %s is not a node of this allocation", r.Hosts[i].Name)
 	}
+	if daemon := slurmDaemon(); daemon != "" {
+		obstacle = fmt.Errorf("--launcher slurm, but no step can start in a prolog or epilog of %s", daemon)
+	}
 	if obstacle != nil && r.Launcher == LauncherSlurm {
 		return false, &profile.InputError{Err: obstacle, Hint: "run it under sbatch or salloc, and name nodes as Slurm does"}
 	}
 	return obstacle == nil, nil
-}
-
-// ThisMachine is the host list of a run that names no hosts.
-func ThisMachine() ([]profile.Host, error) {
-	name, err := os.Hostname()
-	return []profile.Host{{Name: name, Slots: 1}}, err
 }

@@ -17,8 +17,10 @@ type Diagnosis struct {
 
 // HostHealth is the state of each part of a host.
 type HostHealth struct {
-	Name    string      `json:"name"`
-	SSH     Part        `json:"ssh"`
+	Name string `json:"name"`
+	SSH  Part   `json:"ssh"`
+	// Agent takes the place of SSH where srun or ape itself starts it. Its Detail says which.
+	Agent   Part        `json:"agent"`
 	Network Part        `json:"network"`
 	MPI     Part        `json:"mpi"`
 	CPU     Part        `json:"cpu"`
@@ -75,15 +77,23 @@ func Diagnose(ctx context.Context, request Request) (*Diagnosis, error) {
 	diagnosis := &Diagnosis{Problems: slices.DeleteFunc(built.Findings, func(f model.Finding) bool { return f.Severity != model.Problem })}
 	for _, host := range config.Hosts {
 		health := HostHealth{Name: host.Name, GPUs: []GPUHealth{}}
-		for _, part := range []*Part{&health.SSH, &health.Network, &health.MPI, &health.CPU, &health.Driver} {
+		for _, part := range []*Part{&health.SSH, &health.Agent, &health.Network, &health.MPI, &health.CPU, &health.Driver} {
 			part.State = Untried
 		}
+		start := &health.Agent
+		switch {
+		case config.Slurm != nil:
+			start.Detail = "started by srun"
+		case config.Launch != nil:
+			start = &health.SSH
+		}
 		if i := slices.IndexFunc(checkups, func(c probe.Checkup) bool { return c.Host == host.Name }); i >= 0 {
-			health.addCheckup(checkups[i], found, config.Launch != nil)
+			start.State = Works
+			health.addCheckup(checkups[i], found)
 		}
 		for _, failure := range found.Failures {
 			if failure.Host == host.Name {
-				health.addFailure(failure)
+				health.addFailure(failure, start)
 			}
 		}
 		health.addGPUHealth(built.GPUHealth, diagnosis.Problems)
@@ -92,11 +102,8 @@ func Diagnose(ctx context.Context, request Request) (*Diagnosis, error) {
 	return diagnosis, err
 }
 
-func (h *HostHealth) addCheckup(checkup probe.Checkup, found *profile.Run, overSSH bool) {
+func (h *HostHealth) addCheckup(checkup probe.Checkup, found *profile.Run) {
 	h.Inventory = &found.Inventories[slices.IndexFunc(found.Inventories, func(i profile.Inventory) bool { return i.Host == h.Name })]
-	if overSSH {
-		h.SSH.State = Works
-	}
 	if checkup.Transport != "" {
 		h.Network.State = Works
 	}
@@ -146,7 +153,8 @@ func (h *HostHealth) addGPUHealth(all []model.GPUHealth, problems []model.Findin
 	}
 }
 
-func (h *HostHealth) addFailure(failure profile.Failure) {
+// addFailure takes the part that starts the agent.
+func (h *HostHealth) addFailure(failure profile.Failure, start *Part) {
 	switch {
 	case failure.Device == profile.DeviceCPU:
 		h.CPU.State = Broken
@@ -158,8 +166,8 @@ func (h *HostHealth) addFailure(failure profile.Failure) {
 				h.GPUs[i].State = Broken
 			}
 		}
-	case failure.Cause == profile.CauseLogin || failure.Cause == profile.CauseLost:
-		h.SSH.State = Broken
+	case failure.Cause == profile.CauseLogin || failure.Cause == profile.CauseLost || failure.Cause == profile.CauseLaunch:
+		start.State = Broken
 	case failure.Cause == profile.CauseMPI:
 		h.MPI.State = Broken
 	default:

@@ -42,7 +42,7 @@ func (c *Cluster) WriteSlurmConfig(more string, others map[string]string) {
 	c.check(f.err)
 }
 
-// StartSlurm runs munged and slurmctld on the login node and slurmd on each host, and waits until all are idle.
+// StartSlurm runs munged and slurmctld on the login node and slurmd on each host, and waits until all are idle or drained.
 // Call WriteSlurmConfig first.
 func (c *Cluster) StartSlurm() {
 	c.tb.Helper()
@@ -65,7 +65,7 @@ func (c *Cluster) StartSlurm() {
 	}))
 	c.check(c.await(login, "see all nodes idle", func() bool {
 		states, _ := c.Command("sinfo", "--noheader", "--format=%T").Output()
-		return string(states) == "idle\n"
+		return len(states) > 0 && strings.NewReplacer("idle\n", "", "drained\n", "").Replace(string(states)) == ""
 	}))
 }
 

@@ -34,6 +34,7 @@ type kind struct {
 // kinds is the table of all kinds of finding. Among findings that are equally certain, its order is their rank.
 var kinds = []kind{
 	{kind: "wrong-bytes", onRail: "wrong-bytes", detect: wrongBytes, drain: DrainCommonHost, summary: "{part} delivered wrong bytes"},
+	{kind: "failed-launch", detect: failedLaunches, summary: "ape could not run on {part}"},
 	{kind: "failed-host", onRail: "failed-port", detect: failed(Host), drain: DrainAll, summary: "{part} failed"},
 	{kind: "failed-port", detect: onlyOnRails, drain: DrainAll, summary: "{part} failed"},
 	{kind: "failed-device", detect: failed(Device), drain: DrainAll, summary: "{part} failed"},

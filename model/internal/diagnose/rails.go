@@ -30,7 +30,7 @@ type rail struct {
 
 // FailsPort reports whether a failure on a rail is the port's. A lost agent is not.
 func FailsPort(cause profile.Cause) bool {
-	return cause != profile.CauseLost && cause != profile.CauseLogin
+	return cause != profile.CauseLost && cause != profile.CauseLogin && cause != profile.CauseLaunch
 }
 
 func (e *evidence) gatherRails() {

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
-	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -39,7 +38,8 @@ type Launcher struct {
 	timeout time.Duration
 	nodes   map[string]*node
 	// steps are those that run agents.
-	steps []*step
+	steps      []*step
+	anyDialled bool
 }
 
 // NewLauncher starts nothing yet.
@@ -87,7 +87,9 @@ func (l *Launcher) start(ctx context.Context, t tasks, patience time.Duration) (
 		step := t.start()
 		if check.await(ctx, step, patience) {
 			l.steps = append(l.steps, step)
-			maps.Copy(l.nodes, check.nodes)
+			for name, n := range check.nodes {
+				l.nodes[name], l.anyDialled = n, l.anyDialled || n.TCPConn != nil
+			}
 			return slices.DeleteFunc(slices.Clone(t.nodes), func(name string) bool { return !l.nodes[name].absent })
 		}
 		blamed, why := check.abandon(step, patience)
@@ -95,6 +97,9 @@ func (l *Launcher) start(ctx context.Context, t tasks, patience time.Duration) (
 			blamed = t.nodes
 		}
 		l.fail(blamed, why)
+		for _, name := range blamed {
+			l.nodes[name].unreachable = check.nodes[name].unreachable
+		}
 		t.nodes = slices.DeleteFunc(slices.Clone(t.nodes), func(name string) bool { return slices.Contains(blamed, name) })
 	}
 	return nil
@@ -104,6 +109,11 @@ func (l *Launcher) fail(nodes []string, why string) {
 	for _, name := range nodes {
 		l.nodes[name] = &node{failure: why}
 	}
+}
+
+// StartedNothing reports whether no node got an agent, and srun did not say that it could not reach this one.
+func (l *Launcher) StartedNothing(name string) bool {
+	return !l.anyDialled && l.nodes[name] != nil && !l.nodes[name].unreachable
 }
 
 // take returns a node's stream, or why it has none.
