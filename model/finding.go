@@ -123,6 +123,9 @@ const (
 	// HostPastLimit and LinkPastLimit miss a limit of the Criteria, so only Check gives them.
 	HostPastLimit Kind = "host-past-limit"
 	LinkPastLimit Kind = "link-past-limit"
+	// HostBelowBaseline is a part of one host that falls short of the Criteria's Baseline, and LinkBelowBaseline transfers that do and single out no host.
+	HostBelowBaseline Kind = "host-below-baseline"
+	LinkBelowBaseline Kind = "link-below-baseline"
 )
 
 // Severity says whether a Finding calls for action.
@@ -159,7 +162,7 @@ func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.
 		Series: set, Tree: tree, Failures: run.Failures, Collectives: run.Collectives,
 		GPUHealth: run.GPUHealth, NCCL: run.NCCL, Soak: run.Soak,
 		PortErrors: run.PortErrors, AskedForTCP: run.Header.Options.Transport == string(profile.TCP),
-		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, Criteria: criteria,
+		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, ListsGPUs: run.ListsGPUs(), Criteria: criteria,
 		GPUs: lists.Map(m.GPUs, func(g GPU) diagnose.GPU {
 			_, copied := m.Link(g.Host, g.Endpoint())
 			return diagnose.GPU{GPU: g.GPU, Measured: g.Status == StatusOK, Copied: copied && g.Status == StatusOK}
@@ -173,6 +176,7 @@ func (m *Model) addDiagnosis(in diagnose.Input, rails []railEvidence) {
 	m.Findings = lists.Map(result.Findings, findingOf)
 	m.retests = lists.Map(result.Retests, func(r diagnose.Retest) Retest { return Retest(r) })
 	m.Missing, m.SmallestFault, m.ncclSearch = result.Missing, result.SmallestFault, result.NCCL
+	m.baseline = result.Baseline
 	m.addSags(result.Sags)
 	m.dropStreams(in.Series, result.TooFast)
 	for i, r := range rails {

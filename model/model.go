@@ -72,6 +72,7 @@ type Model struct {
 	untriedHosts []string
 	retests      []Retest
 	ncclSearch   diagnose.NCCLSearch
+	baseline     diagnose.BaselineResult
 	doubt        *topology.Doubt
 	// railOf has, by a port's endpoint, a model whose hosts are the ports of its rail. hostOfPort has the hosts with one port.
 	railOf     map[string]*Model

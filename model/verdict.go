@@ -21,10 +21,15 @@ type Criteria struct {
 	MaxLatencySeconds float64
 	// Tolerance is the share of similar parts' speed that a part may lack, in place of the one taken from the run's scatter.
 	Tolerance float64
+	// Baseline is an earlier run. Each part is held to the healthy similar parts that it has.
+	Baseline *profile.Run
 }
 
 func (c Criteria) forDiagnosis() diagnose.Criteria {
-	return diagnose.Criteria{MinBytesPerSecond: c.MinBytesPerSecond, MaxLatencySeconds: c.MaxLatencySeconds, Tolerance: c.Tolerance}
+	return diagnose.Criteria{
+		MinBytesPerSecond: c.MinBytesPerSecond, MaxLatencySeconds: c.MaxLatencySeconds, Tolerance: c.Tolerance,
+		Baseline: baselineInput(c.Baseline),
+	}
 }
 
 // Verdict is the outcome of Check.
@@ -71,7 +76,7 @@ func (m *Model) Verdict() Verdict {
 	default:
 		v.Sensitivity = fmt.Sprintf("A host that is over %.0f%% slower than similar ones would have been seen.", percent)
 	}
-	return v
+	return m.withBaseline(v)
 }
 
 // Check judges a run for an acceptance test. What was not measured does not pass.

@@ -54,3 +54,9 @@ const (
 	DeviceDriver = "gpu"
 	DeviceCPU    = "cpu"
 )
+
+// ListsGPUs reports whether the run would show a GPU that is there.
+func (r *Run) ListsGPUs() bool {
+	options := r.Header.Options
+	return len(r.Header.Imported) == 0 && r.End != nil && !r.End.Interrupted && (options.Wants(SectionGPU) || options.Wants(SectionCompute))
+}

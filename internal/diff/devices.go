@@ -38,7 +38,7 @@ func (c *comparison) compareDevices() {
 		gpusGained[g.Host]++
 		if !known {
 			change.Kind = Came
-			if hostsBefore[g.Host] == model.StatusOK && listsGPUs(c.before.Run) {
+			if hostsBefore[g.Host] == model.StatusOK && c.before.Run.ListsGPUs() {
 				c.add(change, "%s is a new GPU: %s.", g.Endpoint(), describe(g))
 			}
 			continue
@@ -58,7 +58,7 @@ func (c *comparison) compareDevices() {
 		gpusGained[g.Host]--
 	}
 	for _, g := range c.before.Model.GPUs {
-		if _, gone := earlier[identity(g)]; gone && hostsAfter[g.Host] == model.StatusOK && listsGPUs(c.after.Run) {
+		if _, gone := earlier[identity(g)]; gone && hostsAfter[g.Host] == model.StatusOK && c.after.Run.ListsGPUs() {
 			kind := Went // it was replaced
 			if gpusGained[g.Host] < 0 {
 				kind = Failed
@@ -73,12 +73,6 @@ func (c *comparison) compareDevices() {
 	for _, h := range c.after.Model.Hosts {
 		c.compareMatmuls(before[h.Name], after[h.Name], cpuThreshold, Change{Hosts: []string{h.Name}, Device: profile.DeviceCPU})
 	}
-}
-
-// listsGPUs reports whether a run would show a GPU that is there.
-func listsGPUs(run *profile.Run) bool {
-	options := run.Header.Options
-	return len(run.Header.Imported) == 0 && run.End != nil && !run.End.Interrupted && (options.Wants(profile.SectionGPU) || options.Wants(profile.SectionCompute))
 }
 
 func describe(g model.GPU) string { return fmt.Sprintf("%s at %s, %s", g.Name, g.BusID, g.UUID) }

@@ -16,9 +16,10 @@ const largeLoss, tightInterval = 0.2, 1.1
 
 // activity is a sort of work on a sort of device, with the way to judge it and to speak of it.
 type activity struct {
-	verb, similar, step string
-	unit                Unit
-	bounds              margin
+	// figure names it in a list of what was judged.
+	verb, similar, step, figure string
+	unit                        Unit
+	bounds                      margin
 	// amongFew, if set, replaces bounds.least where the devices are too few to show their scatter.
 	amongFew float64
 	// leastSeconds leaves out the sizes that a healthy device does quicker.
@@ -105,17 +106,24 @@ func (p slowPart) sharesHardware(other slowPart) bool {
 		p.activity == cpuMatmul && other.activity == nodeMemory || p.activity == nodeMemory && other.activity == cpuMatmul
 }
 
-// slowTasks has a finding for each task that a device is slow at. A narrow PCIe link accounts for slow copies.
-func (e *evidence) slowTasks() (found []slowPart) {
-	all, gpus, narrow := speedsByTask{}, e.comparableGPUs(), map[*GPU]bool{}
+// deviceSpeeds has the timings of all devices whose speed says something of their health, and the GPUs among those.
+func (e *evidence) deviceSpeeds() (speedsByTask, map[int]*GPU) {
+	all, gpus := speedsByTask{}, e.comparableGPUs()
 	e.addMatmuls(all, gpus)
 	e.addCopies(all, gpus)
 	e.addMemory(all, gpus)
+	return all, gpus
+}
+
+// slowTasks has a finding for each task that a device is slow at. A narrow PCIe link accounts for slow copies.
+func (e *evidence) slowTasks() (found []slowPart) {
+	all, gpus := e.deviceSpeeds()
+	narrow := map[*GPU]bool{}
 	for _, l := range e.narrowLinks() {
 		narrow[l.gpu] = true
 	}
 	for work, similar := range all {
-		expected, tolerance := e.expectedSpeeds(work, similar)
+		expected, tolerance := e.expectedSpeeds(work, similar, 2)
 		for device, own := range similar {
 			f, slow := e.judgeDevice(aboutDevice(e.Series.Endpoints[device], gpus[device]), work, own, expected, tolerance)
 			if slow && (!work.overPCIe || !narrow[gpus[device]]) {
@@ -134,8 +142,8 @@ func aboutDevice(device endpoint.Endpoint, gpu *GPU) Finding {
 	return Finding{Part: Device, Hosts: []string{device.Host}, Device: cmp.Or(device.Device, profile.DeviceCPU)}
 }
 
-// expectedSpeeds has the sizes that half of the devices reached. A slow one may have had no time for the very largest.
-func (e *evidence) expectedSpeeds(work task, all speeds) (expected, tolerance map[int64]float64) {
+// expectedSpeeds has the sizes that half of the devices reached, and at least the fewest. A slow one may have had no time for the very largest.
+func (e *evidence) expectedSpeeds(work task, all speeds, fewest int) (expected, tolerance map[int64]float64) {
 	bySize := map[int64][]float64{}
 	for _, own := range all {
 		for size, s := range own {
@@ -145,7 +153,7 @@ func (e *evidence) expectedSpeeds(work task, all speeds) (expected, tolerance ma
 	expected, tolerance = map[int64]float64{}, map[int64]float64{}
 	for size, best := range bySize {
 		usual, within := work.bounds.expect(best, work.amongFew)
-		if len(best) < 2 || 2*len(best) < len(all) || work.amount(size) < work.leastSeconds*usual {
+		if len(best) < fewest || 2*len(best) < len(all) || work.amount(size) < work.leastSeconds*usual {
 			continue
 		}
 		expected[size], tolerance[size] = usual, cmp.Or(e.Criteria.Tolerance, within)

@@ -32,11 +32,16 @@ type Input struct {
 	AskedForTCP bool
 	// Imported is set if nothing can be retested, and Complete if the run reached its end.
 	Imported, Complete bool
-	Criteria           Criteria
+	// ListsGPUs is set if the run would show a GPU that is there.
+	ListsGPUs bool
+	Criteria  Criteria
 }
 
 // Criteria are the user's limits. Package model describes them.
-type Criteria struct{ MinBytesPerSecond, MaxLatencySeconds, Tolerance float64 }
+type Criteria struct {
+	MinBytesPerSecond, MaxLatencySeconds, Tolerance float64
+	Baseline                                        *Baseline
+}
 
 // GPU is a device with what became of it.
 type GPU struct {
@@ -60,13 +65,17 @@ type Result struct {
 	// TooFastOnRails has such a list for each rail.
 	TooFastOnRails [][][2]int
 	// Sags are the falls of a soak.
-	Sags []soak.Sag
+	Sags     []soak.Sag
+	Baseline BaselineResult
 }
 
 // Run makes a diagnosis.
 func Run(in Input) (r Result) {
 	e := gatherEvidence(in)
 	e.surveyPorts()
+	if in.Criteria.Baseline != nil {
+		e.holdToBaseline(*in.Criteria.Baseline)
+	}
 	for rank, row := range kinds {
 		for _, f := range row.detect(e) {
 			f.Kind, f.rank = row.kind, rank
@@ -82,12 +91,12 @@ func Run(in Input) (r Result) {
 		r.Findings[i].putIntoWords(kinds[r.Findings[i].rank])
 	}
 	r.Retests, r.SmallestFault, r.TooFast, r.Missing = e.retests(), e.smallestFault(), e.tooFast(), e.undecided()
-	r.Missing = slices.Concat(r.Missing, e.unmeasuredRDMA(), e.unjudgedGPUs(), e.unjudgedNCCL(), e.unjudgedSoak())
+	r.Missing = slices.Concat(r.Missing, e.unmeasuredRDMA(), e.unjudgedGPUs(), e.unjudgedNCCL(), e.unjudgedSoak(), e.held.missing)
 	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}
 	r.NCCL = e.searchNCCL()
-	r.Sags = e.sags()
+	r.Sags, r.Baseline = e.sags(), e.held.BaselineResult
 	e.addRailResults(&r)
 	return r
 }

@@ -33,6 +33,8 @@ type evidence struct {
 	nccl                        ncclTries
 	// soaked is nil if the run had no soak.
 	soaked *soakEvidence
+	// held is empty without a baseline.
+	held heldToBaseline
 }
 
 func gatherEvidence(in Input) *evidence {

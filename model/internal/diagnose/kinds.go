@@ -67,6 +67,8 @@ var kinds = []kind{
 	{kind: "slow-link", onRail: "slow-link", detect: slowLinks, summary: "{part} is slow"},
 	{kind: "host-past-limit", detect: hostsPastLimit, drain: DrainAll, summary: "{part} misses a limit"},
 	{kind: "link-past-limit", detect: linksPastLimit, summary: "{part} misses a limit"},
+	{kind: "host-below-baseline", onRail: "host-below-baseline", detect: hostsBelowBaseline, drain: DrainAll, summary: "{part} falls short of the baseline"},
+	{kind: "link-below-baseline", onRail: "link-below-baseline", detect: linksBelowBaseline, summary: "slower than the baseline: {part}"},
 	{kind: "uneven-ports", detect: unevenPorts, summary: "the library uses fewer ports on {part}"},
 	{kind: "mixed-mtu", detect: mixedMTUs, summary: "a different MTU on {part}"},
 	{kind: "mixed-mpi", detect: mixedMPIs, summary: "a different MPI on {part}"},

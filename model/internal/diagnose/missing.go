@@ -37,30 +37,47 @@ func (e *evidence) shortageFinding(s shortage, thing string, sure bool, step str
 	return e.about(Host, s.host).withFigures(float64(s.has), float64(s.usual), devices).saying(confirmedIf(s.others >= 2 || sure), claim, step)
 }
 
-// missingGPUs names a GPU that is on the bus but that the driver lacks, and a host with fewer than similar hosts. Hidden GPUs count as there.
-func missingGPUs(e *evidence) (findings []Finding) {
-	counts, models, driverFailed := map[int]int{}, map[int]string{}, map[string]bool{}
-	unseen := map[int]int{}
+const (
+	missingGPUStep = "unless CUDA_VISIBLE_DEVICES or the job hides the rest, compare `lspci` with `nvidia-smi -L` and look for Xid errors"
+	downPortStep   = "check the port's cable and switch port, and that `lspci` shows its card"
+)
+
+// portSorts are counted apart, RDMA first.
+var portSorts = []string{"active RDMA port", "working network port"}
+
+// countGPUs counts hidden GPUs as there. It leaves out a host whose driver failed or shows none of those that it has.
+func (e *evidence) countGPUs() (counts map[int]int, models map[int]string) {
+	counts, models = map[int]int{}, map[int]string{}
+	shown, unseen, driverFailed := map[int]int{}, map[int]int{}, map[string]bool{}
 	for _, g := range e.healthOfGPUs() {
 		unseen[e.Series.Number[g.Host]] += oneIf(!g.Shown() && g.Model == "") // a resumed run may have seen it earlier
-		if g.Missing {
-			findings = append(findings, e.aboutHealthOf(g).saying(Confirmed, "{part} is on the PCI bus, but the driver does not show it",
-				"look for NVRM and Xid errors in the kernel's log, and power-cycle the host"))
-		}
 	}
 	for h, g := range e.liveGPUs() {
-		counts[h]++
+		shown[h]++
 		models[h] = max(models[h], g.Name)
 	}
 	for _, f := range e.Failures {
 		driverFailed[f.Host] = driverFailed[f.Host] || f.Device == profile.DeviceDriver
 	}
-	byModel, byClass := censuses[int]{}, censuses[int]{}
 	for h, inventory := range e.described() {
-		if driverFailed[inventory.Host] || counts[h] == 0 && unseen[h] > 0 {
-			continue
+		if !driverFailed[inventory.Host] && (shown[h] > 0 || unseen[h] == 0) {
+			counts[h] = shown[h] + unseen[h]
 		}
-		counts[h] += unseen[h]
+	}
+	return counts, models
+}
+
+// missingGPUs names a GPU that is on the bus but that the driver lacks, and a host with fewer than similar hosts.
+func missingGPUs(e *evidence) (findings []Finding) {
+	for _, g := range e.healthOfGPUs() {
+		if g.Missing {
+			findings = append(findings, e.aboutHealthOf(g).saying(Confirmed, "{part} is on the PCI bus, but the driver does not show it",
+				"look for NVRM and Xid errors in the kernel's log, and power-cycle the host"))
+		}
+	}
+	counts, models := e.countGPUs()
+	byModel, byClass := censuses[int]{}, censuses[int]{}
+	for _, h := range slices.Sorted(maps.Keys(counts)) {
 		byClass.count(topic{class: e.class[h]}, counts[h], h)
 		if counts[h] > 0 {
 			byModel.count(topic{e.class[h], models[h]}, counts[h], h)
@@ -69,8 +86,7 @@ func missingGPUs(e *evidence) (findings []Finding) {
 	// An unfinished run may not have listed a host's GPUs yet.
 	none := slices.DeleteFunc(shortages(byClass), func(s shortage) bool { return s.has > 0 || !e.Complete })
 	for _, s := range append(shortages(byModel), none...) {
-		findings = append(findings, e.shortageFinding(s, "GPU", 2*s.has > s.usual,
-			"unless CUDA_VISIBLE_DEVICES or the job hides the rest, compare `lspci` with `nvidia-smi -L` and look for Xid errors"))
+		findings = append(findings, e.shortageFinding(s, "GPU", 2*s.has > s.usual, missingGPUStep))
 	}
 	return findings
 }
@@ -78,7 +94,7 @@ func missingGPUs(e *evidence) (findings []Finding) {
 // missingPorts counts each host's data ports, since similar hosts may have their cables in different sockets.
 func missingPorts(e *evidence) (findings []Finding) {
 	named := map[int][]port{}
-	for i, thing := range []string{"active RDMA port", "working network port"} {
+	for i, thing := range portSorts {
 		rdma, all, down := i == 0, censuses[int]{}, map[int][]port{}
 		for h := range e.described() {
 			up := 0
@@ -119,7 +135,7 @@ func missingPorts(e *evidence) (findings []Finding) {
 
 // downPort is only a suspect if the port has no address and many hosts are as short of ports: it may never have had a cable.
 func (e *evidence) downPort(s shortage, thing string, p port) Finding {
-	f := e.shortageFinding(s, thing, p.rdma || p.addressed, "check the port's cable and switch port, and that `lspci` shows its card")
+	f := e.shortageFinding(s, thing, p.rdma || p.addressed, downPortStep)
 	f.Part, f.Device, f.name, f.detail, f.isCause = Device, p.device, f.Hosts[0], " (down: "+p.name+")", true
 	if s.common && !p.addressed {
 		return f.saying(Suspected, f.claim+". Many hosts lack as many, so it may be a spare", "see whether it should have a cable, and if so check its switch")

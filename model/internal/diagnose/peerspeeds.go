@@ -184,27 +184,37 @@ func bulkSpeeds(s *series.Series) map[int64]float64 {
 // setExpected sets each pair against the others at the largest size that it shares with half of them.
 // Sound pairs lie within spread of the best.
 func setExpected(alike []*peerCopy, spread float64) {
-	bySize, expected := map[int64][]float64{}, map[int64]float64{}
-	for _, p := range alike {
-		for size, speed := range p.speeds {
-			bySize[size] = append(bySize[size], speed)
-		}
-	}
-	for size, speeds := range bySize {
+	expected := map[int64]float64{}
+	for size, speeds := range speedsBySize(alike) {
 		if len(speeds) >= 2 && 2*len(speeds) >= len(alike) {
 			expected[size] = soundSpeed(speeds, spread)
 		}
 	}
 	for _, p := range alike {
-		sizes := slices.DeleteFunc(slices.Sorted(maps.Keys(p.speeds)), func(size int64) bool { return expected[size] == 0 })
-		slices.Reverse(sizes)
-		if len(sizes) > 0 {
-			p.measured, p.expected = p.speeds[sizes[0]], expected[sizes[0]]
+		p.compareWith(expected)
+	}
+}
+
+func speedsBySize(pairs []*peerCopy) map[int64][]float64 {
+	bySize := map[int64][]float64{}
+	for _, p := range pairs {
+		for size, speed := range p.speeds {
+			bySize[size] = append(bySize[size], speed)
 		}
-		// In a much smaller copy, latency would hide the loss.
-		if len(sizes) > 1 && 4*sizes[1] >= sizes[0] {
-			p.nextShare = p.speeds[sizes[1]] / expected[sizes[1]]
-		}
+	}
+	return bySize
+}
+
+// compareWith goes by the largest size that has an expected speed.
+func (p *peerCopy) compareWith(expected map[int64]float64) {
+	sizes := slices.DeleteFunc(slices.Sorted(maps.Keys(p.speeds)), func(size int64) bool { return expected[size] == 0 })
+	slices.Reverse(sizes)
+	if len(sizes) > 0 {
+		p.measured, p.expected = p.speeds[sizes[0]], expected[sizes[0]]
+	}
+	// In a much smaller copy, latency would hide the loss.
+	if len(sizes) > 1 && 4*sizes[1] >= sizes[0] {
+		p.nextShare = p.speeds[sizes[1]] / expected[sizes[1]]
 	}
 }
 

@@ -25,15 +25,15 @@ const (
 
 var (
 	cpuMatmul = &activity{
-		verb: multiplies, unit: flopPerSecond, similar: "CPUs", bounds: cpuMargin,
+		verb: multiplies, figure: "CPU matmuls", unit: flopPerSecond, similar: "CPUs", bounds: cpuMargin,
 		step: "check its load, its cooling, its frequency governor and its memory modules",
 	}
-	gpuMatmul = &activity{verb: multiplies, unit: flopPerSecond, similar: "GPUs", bounds: gpuMargin, step: clocksStep}
+	gpuMatmul = &activity{verb: multiplies, figure: "GPU matmuls", unit: flopPerSecond, similar: "GPUs", bounds: gpuMargin, step: clocksStep}
 	gpuBF16   = &activity{
-		verb: "multiplies bf16 matrices", unit: flopPerSecond, similar: "GPUs", bounds: gpuMargin, step: clocksStep, leastSeconds: leastQueuedSeconds,
+		verb: "multiplies bf16 matrices", figure: "GPU matmuls", unit: flopPerSecond, similar: "GPUs", bounds: gpuMargin, step: clocksStep, leastSeconds: leastQueuedSeconds,
 	}
-	copiesIn  = &activity{verb: "copies from its host", unit: bytesPerSecond, similar: "GPUs", bounds: gpuMargin, step: pcieStep, overPCIe: true}
-	copiesOut = &activity{verb: "copies to its host", unit: bytesPerSecond, similar: "GPUs", bounds: gpuMargin, step: pcieStep, overPCIe: true}
+	copiesIn  = &activity{verb: "copies from its host", figure: "GPU copies", unit: bytesPerSecond, similar: "GPUs", bounds: gpuMargin, step: pcieStep, overPCIe: true}
+	copiesOut = &activity{verb: "copies to its host", figure: "GPU copies", unit: bytesPerSecond, similar: "GPUs", bounds: gpuMargin, step: pcieStep, overPCIe: true}
 )
 
 // slowDevices names the GPUs and CPUs that are slow at products or at copies.

@@ -16,12 +16,12 @@ const sameSize = 1.04
 
 var (
 	gpuMemory = &activity{
-		verb: "reads and writes its memory", unit: bytesPerSecond, similar: "GPUs", bounds: gpuMargin, inMemory: true,
+		verb: "reads and writes its memory", figure: "GPU memory", unit: bytesPerSecond, similar: "GPUs", bounds: gpuMargin, inMemory: true,
 		step: "look at its memory clock, its memory's temperature and its ECC mode in `nvidia-smi -q`",
 	}
 	// One channel of eight is a loss of 12.5%, so the margin is below a CPU's if the nodes' scatter allows it.
 	nodeMemory = &activity{
-		verb: "reads and writes its memory", unit: bytesPerSecond, similar: "NUMA nodes", inMemory: true,
+		verb: "reads and writes its memory", figure: "host memory", unit: bytesPerSecond, similar: "NUMA nodes", inMemory: true,
 		bounds: margin{0.1, cpuMargin.most}, amongFew: cpuMargin.least,
 		step: "compare its memory modules and their speeds with a healthy host's in `dmidecode -t memory`, and look for memory errors in the kernel's log",
 	}

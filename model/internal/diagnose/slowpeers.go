@@ -18,13 +18,15 @@ const (
 	fewestUnknownPeers = 3
 )
 
-// slowPeerLinks judges the copies between the GPUs of each host. It names the host, one GPU or one link: the fewest that explain the slow pairs.
-func slowPeerLinks(e *evidence) (findings []Finding) {
+func slowPeerLinks(e *evidence) []Finding { return e.slowAmongPeers(e.peerCopies()) }
+
+// slowAmongPeers judges the copies between the GPUs of each host. It names the host, one GPU or one link: the fewest that explain the slow pairs.
+func (e *evidence) slowAmongPeers(all []*peerCopy) (findings []Finding) {
 	type network struct {
 		host   string
 		medium medium
 	}
-	for _, pairs := range lists.GroupBy(e.peerCopies(), func(p *peerCopy) network { return network{p.from.Host, p.medium} }) {
+	for _, pairs := range lists.GroupBy(all, func(p *peerCopy) network { return network{p.from.Host, p.medium} }) {
 		if pairs[0].medium == overUnknown && pairs[0].pooled() {
 			findings = append(findings, e.slowAmongUnknown(pairs)...)
 		} else if f, slow := e.slowBoard(pairs); slow {

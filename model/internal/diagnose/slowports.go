@@ -6,6 +6,8 @@ import (
 	"ape/internal/words"
 )
 
+const lowRateStep = "reseat or replace the cable, and check the speed set on the switch port"
+
 // slowPorts names the ports that came up at a lower rate than the same port of similar hosts.
 func slowPorts(e *evidence) (findings []Finding) {
 	inUse := map[topic]bool{}
@@ -41,8 +43,7 @@ func (e *evidence) lowLineRates(h int, ports []port) (findings []Finding) {
 		f := e.aboutPort(h, p.device).withFigures(float64(p.bitsPerSecond), float64(c.usual()), bitsPerSecond)
 		f.name, f.detail, f.isCause, named = f.Hosts[0], p.name, true, append(named, p)
 		findings = append(findings, f.saying(Noted,
-			"{part} has its port {detail} at {measured}, against {expected} on "+words.Counted(len(c[c.usual()]), "similar host"),
-			"reseat or replace the cable, and check the speed set on the switch port"))
+			"{part} has its port {detail} at {measured}, against {expected} on "+words.Counted(len(c[c.usual()]), "similar host"), lowRateStep))
 	}
 	return findings
 }

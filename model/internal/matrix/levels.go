@@ -208,7 +208,7 @@ func (f *Fit) fitUplinks() {
 }
 
 // evenSample keeps so many of a part's pairs that more would change no decision.
-func evenSample(pairs []int) []int {
+func evenSample[P any](pairs []P) []P {
 	const enough = 96
 	return lists.EvenSample(pairs, enough)
 }
