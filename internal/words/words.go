@@ -2,8 +2,8 @@
 package words
 
 import (
-	"slices"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
