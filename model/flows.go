@@ -43,7 +43,7 @@ type FlowTime struct {
 	BytesPerSecond float64 `json:"bytes_per_second"`
 	// Basis is that of AloneSeconds, but never Measured if other flows slow this one.
 	Basis Basis `json:"basis"`
-	// LimitedBy is the part that held it back for longest, or nil if the others do not slow it.
+	// LimitedBy is the part that held it back most, or nil if the others do not slow it.
 	LimitedBy *Bottleneck `json:"limited_by"`
 }
 

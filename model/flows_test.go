@@ -110,6 +110,16 @@ func TestFlowsOverUplinksThatWereNotFilled(t *testing.T) {
 	}
 }
 
+func TestAFlowThatIsSlowedOnlyAtFirstNamesWhatSlowedIt(t *testing.T) {
+	c := newTwoRacks(Ring)
+	h := c.names(c.inOrder)
+	times, err := Build(c.Run).PredictFlows([]Transfer{{h[0], h[2], gib}, {h[1], h[2], 64 * mib}})
+	succeeds(t, err)
+	if b := times.Flows[0].LimitedBy; b == nil || b.Name != h[2] || b.Direction != In || b.Basis != Measured {
+		t.Errorf("%+v, limited by %+v", times, b)
+	}
+}
+
 func TestFlowsOnRails(t *testing.T) {
 	m := Build(railrun.Config{Hosts: []string{"a", "b", "c", "d"}, Rails: []string{"eth0", "eth1"}}.Run())
 	// The times are in those of one flow alone on a port.

@@ -119,7 +119,7 @@ func read(r io.Reader) (*Model, error) {
 		return nil, damaged(syntaxErr.Offset, err)
 	case m.Format > format: // before any other fault, since a newer format may give keys new types
 		return nil, &profile.InputError{Err: fmt.Errorf("the model has format %d, and this ape reads up to format %d", m.Format, format), Hint: "open it with a newer ape"}
-	case m.Format < 1:
+	case m.Format < 1 && m.Estimates.Hosts == nil:
 		return nil, notAModel()
 	case isMistyped:
 		return nil, damaged(typeErr.Offset, fmt.Errorf("a value of the wrong type: %.40s", typeErr.Value))

@@ -14,8 +14,8 @@ import (
 // This file checks a model that was read for what the predictions take for granted in one that was built.
 
 func (m *Model) check() error {
-	if m.Hosts == nil || m.Findings == nil || m.Estimates.Hosts == nil {
-		return errors.New("it lacks hosts, findings or estimates")
+	if m.Format < 1 || m.Hosts == nil || m.Findings == nil || m.Estimates.Hosts == nil {
+		return errors.New("it lacks format, hosts, findings or estimates")
 	}
 	return cmp.Or(
 		m.checkHostList(),

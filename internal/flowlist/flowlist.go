@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ape/internal/lists"
@@ -35,6 +36,8 @@ var (
 	unitWord = regexp.MustCompile(`^(?i)([kmgtpe]i?b?|b)$`)
 	// spacedLine has commas only inside its size.
 	spacedLine = regexp.MustCompile(`^ *[^\s,;|]+ +[^\s,;|]+ +\d+(,\d+)+$`)
+	// withExponent is how a spreadsheet saves a large number.
+	withExponent = regexp.MustCompile(`^[\d.]+[eE]\+?\d\d?$`)
 	// pointedThousands is 1 byte to most readers, and 1,000 to a German spreadsheet.
 	pointedThousands = regexp.MustCompile(`^\d{1,3}\.\d{3}$`)
 )
@@ -178,9 +181,16 @@ func (h *header) transfer(cells []string) (model.Transfer, error) {
 	if from == "" || to == "" || size == "" {
 		return model.Transfer{}, errors.New("the sender, the receiver or the size is empty\nhint: fill it in, or delete the line")
 	}
-	if pointedThousands.MatchString(size) {
-		return model.Transfer{}, fmt.Errorf("size %q has a point, which could mark thousands or decimals\nhint: write it as a whole number of bytes", size)
-	}
-	bytes, err := units.ParseSize(size)
+	bytes, err := parseSize(size)
 	return model.Transfer{From: from, To: to, Bytes: bytes}, err
+}
+
+func parseSize(size string) (int64, error) {
+	if pointedThousands.MatchString(size) {
+		return 0, fmt.Errorf("size %q has a point, which could mark thousands or decimals\nhint: write it as a whole number of bytes", size)
+	}
+	if number, err := strconv.ParseFloat(size, 64); err == nil && withExponent.MatchString(size) {
+		size = strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return units.ParseSize(size)
 }

@@ -19,7 +19,7 @@ func TestFormsThatMeanTheSame(t *testing.T) {
 		"Flows of Monday;;;\n;;;\nBytes;Note;Receiver;Sender\n1048576;\"big; first\";b;a\n1500;;c/eth1;b/eth1\n",
 		"\tFROM\tTO\tSIZE\t\n\ta\tb\t1MiB\t\n\tb/eth1\tc/eth1\t1500\t\n",
 		"# to from size\nb a 1MiB\nsrc dst bytes\nb/eth1 c/eth1 1500\n",
-		"a b\t1MiB\nb/eth1,c/eth1,1500,\n",
+		"a b\t1MiB\nb/eth1,c/eth1,1.5E+03,\n",
 	} {
 		if list, err := Load("-", strings.NewReader(text)); err != nil || !slices.Equal(list.Transfers, want) {
 			t.Errorf("%q gives %+v, %v", text, list, err)
@@ -38,7 +38,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		"a;b;1.000\n":                        ":1: size \"1.000\" has a point",
 		"a b 4K\n":                           ":1: size \"4K\" is ambiguous",
 		"a b -1\n":                           ":1: size \"-1\" is negative",
-		"a,b,1.05E+06\n":                     ":1: size",
+		"a,b,1.0555E+02\n":                   ":1: size",
 		"from,to,size (MB)\na,b,8\n":         ":1: size \"size (MB)\"",
 		"from,to,size\na,,8\n":               ":2: the sender, the receiver or the size is empty",
 		"from,to,size,note\na,b,1,024,\n":    ":2: the line has 5 values",

@@ -31,7 +31,7 @@ type Use struct {
 	Part    float64
 }
 
-// End is when a flow ended, and the channel that held it back for longest, or Own.
+// End is when a flow ended, and the channel that held it back most, or Own if none did.
 type End struct {
 	Seconds float64
 	Channel int
@@ -67,13 +67,12 @@ type flow struct {
 	index, first, last int32
 	// heldBy is the hop that limits it now, or Own.
 	heldBy int32
-	// ownFor is the seconds for which its ceiling has held it back.
-	ownFor float64
 }
 
 type hop struct {
 	Use
-	heldFor float64
+	// lost is the bytes that the flow has not moved because this channel was full.
+	lost float64
 }
 
 type channel struct {
@@ -198,10 +197,8 @@ func (p *play) advance(ends []End) {
 	}
 	p.running = slices.DeleteFunc(p.running, func(i int32) bool {
 		f, seconds := &p.flows[i], needs(i)
-		if f.heldBy == Own {
-			f.ownFor += min(seconds, step)
-		} else {
-			p.hops[f.heldBy].heldFor += min(seconds, step)
+		if f.heldBy != Own {
+			p.hops[f.heldBy].lost += (f.ceiling - p.rates[i]) * min(seconds, step)
 		}
 		if seconds > step {
 			f.left -= step * p.rates[i]
@@ -213,16 +210,16 @@ func (p *play) advance(ends []End) {
 	p.now += step
 }
 
-// leave takes a flow off its channels, and returns the one that held it back for longest.
+// leave takes a flow off its channels, and returns the one that held it back most.
 func (p *play) leave(f *flow) int {
-	longest := hop{Use{Channel: Own}, f.ownFor}
+	worst := hop{Use: Use{Channel: Own}}
 	for _, h := range p.hops[f.first:f.last] {
 		p.channels[h.Channel].running.add(-1, h.Part)
-		if h.heldFor > longest.heldFor {
-			longest = h
+		if h.lost > worst.lost {
+			worst = h
 		}
 	}
-	return longest.Channel
+	return worst.Channel
 }
 
 // byShare is a heap with the channel that fills first on top.
