@@ -20,7 +20,7 @@ func Judge(run *profile.Run, criteria Criteria) *Model {
 	set := series.Group(run)
 	m := &Model{
 		Format: format, Started: run.Header.Started, Complete: run.End != nil && !run.End.Interrupted,
-		Transport: set.Transport, Library: set.Library, Hosts: lists.Map(set.Hosts, hostOf), number: set.Number,
+		Transport: set.Transport, Library: set.Library, Hosts: lists.Map(set.Hosts, hostOf), number: set.Number, JudgedBy: criteria.inWords(),
 	}
 	m.addSlots(run.Header.Hosts)
 	m.addGPUs(run, set)

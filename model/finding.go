@@ -23,12 +23,14 @@ type Finding struct {
 	Direction  Direction `json:"direction,omitempty"`
 	// Via has the addresses of the routers at the ends of a cable between switches, where they answered.
 	Via []string `json:"via,omitempty"`
+	// Item is the key of a Contract that is missed, such as "gpus.count".
+	Item string `json:"item,omitempty"`
 	// Unconfirmed marks a suspect that no retest has agreed or disagreed with. It is a Note.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Measured and Expected are nil if the finding has no figure, as after a failure. Expected is that of similar parts, or a limit.
 	Measured *float64 `json:"measured,omitempty"`
 	Expected *float64 `json:"expected,omitempty"`
-	// Unit is bytes_per_second, bits_per_second, flop_per_second, seconds, devices, lanes, generation or ratio.
+	// Unit is bytes_per_second, bits_per_second, flop_per_second, seconds, devices, lanes, generation or ratio, or that of an ItemCheck.
 	Unit string `json:"unit,omitempty"`
 	// Summary is the finding in a few words. Message is a sentence with the evidence, and one with the next step.
 	Summary string `json:"summary"`
@@ -126,6 +128,9 @@ const (
 	// HostBelowBaseline is a part of one host that falls short of the Criteria's Baseline, and LinkBelowBaseline transfers that do and single out no host.
 	HostBelowBaseline Kind = "host-below-baseline"
 	LinkBelowBaseline Kind = "link-below-baseline"
+	// HostMissesContract names hosts that miss an item of a Contract by a fault of their own. ClusterMissesContract drains none.
+	HostMissesContract    Kind = "host-misses-contract"
+	ClusterMissesContract Kind = "cluster-misses-contract"
 )
 
 // Severity says whether a Finding calls for action.
@@ -165,7 +170,7 @@ func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.
 		Imported: len(run.Header.Imported) > 0, Complete: m.Complete, ListsGPUs: run.ListsGPUs(), Criteria: criteria,
 		GPUs: lists.Map(m.GPUs, func(g GPU) diagnose.GPU {
 			_, copied := m.Link(g.Host, g.Endpoint())
-			return diagnose.GPU{GPU: g.GPU, Measured: g.Status == StatusOK, Copied: copied && g.Status == StatusOK}
+			return diagnose.GPU{GPU: g.GPU, Measured: g.Status == StatusOK, Copied: copied && g.Status == StatusOK, Failed: g.Status == StatusFailed}
 		}),
 	}
 }
@@ -177,6 +182,8 @@ func (m *Model) addDiagnosis(in diagnose.Input, rails []railEvidence) {
 	m.retests = lists.Map(result.Retests, func(r diagnose.Retest) Retest { return Retest(r) })
 	m.Missing, m.SmallestFault, m.ncclSearch = result.Missing, result.SmallestFault, result.NCCL
 	m.baseline = result.Baseline
+	m.Checks = lists.Map(result.Checks, itemCheckOf)
+	m.addInventories(in.Series, result.Hardware)
 	m.addSags(result.Sags)
 	m.dropStreams(in.Series, result.TooFast)
 	for i, r := range rails {
@@ -194,7 +201,7 @@ func (m *Model) dropStreams(set *series.Set, links [][2]int) {
 func findingOf(found diagnose.Finding) Finding {
 	f := Finding{
 		Kind: Kind(found.Kind), Severity: Note, Part: Part(found.Part), Hosts: found.Hosts, Device: found.Device, PeerDevice: found.PeerDevice,
-		Direction: Direction(found.Direction), Via: found.Via, Unconfirmed: found.Certainty == diagnose.Suspected,
+		Direction: Direction(found.Direction), Via: found.Via, Item: found.Item, Unconfirmed: found.Certainty == diagnose.Suspected,
 		Unit: string(found.Unit), Summary: found.Summary, Message: found.Message,
 	}
 	if found.Unit != "" {

@@ -35,6 +35,9 @@ type Model struct {
 	Missing []string `json:"missing"`
 	// Outcome is the verdict in one word.
 	Outcome Outcome `json:"verdict"`
+	// JudgedBy lists the Criteria in words, and Checks has the items of their Contract, each with its hosts in their order. Both are empty after Build.
+	JudgedBy []string    `json:"judged_by,omitempty"`
+	Checks   []ItemCheck `json:"checks,omitempty"`
 	// SmallestFault is the least share of its bandwidth that a host could have lost and still been seen. It is zero if
 	// bandwidth was not judged, and 1 if any loss could have gone unseen on some host.
 	SmallestFault float64  `json:"smallest_fault,omitempty"`
@@ -96,6 +99,8 @@ type Host struct {
 	InBytesPerSecond  float64 `json:"in_bytes_per_second,omitempty"`
 	// LatencySeconds is the median over its links to and from other hosts, or zero if none was measured.
 	LatencySeconds float64 `json:"latency_seconds,omitempty"`
+	// Inventory is nil if the run has none of it, as after an import.
+	Inventory *Inventory `json:"inventory,omitempty"`
 }
 
 // HostsWith names the hosts that have a status, in the order of the host list.

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 
 	"ape/internal/lists"
+	"ape/internal/units"
 	"ape/internal/words"
 	"ape/model/internal/diagnose"
 	"ape/profile"
@@ -23,13 +25,34 @@ type Criteria struct {
 	Tolerance float64
 	// Baseline is an earlier run. Each part is held to the healthy similar parts that it has.
 	Baseline *profile.Run
+	// Contract is held against each host, item by item.
+	Contract *Contract
 }
 
 func (c Criteria) forDiagnosis() diagnose.Criteria {
 	return diagnose.Criteria{
 		MinBytesPerSecond: c.MinBytesPerSecond, MaxLatencySeconds: c.MaxLatencySeconds, Tolerance: c.Tolerance,
-		Baseline: baselineInput(c.Baseline),
+		Baseline: baselineInput(c.Baseline), Contract: c.Contract.items(),
 	}
+}
+
+func (c Criteria) inWords() (all []string) {
+	if file := c.Contract.items(); file != nil {
+		all = append(all, "the contract "+filepath.Base(file.Path))
+	}
+	if c.Baseline != nil {
+		all = append(all, "a baseline of "+c.Baseline.Header.Started.UTC().Format("2 January 2006"))
+	}
+	if c.MinBytesPerSecond > 0 {
+		all = append(all, "at least "+units.Rate(c.MinBytesPerSecond)+" for each pair")
+	}
+	if c.MaxLatencySeconds > 0 {
+		all = append(all, "at most "+units.Seconds(c.MaxLatencySeconds)+" for each pair")
+	}
+	if c.Tolerance > 0 {
+		all = append(all, fmt.Sprintf("a tolerance of %.3g%%", 100*c.Tolerance))
+	}
+	return all
 }
 
 // Verdict is the outcome of Check.
@@ -45,6 +68,8 @@ type Verdict struct {
 	// SmallestFault is that of the Model, and Sensitivity says it in a sentence.
 	SmallestFault float64 `json:"smallest_fault,omitempty"`
 	Sensitivity   string  `json:"sensitivity"`
+	// Checks are those of the Model.
+	Checks []ItemCheck `json:"checks,omitempty"`
 }
 
 // Outcome is a Verdict in one word.
@@ -61,7 +86,7 @@ const (
 
 // Verdict is what every output says of the run: that of Check with the criteria that the model was built with.
 func (m *Model) Verdict() Verdict {
-	v := Verdict{Outcome: Pass, Findings: m.Findings, Missing: m.Missing, BadHosts: m.hostsToDrain()}
+	v := Verdict{Outcome: Pass, Findings: m.Findings, Missing: m.Missing, BadHosts: m.hostsToDrain(), Checks: m.Checks}
 	if slices.ContainsFunc(m.Findings, func(f Finding) bool { return f.Severity == Problem }) {
 		v.Outcome = Fail
 	} else if len(m.Missing) > 0 {

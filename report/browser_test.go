@@ -18,8 +18,13 @@ import (
 
 func openReport(ctx context.Context, t *testing.T, run *profile.Run) {
 	t.Helper()
+	openJudged(ctx, t, run, model.Build(run))
+}
+
+func openJudged(ctx context.Context, t *testing.T, run *profile.Run, m *model.Model) {
+	t.Helper()
 	dir := t.TempDir()
-	must(t, WriteFiles(dir, run, model.Build(run), Options{}))
+	must(t, WriteFiles(dir, run, m, Options{}))
 	must(t, chromedp.Do(ctx, chromedp.Navigate("file://"+filepath.Join(dir, HTMLName))))
 }
 
@@ -81,6 +86,7 @@ func TestReportInBrowser(t *testing.T) {
 	checkRails(ctx, t, runs)
 	checkJobs(ctx, t, runs)
 	checkBitmap(ctx, t)
+	checkContract(ctx, t, runs)
 }
 
 func checkDevices(ctx context.Context, t *testing.T, runs map[string]*profile.Run) {

@@ -59,6 +59,9 @@ func Metrics(w io.Writer, run *profile.Run, m *model.Model, o Options) error {
 // Summary writes a short account of the run for a terminal, free of control characters.
 func Summary(w io.Writer, run *profile.Run, m *model.Model) error { return text.Summary(w, run, m) }
 
+// Contract writes the part of the Summary that holds the run against a contract, or nothing if the model was judged by none.
+func Contract(w io.Writer, run *profile.Run, m *model.Model) error { return text.Contract(w, run, m) }
+
 // TrainingLog returns a function that prints a training benchmark's records as they come, as Horovod's rank 0 would.
 func TrainingLog(w io.Writer, settings profile.Training) func(profile.Record) {
 	return text.TrainingLog(w, settings)

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -11,25 +13,35 @@ import (
 	"ape/internal/words"
 	"ape/model"
 	"ape/profile"
+	"ape/report"
 )
 
 func checkCommand() *cobra.Command {
 	var judge judgeFlags
+	var draft bool
 	command := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Judge a run, for acceptance tests and cron",
 		Long:  "Judge a run, for acceptance tests and cron.\n\nExit status: 0 pass; 2 wrong usage or bad input; 4 fail or inconclusive.",
 		Example: "  ape check out --min-bandwidth 90Gb/s --max-latency 2us --tolerance 10%\n" +
+			"  ape check good --write-expect > expect.yaml\n  ape check out --expect expect.yaml\n" +
 			"  ape check out --bad-hosts > drain.txt",
 		Args: cobra.ExactArgs(1),
 		RunE: withRun(func(command *cobra.Command, stored *profile.Run) error {
 			if err := judge.load(); err != nil {
 				return err
 			}
+			if draft {
+				return printDraft(command, stored, judge.criteria)
+			}
 			return judge.print(command, stored)
 		}),
 	}
 	judge.add(command)
+	command.Flags().BoolVar(&draft, "write-expect", false, "print a contract for --expect that this run meets with room to spare")
+	for _, other := range []string{"expect", "json", "bad-hosts"} {
+		command.MarkFlagsMutuallyExclusive("write-expect", other)
+	}
 	return command
 }
 
@@ -49,19 +61,26 @@ func (f *judgeFlags) add(command *cobra.Command) {
 
 // print judges a run, and returns the exit status of a verdict that is no pass.
 func (f *judgeFlags) print(command *cobra.Command, stored *profile.Run) (err error) {
-	verdict := f.judge(stored).Verdict()
+	m := f.judge(stored)
+	verdict := m.Verdict()
 	switch stdout := command.OutOrStdout(); {
 	case f.asJSON:
 		err = json.NewEncoder(stdout).Encode(verdict)
 	case f.badHosts:
-		err = errors.Join(printLines(stdout, verdict.BadHosts), printProse(command.ErrOrStderr(), verdictLines(verdict)))
+		err = errors.Join(printLines(stdout, verdict.BadHosts), printVerdict(command.ErrOrStderr(), stored, m))
 	default:
-		err = printProse(stdout, verdictLines(verdict))
+		err = printVerdict(stdout, stored, m)
 	}
 	if err == nil && !verdict.Pass {
 		return exitStatus(exitProblem)
 	}
 	return err
+}
+
+// printVerdict puts a contract's table right below the first line.
+func printVerdict(w io.Writer, stored *profile.Run, m *model.Model) error {
+	lines := verdictLines(m.Verdict())
+	return cmp.Or(printProse(w, lines[:1]), report.Contract(w, stored, m), printProse(w, lines[1:]))
 }
 
 func verdictLines(v model.Verdict) []string {

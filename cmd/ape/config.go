@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -13,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"ape/internal/hostlist"
-	"ape/internal/textfile"
+	"ape/internal/yamlfile"
 	"ape/profile"
 )
 
@@ -49,7 +48,7 @@ func addConfig(root *cobra.Command) {
 
 // applyConfig skips a key that only other commands have, so that one file serves them all.
 func applyConfig(command *cobra.Command, path string, hasArgs bool) error {
-	entries, err := readConfig(path)
+	entries, err := yamlfile.Entries(path, maxConfigBytes)
 	if err != nil {
 		return &profile.InputError{File: path, Err: err, Hint: configHint}
 	}
@@ -77,28 +76,6 @@ func applyConfig(command *cobra.Command, path string, hasArgs bool) error {
 		}
 	}
 	return nil
-}
-
-// readConfig returns a list in which keys and values alternate.
-func readConfig(path string) ([]*yaml.Node, error) {
-	text, err := textfile.Load(path, maxConfigBytes)
-	if err != nil {
-		return nil, err
-	}
-	var entries []*yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return entries, nil
-		case err != nil:
-			return nil, err
-		case document.Content[0].Kind == yaml.MappingNode:
-			entries = append(entries, document.Content[0].Content...)
-		case document.Content[0].Tag != "!!null":
-			return nil, fmt.Errorf("line %d: not a list of keys and values", document.Content[0].Line)
-		}
-	}
 }
 
 func isFlag(root *cobra.Command, name string) bool {

@@ -7,9 +7,9 @@ import (
 )
 
 // allowingForBusyHosts makes a suspect of a slow part of the network if another job is at work. That job's traffic may
-// fill an uplink that idle hosts share, and no port of theirs shows it.
+// fill an uplink that idle hosts share, and no port of theirs shows it. A contract's items have allowed for that already.
 func (e *evidence) allowingForBusyHosts(f Finding) Finding {
-	timedOverNetwork := f.Device == "" && (f.Unit == bytesPerSecond || f.Unit == seconds)
+	timedOverNetwork := f.Device == "" && f.Item == "" && (f.Unit == bytesPerSecond || f.Unit == seconds)
 	if f.Certainty != Confirmed || !timedOverNetwork || !slices.ContainsFunc(e.Series.Hosts, func(h series.Host) bool { return h.Busy != "" }) {
 		return f
 	}

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"slices"
 
+	"ape/internal/contract"
 	"ape/internal/lists"
 	"ape/model/internal/series"
 	"ape/model/internal/soak"
@@ -41,6 +42,7 @@ type Input struct {
 type Criteria struct {
 	MinBytesPerSecond, MaxLatencySeconds, Tolerance float64
 	Baseline                                        *Baseline
+	Contract                                        *contract.Contract
 }
 
 // GPU is a device with what became of it.
@@ -48,6 +50,7 @@ type GPU struct {
 	profile.GPU
 	// Measured is set if it was timed and did not fail, and Copied if its host then copied to it.
 	Measured, Copied bool
+	Failed           bool
 }
 
 // Result is a diagnosis.
@@ -67,6 +70,9 @@ type Result struct {
 	// Sags are the falls of a soak.
 	Sags     []soak.Sag
 	Baseline BaselineResult
+	// Hardware has an entry for each host, and Checks is empty without a contract.
+	Hardware []Hardware
+	Checks   []Check
 }
 
 // Run makes a diagnosis.
@@ -76,6 +82,9 @@ func Run(in Input) (r Result) {
 	if in.Criteria.Baseline != nil {
 		e.holdToBaseline(*in.Criteria.Baseline)
 	}
+	e.hardware = e.takeStock()
+	e.checks = e.checkContract()
+	r.Hardware, r.Checks = e.hardware, e.checks
 	for rank, row := range kinds {
 		for _, f := range row.detect(e) {
 			f.Kind, f.rank = row.kind, rank
@@ -91,7 +100,7 @@ func Run(in Input) (r Result) {
 		r.Findings[i].putIntoWords(kinds[r.Findings[i].rank])
 	}
 	r.Retests, r.SmallestFault, r.TooFast, r.Missing = e.retests(), e.smallestFault(), e.tooFast(), e.undecided()
-	r.Missing = slices.Concat(r.Missing, e.unmeasuredRDMA(), e.unjudgedGPUs(), e.unjudgedNCCL(), e.unjudgedSoak(), e.held.missing)
+	r.Missing = slices.Concat(r.Missing, e.unmeasuredRDMA(), e.unjudgedGPUs(), e.unjudgedNCCL(), e.unjudgedSoak(), e.held.missing, e.openItems())
 	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}

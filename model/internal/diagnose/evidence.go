@@ -20,6 +20,8 @@ type evidence struct {
 	failedLinks map[[2]int]bool
 	portCounts  portCounts
 	portSurvey
+	hardware []Hardware
+	checks   []Check
 
 	paths                       pathFaults
 	deadPaths                   []deadPath

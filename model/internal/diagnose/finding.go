@@ -16,6 +16,7 @@ type Finding struct {
 	Device, PeerDevice string
 	Direction          Direction
 	Via                []string
+	Item               string
 	// Measured and Expected mean nothing if there is no Unit, as after a failure.
 	Measured, Expected float64
 	Unit               Unit

@@ -69,6 +69,8 @@ var kinds = []kind{
 	{kind: "link-past-limit", detect: linksPastLimit, summary: "{part} misses a limit"},
 	{kind: "host-below-baseline", onRail: "host-below-baseline", detect: hostsBelowBaseline, drain: DrainAll, summary: "{part} falls short of the baseline"},
 	{kind: "link-below-baseline", onRail: "link-below-baseline", detect: linksBelowBaseline, summary: "slower than the baseline: {part}"},
+	{kind: "host-misses-contract", detect: missedItems(MissedByHost), drain: DrainAll, summary: "{item} is missed by {part}"},
+	{kind: "cluster-misses-contract", detect: missedItems(Missed), summary: "{item} is missed by {part}"},
 	{kind: "uneven-ports", detect: unevenPorts, summary: "the library uses fewer ports on {part}"},
 	{kind: "mixed-mtu", detect: mixedMTUs, summary: "a different MTU on {part}"},
 	{kind: "mixed-mpi", detect: mixedMPIs, summary: "a different MPI on {part}"},

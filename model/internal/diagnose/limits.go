@@ -21,40 +21,41 @@ type limit struct {
 	own    [][2]float64
 }
 
-// findLimits holds a pair to a limit by its best timing, unless it is known to be slow. A figure that stands in for the one asked for is not held to it.
 func (e *evidence) findLimits() (limits []limit) {
-	add := func(c comparison, bytes int64, figure string, least float64) {
-		l := limit{c, figure, least, nil, make([][2]float64, len(c.Sides))}
-		for i := 0; c.bytes == bytes && i < len(c.Pairs); i++ {
-			p := &c.Pairs[i]
-			speed, disturbed := p.Best()
-			switch term := c.Link(p); {
-			case c.Blames(p), term.State == matrix.Healthy:
-			case term.State == matrix.Slow:
-				speed = term.Speed
-			case !e.Imported && looksSlow(term) && term.Speed < least:
-				speed = 0
-			}
-			if disturbed && speed < least {
-				speed = 0
-			}
-			l.speeds = append(l.speeds, speed)
-			for way, h := range p.Ends {
-				// To miss the limit with a slow peer says nothing of a host, unless it is slow itself.
-				if speed >= least || c.Sides[p.Ends[1-way]][1-way].State != matrix.Slow || c.Sides[h][way].State == matrix.Slow {
-					l.own[h][way] = max(l.own[h][way], speed)
-				}
-			}
-		}
-		limits = append(limits, l)
-	}
 	if rate := e.Criteria.MinBytesPerSecond; rate > 0 {
-		add(e.bandwidth, 0, "streamed bandwidth", rate)
+		limits = append(limits, e.limitOn(e.bandwidth, 0, "streamed bandwidth", rate))
 	}
 	if latency := e.Criteria.MaxLatencySeconds; latency > 0 {
-		add(e.latency, series.LatencyBytes, "latency at 8 bytes", 1/latency)
+		limits = append(limits, e.limitOn(e.latency, series.LatencyBytes, "latency at 8 bytes", 1/latency))
 	}
 	return limits
+}
+
+// limitOn holds a pair to a limit by its best timing, unless it is known to be slow. A figure that stands in for the one asked for is not held to it.
+func (e *evidence) limitOn(c comparison, bytes int64, figure string, least float64) limit {
+	l := limit{c, figure, least, nil, make([][2]float64, len(c.Sides))}
+	for i := 0; c.bytes == bytes && i < len(c.Pairs); i++ {
+		p := &c.Pairs[i]
+		speed, disturbed := p.Best()
+		switch term := c.Link(p); {
+		case c.Blames(p), term.State == matrix.Healthy:
+		case term.State == matrix.Slow:
+			speed = term.Speed
+		case !e.Imported && looksSlow(term) && term.Speed < least:
+			speed = 0
+		}
+		if disturbed && speed < least {
+			speed = 0
+		}
+		l.speeds = append(l.speeds, speed)
+		for way, h := range p.Ends {
+			// To miss the limit with a slow peer says nothing of a host, unless it is slow itself.
+			if speed >= least || c.Sides[p.Ends[1-way]][1-way].State != matrix.Slow || c.Sides[h][way].State == matrix.Slow {
+				l.own[h][way] = max(l.own[h][way], speed)
+			}
+		}
+	}
+	return l
 }
 
 // unjudged says what keeps a limit from being judged.

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"ape/internal/contract"
 	"ape/internal/lists"
 	"ape/internal/words"
 	"ape/model/internal/matrix"
@@ -17,7 +18,8 @@ func (e *evidence) canCompare() bool { return e.judged >= fewestCompared && len(
 
 // lacksBandwidth reports whether enough hosts were timed, but only with small messages, and more than their latency is asked of them.
 func (e *evidence) lacksBandwidth() bool {
-	onlyLatency := e.Criteria.MaxLatencySeconds > 0 && e.Criteria.Tolerance == 0
+	_, inContract := e.Criteria.Contract.Item(contract.Latency)
+	onlyLatency := (e.Criteria.MaxLatencySeconds > 0 || inContract) && e.Criteria.Tolerance == 0
 	return e.judged >= fewestCompared && len(e.bandwidth.Pairs) == 0 && len(e.latency.Pairs) > 0 && !onlyLatency
 }
 

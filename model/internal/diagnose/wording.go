@@ -25,7 +25,7 @@ func (f *Finding) putIntoWords(row kind) {
 
 func (f *Finding) fill(pattern, part string) string {
 	return strings.NewReplacer(
-		"{part}", part, "{detail}", f.detail, "{rail}", f.rail, "{hosts}", map[bool]string{false: "hosts", true: "ports"}[f.rail != ""],
+		"{part}", part, "{detail}", f.detail, "{rail}", f.rail, "{item}", f.Item, "{hosts}", map[bool]string{false: "hosts", true: "ports"}[f.rail != ""],
 		"{sends}", map[Direction]string{Out: "sends", In: "receives", Both: "sends and receives"}[f.Direction],
 		"{measured}", f.Unit.format(f.Measured), "{expected}", f.Unit.format(f.Expected),
 		"{share}", ratio.format(f.Measured/f.Expected), "{factor}", fmt.Sprintf("%.1f", 1/(1-f.loss())),

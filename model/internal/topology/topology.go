@@ -43,6 +43,7 @@ func Find(set *series.Set, sharedKernel bool) Tree {
 	switch {
 	case len(levels) == 0:
 		tree.Evidence, tree.WhyUngrouped = unresolved, seen.whyUngrouped(sharedKernel, doubt != nil)
+		tree.Flat = len(seen.hosts) >= smallestSplit && doubt == nil && (len(seen.flows) > 0 || len(seen.transits) > 0 && !sharedKernel)
 		return tree
 	case len(routed) > 0 && levels[0].equal(routed[0]):
 		tree.Evidence = fromRouters

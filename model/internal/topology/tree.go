@@ -14,6 +14,8 @@ type Tree struct {
 	Evidence Evidence
 	// WhyUngrouped is a sentence, or empty if there are groups.
 	WhyUngrouped string
+	// Flat is set if there are no groups although the timings could have shown some.
+	Flat bool
 	// Doubt is nil unless other groups explain the flows under load almost as well.
 	Doubt *Doubt
 }

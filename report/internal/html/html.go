@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"math"
 	"strings"
 
 	"ape/internal/parts"
@@ -39,9 +40,10 @@ type page struct {
 	Inventory   inventory
 	Health      healthTable
 	// These are nil if the run has nothing to say of them.
-	NCCL   *ncclSection
-	Memory *memorySection
-	Soak   *soakSection
+	Contract *view.Contract
+	NCCL     *ncclSection
+	Memory   *memorySection
+	Soak     *soakSection
 }
 
 // HasCharts reports whether the page needs the chart library.
@@ -65,6 +67,8 @@ func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigu
 	layout := layoutOf(m)
 	p := page{
 		Title:       words.Counted(len(m.Hosts), "host"),
+		Started:     view.StartOf(m),
+		Contract:    view.ContractOf(run, m, contractRoom),
 		Version:     run.Header.Version,
 		Overview:    shortened(view.OverviewOf(run, m, links)),
 		Hosts:       layout.Hosts,
@@ -83,9 +87,6 @@ func Write(w io.Writer, run *profile.Run, m *model.Model, links []*view.LinkFigu
 		Soak:        soakSectionOf(run, m),
 	}
 	p.Network.Rails = railNetworksOf(run, m)
-	if !m.Started.IsZero() {
-		p.Started = m.Started.UTC().Format("2 January 2006, 15:04 MST")
-	}
 	return templates.Execute(w, p)
 }
 
@@ -96,6 +97,9 @@ func readAsset[T ~string](name string) (T, error) {
 	content, err := assets.ReadFile("assets/" + name)
 	return T(strings.TrimSpace(string(content))), err
 }
+
+// contractRoom keeps a contract that is met on one sheet, and names every host that misses it.
+var contractRoom = view.Room{Passing: 1, Others: 32, Hosts: math.MaxInt}
 
 // maxListed keeps the page quick when every link has something said of it.
 const maxListed = 200

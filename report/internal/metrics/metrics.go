@@ -57,6 +57,7 @@ func newCollector(run *profile.Run, m *model.Model, links []*view.LinkFigures, p
 	c := &collector{}
 	c.addRun(run, m)
 	c.addVerdict(m)
+	c.addContract(m)
 	c.addFindings(m)
 	c.addCoverage(run, m)
 	c.addGroups(m)
@@ -117,6 +118,7 @@ func (c *collector) addRun(run *profile.Run, m *model.Model) {
 		c.gauge(hostUp, view.OneIf(host.Status == model.StatusOK), host.Name)
 		c.gauge(hostFailed, view.OneIf(host.Status == model.StatusFailed), host.Name)
 		c.gauge(hostBusy, view.OneIf(host.Busy != ""), host.Name)
+		c.addInventory(host.Name, host.Inventory)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"ape/internal/endpoint"
+	"ape/internal/lists"
 	"ape/model"
 	"ape/profile"
 	"ape/report/internal/view"
@@ -23,6 +24,8 @@ var (
 	hostBestRate = describe("host_best_stream_bandwidth_bytes_per_second", "Bandwidth with many messages in flight, with the host's best peers.", "host", "direction")
 	hostGroup    = describe("host_group_info", "Always 1. The labels say which group holds the host on each level.", "host", "level", "group")
 
+	contractChecks = describe("contract_checks", "Hosts by their verdict on an item of the contract. An item of the whole cluster counts as one.", "item", "verdict")
+
 	groupHosts  = describe("group_hosts", "Hosts in the group.", "level", "group")
 	groupUplink = describe("group_uplink_bytes_per_second", "Effective capacity of the uplink each way; a lower bound unless it was filled.", "level", "group", "filled")
 	groupRatio  = describe("group_oversubscription_ratio", "What the hosts' links can carry over what the uplink can; an upper bound unless it was filled.", "level", "group", "filled")
@@ -34,6 +37,15 @@ func (c *collector) addVerdict(m *model.Model) {
 	c.gauge(runVerdict, view.OneIf(outcome == model.Inconclusive), "incomplete")
 	c.gauge(runVerdict, view.OneIf(outcome == model.Fail), "problem")
 	c.gaugeIfKnown(runSmallestFault, m.SmallestFault)
+}
+
+func (c *collector) addContract(m *model.Model) {
+	for _, checks := range lists.GroupBy(m.Checks, func(check model.ItemCheck) string { return check.Name }) {
+		for _, outcome := range []model.Outcome{model.Pass, model.Inconclusive, model.Fail} {
+			hosts := len(lists.Filter(checks, func(check model.ItemCheck) bool { return check.Outcome == outcome }))
+			c.gauge(contractChecks, float64(hosts), checks[0].Name, string(outcome))
+		}
+	}
 }
 
 func (c *collector) addFindings(m *model.Model) {

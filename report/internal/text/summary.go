@@ -40,6 +40,7 @@ func Summary(w io.Writer, run *profile.Run, m *model.Model) error {
 		return s.out.Flush()
 	}
 	s.line("%s", o.Verdict.Sentence)
+	s.contract(run, m)
 	for _, detail := range o.Verdict.Details {
 		s.line("%s", detail)
 	}

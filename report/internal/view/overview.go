@@ -160,6 +160,9 @@ func factsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Fact {
 	}
 	ifMeasured := []Fact{{"GPU links", nvlinksText(m)}, {"GPU health", HealthText(m)}, {"NCCL", strings.TrimPrefix(NCCLText(m), "NCCL ")}, {"Soak", SoakText(m)}}
 	facts = append(facts, lists.Filter(ifMeasured, func(f Fact) bool { return f.Value != "" })...)
+	if len(m.JudgedBy) > 0 {
+		facts = append(facts, Fact{"Judged by", words.SomeNames(m.JudgedBy, len(m.JudgedBy))})
+	}
 	if IsImported(run) {
 		return append(facts, Fact{"Imported from", words.SomeNames(run.Header.Imported, 3)})
 	}

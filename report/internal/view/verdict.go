@@ -84,6 +84,8 @@ func notExercised(run *profile.Run, m *model.Model) []string {
 func passSentence(run *profile.Run, m *model.Model) (Tone, string) {
 	all, links := "All "+words.Counted(len(m.Hosts), "host"), len(m.Links)+len(m.PageableLinks)
 	switch {
+	case len(m.Checks) > 0:
+		return toneGood, "Every item of the contract is met, and no problem was found."
 	case IsImported(run) && links == 0:
 		return toneNeutral, "Imported timings of collectives. They name no host, so none is judged."
 	case IsImported(run):
