@@ -63,6 +63,9 @@ func (f *judgeFlags) add(command *cobra.Command) {
 func (f *judgeFlags) print(command *cobra.Command, stored *profile.Run) (err error) {
 	m := f.judge(stored)
 	verdict := m.Verdict()
+	if f.contract != "" && len(m.Checks) == 0 {
+		say(command.ErrOrStderr(), f.contract+" has no items, so it asks nothing")
+	}
 	switch stdout := command.OutOrStdout(); {
 	case f.asJSON:
 		err = json.NewEncoder(stdout).Encode(verdict)
