@@ -45,5 +45,7 @@ func TestEachPortIsStreamed(t *testing.T) {
 			}
 		}
 		s.ape("predict", "out", "n01/eth1", "n02/eth1", "64KiB").exits(exitDone).prints("measured")
+		s.write(s.path("order.yaml"), "ports: {count: 3, bandwidth: 1kb/s}")
+		s.ape("check", "out", "--expect", "order.yaml").exits(exitProblem).prints("1 of 2 items met, 1 missed")
 	})
 }

@@ -71,11 +71,6 @@ func (o Options) Wants(section Section) bool {
 	return slices.Contains(o.Probes, section)
 }
 
-// UsesDevices reports whether any of the probes to run works on a host's CPU or GPUs. Each of those starts by looking for GPUs.
-func (o Options) UsesDevices() bool {
-	return slices.ContainsFunc([]Section{SectionGPU, SectionCompute, SectionMemory, SectionNCCL, SectionSoak}, o.Wants)
-}
-
 func (h Header) check() error {
 	seen := make(map[string]bool, len(h.Hosts))
 	for _, host := range h.Hosts {

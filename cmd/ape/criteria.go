@@ -41,7 +41,7 @@ func (f *criteriaFlags) load() (err error) {
 // parsePath refuses an empty one, with which a script would pass without being checked.
 func parsePath(path *string, text string) error {
 	if text == "" {
-		return errors.New("the name is empty; if it comes from a shell variable, that is not set")
+		return errors.New("the name is empty: if it comes from a shell variable, that is not set")
 	}
 	*path = text
 	return nil

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -8,6 +9,9 @@ import (
 	"ape/internal/netport"
 	"ape/profile"
 )
+
+// containerBridge names the interfaces that lead only to a host's own containers and guests.
+var containerBridge = regexp.MustCompile(`^(docker|podman|virbr|lx[cd]br|cni|br-)`)
 
 // Hardware is what a live host was found to have.
 type Hardware struct {
@@ -44,7 +48,7 @@ func (e *evidence) takeStock() []Hardware {
 	}
 	unfit := e.portsUnfitOnRails()
 	for h := range e.described() {
-		all[h].SoughtGPUs = all[h].SoughtGPUs || e.ListsGPUs && e.Complete
+		all[h].SoughtGPUs = all[h].SoughtGPUs || e.ListsGPUs
 		all[h].ports, all[h].unprovenPorts = e.workingPorts(h, unfit)
 	}
 	return all
@@ -94,7 +98,7 @@ func (e *evidence) workingPorts(h int, unfit map[hostPort]bool) (working []port,
 		case !p.up, unfit[hostPort{h, p.name}], physical && !p.physical, overInfiniBand, p.hasRDMAPort(working):
 		case e.isFitForData(h, p), !p.hasLineRate() && e.isDataPort(h, p):
 			working = append(working, p)
-		case !physical && p.addressed:
+		case !physical && p.addressed && !containerBridge.MatchString(p.name):
 			idle = append(idle, p)
 		}
 	}
