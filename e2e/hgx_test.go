@@ -100,7 +100,7 @@ func TestNCCLOnAnHGXCluster(t *testing.T) {
 		t.Errorf("networks %v, %d links, findings %+v", out.model.NCCL.Networks, len(out.model.NCCL.Links), out.model.Findings)
 	}
 	s.ape("predict", "out", "--allreduce", hgxSize, "--hosts", "n01:8,n03:8").exits(exitDone).prints("NCCL")
-	s.write(s.path("order.yaml"), "{ports: {count: 8}, gpus: {count: 8, model: H100}, nccl: {within_host: 1kB/s, across_hosts: 1kB/s}}")
+	s.write(s.path("order.yaml"), "{ports: {count: 8}, gpus: {count: 8, model: stand-in}, nccl: {within_host: 1kB/s, across_hosts: 1kB/s}}")
 	s.ape("check", "out", "--expect", "order.yaml").prints("5 of 5 items met")
 }
 

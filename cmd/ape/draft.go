@@ -14,7 +14,7 @@ import (
 func printDraft(command *cobra.Command, stored *profile.Run, criteria model.Criteria) error {
 	items, verdict := model.DraftContract(stored, criteria)
 	stderr := command.ErrOrStderr()
-	head := []string{"# A draft for `ape check --expect`, from the worst host of a run. Speeds are 10% or more below it, and the latency 25% above."}
+	head := []string{"# A draft for `ape check --expect`, from the worst host of a run. Speeds are 10% or more below it, and the latency 50% above."}
 	switch verdict.Outcome {
 	case model.Fail:
 		say(stderr, "no contract is drafted from a run that fails\nhint: mend its problems, or measure again without the hosts at fault")

@@ -153,7 +153,7 @@ func TestADraftIsMetWithLittleToSpare(t *testing.T) {
 			figure /= 1e16
 		}
 		item, err := f.parse(f.draft(Worst{Key: f.key, Figure: figure}))
-		if ratio := item.Limit / figure; err != nil || !item.Met(figure) || ratio < 0.8 || ratio > 1.4 {
+		if ratio := item.Limit / figure; err != nil || !item.Met(figure) || ratio < 0.8 || ratio > 1.7 {
 			t.Fatalf("%g is drafted as %+v, %v", figure, item, err)
 		}
 	})

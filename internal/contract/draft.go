@@ -8,7 +8,7 @@ import (
 )
 
 // The room that a draft leaves. A pass rules out a loss of 10%, and latencies vary more from run to run than speeds do.
-const draftedSpeed, draftedLatency = 0.9, 1.25
+const draftedSpeed, draftedLatency = 0.9, 1.5
 
 // Worst is what every host of a run achieves for one key: a figure, or a GPU's model.
 type Worst struct {

@@ -84,11 +84,15 @@ func (k *checker) speedOn(on *evidence, h int, item contract.Item) Check {
 
 func (e *evidence) checkSide(s hostSpeeds, h, way int, item contract.Item) Check {
 	speed, proof, figureOf := s.own[h][way], s.peers[h][way], func(speed float64) float64 { return speed }
-	if speed == 0 {
-		return unknown("it has no undisturbed timing with a healthy peer")
-	}
 	if item.Key == contract.Latency {
 		figureOf = func(speed float64) float64 { return 1 / speed }
+	}
+	switch side := s.Sides[h][way]; {
+	case speed > 0:
+	case looksSlow(side) && side.Speed > 0 && side.Speed < s.least:
+		return held(item, figureOf(side.Speed)).unless(true, "no retest has confirmed that")
+	default:
+		return unknown("it has no undisturbed timing with a healthy peer")
 	}
 	c := held(item, figureOf(speed))
 	if c.Outcome == Met {
