@@ -65,8 +65,8 @@ func TestValues(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	const wired = "topology: t.conf"
 	for _, c := range [][3]string{
-		{"hosts: 2\nbandwith: 1Gb/s", "", `c.yaml:2: unknown key "bandwith"`},
-		{"gpus:\n  count: 8\n  modle: H100", "", `c.yaml:3: unknown key "gpus.modle"`},
+		{"hosts: 2\nspeed: 1Gb/s", "", `c.yaml:2: unknown key "speed"`},
+		{"gpus:\n  count: 8\n  make: H100", "", `c.yaml:3: unknown key "gpus.make"`},
 		{"gpus:\ncount: 8", "", "c.yaml:1: gpus takes the keys count, model"},
 		{"gpus: {count: 8}\ngpus.count: 4", "", "c.yaml:2: gpus.count is given twice"},
 		{"cores:", "", "c.yaml:1: cores: it has no value"},
