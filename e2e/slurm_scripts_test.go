@@ -20,8 +20,8 @@ func TestSlurmScripts(t *testing.T) {
 	for _, name := range []string{"ape-prolog", "ape-healthcheck", "ape-guard"} {
 		s.write(s.path(name), s.read("../configs/"+name))
 	}
-	fakecuda.Install(t, filepath.Join(s.Home("n01"), "cuda"), smallGPUs(fakecuda.WrongBytes))
-	fakecuda.Install(t, filepath.Join(s.Home("n02"), "cuda"), smallGPUs(fakecuda.Healthy))
+	fakecuda.Install(t, filepath.Join(s.Home("n01"), "cuda"), gpus(fakecuda.WrongBytes))
+	fakecuda.Install(t, filepath.Join(s.Home("n02"), "cuda"), gpus(fakecuda.Healthy))
 	s.configure("ape", "--probes gpu")
 	s.StartSlurm()
 	const reason = "ape: n01/gpu0 (bus id"
@@ -50,7 +50,7 @@ func TestSlurmScripts(t *testing.T) {
 
 	s.resume()
 	s.write(s.path("crasher"), "#!/bin/sh\necho n01; kill -KILL $$\n")
-	fakecuda.Install(t, s.path("busy"), smallGPUs(fakecuda.Busy, fakecuda.Healthy))
+	fakecuda.Install(t, s.path("busy"), gpus(fakecuda.Busy, fakecuda.Healthy))
 	s.write(s.path("unsure"), "#!/bin/sh\nLD_LIBRARY_PATH="+s.path("busy")+" exec "+s.path("ape")+" \"$@\"\n")
 	for _, c := range []struct{ program, flags, logged string }{
 		{"unsure", "--probes gpu", "INCONCLUSIVE"}, {"crasher", "", ""}, {"absent", "", "No such file"},
@@ -118,7 +118,8 @@ func (s slurmScripts) wantReason(node, prefix string) {
 		reason = s.must(s.Command("sinfo", "--noheader", "--nodes", node, "--format=%E"))
 		return strings.HasPrefix(reason, prefix)
 	}) {
-		s.tb.Fatalf("%s has the reason %q, want %q", node, reason, prefix)
+		logged, _ := s.On(node, "cat", "/run/ape-healthcheck.log").CombinedOutput()
+		s.tb.Fatalf("%s has the reason %q, want %q. Its last check:\n%s", node, reason, prefix, logged)
 	}
 }
 
@@ -135,13 +136,4 @@ func (s slurmScripts) wantToRun(job, file, text string) {
 		output, _ := os.ReadFile(s.path("slurm-" + job + ".out"))
 		s.tb.Fatalf("the job did not write %q to %s:\n%s%s", text, file, s.must(s.Command("scontrol", "show", "job", job)), output)
 	}
-}
-
-// smallGPUs have so little memory that their copies take no time.
-func smallGPUs(faults ...fakecuda.Fault) fakecuda.Config {
-	config := gpus(faults...)
-	for i := range config.Devices {
-		config.Devices[i].Memory = 8 << 20
-	}
-	return config
 }
