@@ -190,7 +190,15 @@ func (h heldToBaseline) sentence(b Baseline) string {
 	})
 	sentence := "Speed was judged against " + name + ": " + strings.Join(clauses, "; ") + "."
 	if len(h.skipped) > 0 {
-		sentence += " The baseline has nothing to compare with " + english.WordSeries(h.skipped, "or") + "."
+		sentence += " The baseline has nothing to compare with " + english.WordSeries(lists.Map(h.skipped, h.someIfJudged), "or") + "."
 	}
 	return sentence
+}
+
+// someIfJudged words a figure that the baseline lacks for only some parts.
+func (h heldToBaseline) someIfJudged(name string) string {
+	if slices.ContainsFunc(h.judged, func(f judgedFigure) bool { return f.name == name }) {
+		return "some of the " + name
+	}
+	return name
 }
