@@ -37,7 +37,7 @@ func TestSlurmScripts(t *testing.T) {
 	wantPhrases(t, "the good node's verdict", s.must(s.On("n02", "cat", "/run/ape-healthcheck.log")), "PASS")
 
 	s.admin("update", "NodeName=n01", "State=DRAIN", "Reason=new fans")
-	s.runScript("n01", "ape-prolog", 1)
+	s.runScript("ape-prolog", 1)
 	s.wantReason("n01", "new fans")
 
 	s.resume()
@@ -45,7 +45,7 @@ func TestSlurmScripts(t *testing.T) {
 	s.write(s.path("says"), "problem: \x1b"+hostile+"\"\n")
 	s.write(s.path("talker"), "#!/bin/sh\necho n01; cat "+s.path("says")+" >&2; exit 4\n")
 	s.configure("talker", "")
-	s.runScript("n01", "ape-healthcheck", 4)
+	s.runScript("ape-healthcheck", 4)
 	s.wantReason("n01", "ape: "+hostile)
 
 	s.resume()
@@ -57,7 +57,7 @@ func TestSlurmScripts(t *testing.T) {
 		{"ape", "--no-such", "unknown flag"}, {"ape", "--setup false", "--setup failed"},
 	} {
 		s.configure(c.program, c.flags)
-		s.runScript("n01", "ape-prolog", 0)
+		s.runScript("ape-prolog", 0)
 		wantPhrases(t, c.program, s.must(s.On("n01", "cat", "/run/ape-healthcheck.log")), c.logged)
 		s.wantReason("n01", "none")
 	}
@@ -66,7 +66,7 @@ func TestSlurmScripts(t *testing.T) {
 	job = s.submit("--wrap", "touch sleeping; exec sleep 600", "--nodelist=n01")
 	s.wantToRun(job, "sleeping", "")
 	s.configure("talker", "")
-	s.runScript("n01", "ape-healthcheck", 0)
+	s.runScript("ape-healthcheck", 0)
 	s.configure("absent", "")
 	s.must(s.Command("scancel", job))
 	eventually(func() bool { return s.must(s.Command("squeue", "--noheader")) == "" })
@@ -102,10 +102,10 @@ func (s slurmScripts) submit(args ...string) (job string) {
 	return strings.TrimSpace(s.must(s.Command("sbatch", append([]string{"--parsable"}, args...)...)))
 }
 
-// runScript gives a script no more variables than slurmd gives a health check.
-func (s slurmScripts) runScript(node, name string, status int) {
+// runScript runs one on n01, with no more variables than slurmd gives a health check.
+func (s slurmScripts) runScript(name string, status int) {
 	s.tb.Helper()
-	script := s.On(node, "env", "-i", "SLURMD_NODENAME="+node, s.path(name))
+	script := s.On("n01", "env", "-i", "SLURMD_NODENAME=n01", s.path(name))
 	if out, _ := script.CombinedOutput(); script.ProcessState.ExitCode() != status {
 		s.tb.Fatalf("%s: %v, want status %d\n%s", name, script.ProcessState, status, out)
 	}

@@ -29,8 +29,9 @@ func wantHeld(t *testing.T, name string, baseline, run *profile.Run, want, phras
 	}
 }
 
-// recheck is a health check of two hosts of a fabric, at these shares of their true rates.
-func recheck(f *fabric.Fabric, a, b int, out, in float64, lot *rand.Rand) *profile.Run {
+// recheck is a health check of a fabric's first host and one other, at these shares of their true rates.
+func recheck(f *fabric.Fabric, b int, out, in float64, lot *rand.Rand) *profile.Run {
+	const a = 0
 	run := &profile.Run{End: &profile.End{}, Header: profile.Header{Hosts: []profile.Host{{Name: f.Hosts[a]}, {Name: f.Hosts[b]}}}}
 	run.Header.Options.Sizes = []int64{8}
 	for i, p := range []fabric.Pair{{From: a, To: b}, {From: b, To: a}} {
@@ -64,17 +65,17 @@ func TestABaselineProvesARepair(t *testing.T) {
 		lot, ends := rand.New(rand.NewPCG(seed, 0)), sound.Hosts[0]+","+sound.Hosts[near]
 		for name, baseline := range map[string]*profile.Run{"sound": sound.Run, "slow": broken.Run, "dead": &dead, "absent": without(sound.Run, sound.Hosts[0])} {
 			name = fmt.Sprint("seed ", seed, ", ", name, " in the baseline: ")
-			wantHeld(t, name+"repaired", baseline, recheck(sound, 0, near, 1, 1, lot), "pass []", "would have been seen in each host's bandwidth")
-			wantHeld(t, name+"a narrow uplink", baseline, recheck(sound, 0, far, 1, 1, lot), "inconclusive []", "a peer in its own rack")
-			wantHeld(t, name+"slow one way", baseline, recheck(sound, 0, near, 0.4, 1, lot), "fail problem slow-link "+ends+" out []", "")
-			wantHeld(t, name+"slow both ways", baseline, recheck(sound, 0, near, 0.3, 0.3, lot), "fail problem link-below-baseline "+ends+" both []", "third host")
-			if got, _ := heldTo(baseline, recheck(sound, 0, near, 0.7, 0.7, lot)); !strings.HasPrefix(got, "fail") && (!strings.HasPrefix(got, "inconclusive") || baseline == sound.Run) {
+			wantHeld(t, name+"repaired", baseline, recheck(sound, near, 1, 1, lot), "pass []", "would have been seen in each host's bandwidth")
+			wantHeld(t, name+"a narrow uplink", baseline, recheck(sound, far, 1, 1, lot), "inconclusive []", "a peer in its own rack")
+			wantHeld(t, name+"slow one way", baseline, recheck(sound, near, 0.4, 1, lot), "fail problem slow-link "+ends+" out []", "")
+			wantHeld(t, name+"slow both ways", baseline, recheck(sound, near, 0.3, 0.3, lot), "fail problem link-below-baseline "+ends+" both []", "third host")
+			if got, _ := heldTo(baseline, recheck(sound, near, 0.7, 0.7, lot)); !strings.HasPrefix(got, "fail") && (!strings.HasPrefix(got, "inconclusive") || baseline == sound.Run) {
 				t.Errorf("%sstill slow: %s", name, got)
 			}
 		}
 		wantHeld(t, "a run against itself", sound.Run, sound.Run, "pass []", "Speed was judged against the baseline of 8 hosts")
 		wantHeld(t, "a slow host is one finding", sound.Run, broken.Run, "fail problem slow-host "+sound.Hosts[0]+" both ["+sound.Hosts[0]+"]", "")
-		disturbed := recheck(sound, 0, near, 0.5, 0.5, lot)
+		disturbed := recheck(sound, near, 0.5, 0.5, lot)
 		for i := range disturbed.Timings {
 			disturbed.Timings[i].Disturbed = "cpu"
 		}

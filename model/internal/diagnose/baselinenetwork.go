@@ -116,7 +116,7 @@ func (b baseline) placesOfHosts() []place {
 		}
 		groups := b.Tree.Places[h]
 		alone := len(b.Tree.Levels[0][groups[0]].Hosts) == 1
-		if alone && !(b.bandwidth.TrustsSide(h, matrix.Sending) && b.bandwidth.TrustsSide(h, matrix.Receiving)) {
+		if alone && (!b.bandwidth.TrustsSide(h, matrix.Sending) || !b.bandwidth.TrustsSide(h, matrix.Receiving)) {
 			return place{}
 		}
 		return place{groups, alone}
