@@ -21,7 +21,8 @@ func TestSlurmScripts(t *testing.T) {
 		s.write(s.path(name), s.read("../configs/"+name))
 	}
 	fakecuda.Install(t, filepath.Join(s.Home("n01"), "cuda"), gpus(fakecuda.WrongBytes))
-	fakecuda.Install(t, filepath.Join(s.Home("n02"), "cuda"), gpus(fakecuda.Healthy))
+	fast := fakecuda.Link{Rate: 50e9}
+	fakecuda.Install(t, filepath.Join(s.Home("n02"), "cuda"), fakecuda.Config{Devices: []fakecuda.Device{{ToGPU: fast, FromGPU: fast, ToGPUPageable: fast, FromGPUPageable: fast}}})
 	s.configure("ape", "--probes gpu")
 	s.StartSlurm()
 	const reason = "ape: n01/gpu0 (bus id"
@@ -50,8 +51,8 @@ func TestSlurmScripts(t *testing.T) {
 
 	s.resume()
 	s.write(s.path("crasher"), "#!/bin/sh\necho n01; kill -KILL $$\n")
-	fakecuda.Install(t, s.path("busy"), gpus(fakecuda.Busy, fakecuda.Healthy))
-	s.write(s.path("unsure"), "#!/bin/sh\nLD_LIBRARY_PATH="+s.path("busy")+" exec "+s.path("ape")+" \"$@\"\n")
+	fakecuda.Install(t, s.path("tiny"), fakecuda.Config{Devices: []fakecuda.Device{{Memory: 8 << 20}}}) // too small to be timed
+	s.write(s.path("unsure"), "#!/bin/sh\nLD_LIBRARY_PATH="+s.path("tiny")+" exec "+s.path("ape")+" \"$@\"\n")
 	for _, c := range []struct{ program, flags, logged string }{
 		{"unsure", "--probes gpu", "INCONCLUSIVE"}, {"crasher", "", ""}, {"absent", "", "No such file"},
 		{"ape", "--no-such", "unknown flag"}, {"ape", "--setup false", "--setup failed"},
