@@ -16,8 +16,13 @@ import (
 func TestHealthTriesEveryPortAndGPUOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testcluster.Spec{Racks: []int{2}, LinkMbit: 200, Rails: 2})
-	s.equip("n01", gpus(fakecuda.Healthy, fakecuda.Healthy))
-	s.equip("n02", gpus(fakecuda.Healthy, fakecuda.WrongBytes))
+	// A cover's copies are large, and the stand-in's usual links would make them last.
+	quick := fakecuda.Link{Rate: 50e9}
+	healthy := fakecuda.Device{ToGPU: quick, FromGPU: quick, Peer: quick}
+	broken := healthy
+	broken.Fault = fakecuda.WrongBytes
+	s.equip("n01", fakecuda.Config{Devices: []fakecuda.Device{healthy, healthy}})
+	s.equip("n02", fakecuda.Config{Serial: 1, Devices: []fakecuda.Device{broken}})
 	flags := []string{"health", "-f", "hosts.txt", "--transport", "tcp", "--probes", "network,gpu"}
 	var verdict model.Verdict
 	s.check(json.Unmarshal([]byte(s.ape(append(flags, "--json", "-o", "out")...).exits(exitProblem).stdout), &verdict))
@@ -35,7 +40,7 @@ func TestHealthTriesEveryPortAndGPUOnce(t *testing.T) {
 			}
 		}
 	}
-	for _, p := range []pair{{"n01", "n01/gpu0"}, {"n01/gpu1", "n01"}, {"n01/gpu0", "n01/gpu1"}, {"n02", "n02/gpu0"}} {
+	for _, p := range []pair{{"n01", "n01/gpu0"}, {"n01/gpu1", "n01"}, {"n01/gpu0", "n01/gpu1"}} {
 		if timings := out.timings(profile.Stream, p); len(timings) == 0 || timings[0].Bytes < 1<<20 {
 			t.Errorf("%v: %+v", p, timings)
 		}

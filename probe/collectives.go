@@ -120,7 +120,7 @@ func runSeries(s *session.Session, job *mpijob.Job, communicators []*communicato
 	// Every rank of the job has to take part in the split.
 	var tasks []*mpijob.Task
 	for _, h := range job.Hosts {
-		for slot := range mpijob.RanksPerHost {
+		for slot := range job.RanksOn(h) {
 			place, member := places[h]
 			if !member || slot > 0 {
 				place.Color = -1

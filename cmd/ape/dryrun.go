@@ -24,10 +24,10 @@ type forecast struct {
 	Bytes             float64              `json:"bytes"`
 }
 
-const dryRunCaveat = `Nothing was contacted. The forecast is rough, and is for healthy hosts on one switch. Each rack
-that the survey finds adds sweeps, and each suspect a retest. The survey fills every host's link
-at once, so other jobs will feel it. The collectives come on top: under MPI, some seconds in which all
-hosts send at once. So does NCCL where there are GPUs. Copies and matmuls send nothing between hosts.`
+const dryRunCaveat = "Nothing was contacted. The forecast is rough, and is for healthy hosts on one switch. Each rack " +
+	"that the survey finds adds sweeps, and each suspect a retest. The survey fills every host's link " +
+	"at once, so other jobs will feel it. The collectives come on top: under MPI, some seconds in which all " +
+	"hosts send at once. So does NCCL where there are GPUs. Copies and matmuls send nothing between hosts."
 
 func dryRun(stdout io.Writer, request run.Request, asJSON bool) (err error) {
 	if len(request.Hosts) == 0 {
@@ -60,8 +60,10 @@ func dryRun(stdout io.Writer, request run.Request, asJSON bool) (err error) {
 	for _, f := range forecasts {
 		f.print(&text)
 	}
-	_, err = fmt.Fprintf(stdout, "%s\n%s\n", &text, dryRunCaveat)
-	return err
+	if _, err = fmt.Fprintln(stdout, &text); err != nil {
+		return err
+	}
+	return printProse(stdout, []string{dryRunCaveat})
 }
 
 // plannedSoak has the hosts in pairs, of which one sends at a time.

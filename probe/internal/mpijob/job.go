@@ -74,7 +74,7 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 	var launch wire.Launch
 	kernels := session.ByKernel(hosts)
 	for _, h := range hosts {
-		name, ranks := r.Network.LaunchName(h), cmp.Or(ranksOn[h], RanksPerHost)
+		name, ranks := r.Network.LaunchName(h), cmp.Or(ranksOn[h], r.RanksPerHost)
 		if len(hosts) == 1 {
 			name = "localhost"
 		}
@@ -188,6 +188,9 @@ func (j *Job) Has(h *session.Host) bool { return j != nil && j.members[h] != nil
 
 // SharesKernel reports whether another host of the job has the same cores.
 func (j *Job) SharesKernel(h *session.Host) bool { return j.members[h].sharesKernel }
+
+// RanksOn counts a host's ranks.
+func (j *Job) RanksOn(h *session.Host) int { return len(j.members[h].ranks) }
 
 // Rank describes one of a host's ranks in a job that has started.
 func (j *Job) Rank(h *session.Host, slot int) wire.Ready { return j.members[h].ranks[slot] }

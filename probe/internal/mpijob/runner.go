@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// RanksPerHost is the size on each host of a job that times the network. Slot 0 talks to other hosts, and slot 1 only to slot 0.
-	RanksPerHost = 2
 	// maxStartTries bounds the search for a set of hosts on which a job starts. A try may cost a timeout.
 	maxStartTries = 6
 	// partsAtOnce finds one host among a thousand in two timeouts, without flooding a scheduler with jobs.
@@ -25,6 +23,8 @@ const (
 type Runner struct {
 	Network   *reach.Network
 	Transport profile.Transport
+	// RanksPerHost is the size on each host of a job that times the network. Slot 0 talks to other hosts, and slot 1 only to slot 0.
+	RanksPerHost int
 	// Job is the one that is up, or nil.
 	Job *Job
 
@@ -37,7 +37,7 @@ type Runner struct {
 	lostOn map[*session.Host]bool
 }
 
-// RanksOn is the number of ranks on each host, which are then bound to no core. If it is nil, each has RanksPerHost.
+// RanksOn is the number of ranks on each host, which are then bound to no core. If it is nil, each has the Runner's RanksPerHost.
 type RanksOn map[*session.Host]int
 
 // NewRunner chooses the transport and finds the network.
@@ -46,7 +46,16 @@ func NewRunner(ctx context.Context, s *session.Session) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{session: s, Transport: transport, Network: reach.Find(ctx, s), lostOn: map[*session.Host]bool{}}, nil
+	return &Runner{session: s, Transport: transport, RanksPerHost: ranksPerHost(s), Network: reach.Find(ctx, s), lostOn: map[*session.Host]bool{}}, nil
+}
+
+// ranksPerHost leaves out the second rank where nothing is timed within a host, since each one slows the start.
+func ranksPerHost(s *session.Session) int {
+	onRail := slices.ContainsFunc(s.Hosts, func(h *session.Host) bool { return h.Port != nil })
+	if onRail || s.Options.Health && len(s.Hosts) > 1 {
+		return 1
+	}
+	return 2
 }
 
 // Close ends the job that is up, if any.
