@@ -10,11 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"ape/internal/lazy"
 	"ape/internal/lists"
 )
 
@@ -27,8 +27,8 @@ const (
 
 // Names reach a shell through ProxyCommand, so they hold nothing that it would interpret.
 var (
-	plainHost = regexp.MustCompile(`^[\pL\pN_:][\pL\pN_.:%+/-]*$`)
-	plainUser = regexp.MustCompile(`^([\pL\pN_][\pL\pN_.@+\\-]*)?$`)
+	plainHost = lazy.Regexp(`^[\pL\pN_:][\pL\pN_.:%+/-]*$`)
+	plainUser = lazy.Regexp(`^([\pL\pN_][\pL\pN_.@+\\-]*)?$`)
 )
 
 // config is what the user's ssh config says about one target.
@@ -104,7 +104,7 @@ func parseJump(hop string) (Target, error) {
 }
 
 func (l *Launcher) readConfig(t Target) (*config, error) {
-	if !plainHost.MatchString(t.Name) || !plainUser.MatchString(t.User) || t.Port < 0 || t.Port > 65535 {
+	if !plainHost().MatchString(t.Name) || !plainUser().MatchString(t.User) || t.Port < 0 || t.Port > 65535 {
 		return nil, fmt.Errorf("not a valid SSH destination: host %q, user %q, port %d\nhint: check the host list", t.Name, t.User, t.Port)
 	}
 	if err := l.configReaders.Acquire(l.ctx, 1); err != nil {

@@ -4,15 +4,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"ape/internal/lazy"
 )
 
 var (
-	wordPattern = regexp.MustCompile(`[\pL\d]+`)
+	wordPattern = lazy.Regexp(`[\pL\d]+`)
 	// unmarkedModule finds the chips whose SXM module the driver names with no form factor, as in "NVIDIA H100 80GB HBM3".
 	unmarkedModule = regexp.MustCompile(`^[hb]\d00$`)
 )
 
-func wordsOf(name string) []string { return wordPattern.FindAllString(strings.ToLower(name), -1) }
+func wordsOf(name string) []string { return wordPattern().FindAllString(strings.ToLower(name), -1) }
 
 // IsModel reports whether the driver's name of a GPU has every word of the item, in any order and case.
 // Words are whole, so A10 is no A100. Spaces within them do not count, so RTX4090 is an RTX 4090.

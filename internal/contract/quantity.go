@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ape/internal/lazy"
 	"ape/internal/units"
 )
 
@@ -37,7 +38,7 @@ var (
 )
 
 var (
-	figurePattern = regexp.MustCompile(`^(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})[\s\p{Zs}]*(\pL.*)?$`)
+	figurePattern = lazy.Regexp(`^(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})[\s\p{Zs}]*(\pL.*)?$`)
 	memoryPattern = regexp.MustCompile(`^([MGT])(?:I?B|I)?$`)
 	flopsPattern  = regexp.MustCompile(`^([KMGTP]?)FLOP(?:S|/S|S/S)$`)
 )
@@ -85,7 +86,7 @@ func (f field) parse(value string) (Item, error) {
 	case f.unitOf == nil:
 		return item, nil
 	}
-	parts := figurePattern.FindStringSubmatch(item.Required)
+	parts := figurePattern().FindStringSubmatch(item.Required)
 	if parts != nil {
 		item.unit = f.unitOf(parts[2])
 	}

@@ -3,16 +3,16 @@ package hostlist
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"ape/internal/lazy"
 	"ape/internal/lists"
 )
 
 // lastNumber splits a name at the last number before its domain, as in r1n07.dc2.example.com. An address has no domain.
-var lastNumber = regexp.MustCompile(`^((?:\d+\.){3}|(?:[^.]*[^.\d])?)(\d{1,18})([^.\d]*(?:\..*)?)$`)
+var lastNumber = lazy.Regexp(`^((?:\d+\.){3}|(?:[^.]*[^.\d])?)(\d{1,18})([^.\d]*(?:\..*)?)$`)
 
 // Fold writes names as a list with ranges, such as "login,n[01-04,07]", which ape and Slurm read.
 func Fold(names []string) string {
@@ -25,7 +25,7 @@ func Fold(names []string) string {
 		digits string
 	}
 	split := lists.Map(names, func(name string) numbered {
-		if parts := lastNumber.FindStringSubmatch(name); parts != nil {
+		if parts := lastNumber().FindStringSubmatch(name); parts != nil {
 			return numbered{form{parts[1], parts[3], true}, parts[2]}
 		}
 		return numbered{form: form{before: name}}

@@ -3,14 +3,15 @@ package hostlist
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"ape/internal/lazy"
 )
 
 const rangeHint = "write a range as n[01-16] or n[1,3,5-9], without spaces, and quote it in a shell"
 
-var spanPattern = regexp.MustCompile(`^(\d{1,18})(?:-(\d{1,18})(?:/(\d{1,18}))?)?$`)
+var spanPattern = lazy.Regexp(`^(\d{1,18})(?:-(\d{1,18})(?:/(\d{1,18}))?)?$`)
 
 // expand returns the names that a pattern such as r[1-2]n[01-04] stands for.
 // It counts before it builds, so a huge range is refused at once.
@@ -73,7 +74,7 @@ type span struct {
 }
 
 func parseSpan(text string) (span, error) {
-	parts := spanPattern.FindStringSubmatch(text)
+	parts := spanPattern().FindStringSubmatch(text)
 	if parts == nil {
 		return span{}, badInput(rangeHint, "%.80q in brackets is not a number or a range", text)
 	}

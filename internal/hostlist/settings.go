@@ -2,9 +2,10 @@ package hostlist
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"ape/internal/lazy"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 	maxPort      = 65_535
 )
 
-var userPattern = regexp.MustCompile(`^\w[\w.@-]{0,254}$`)
+var userPattern = lazy.Regexp(`^\w[\w.@-]{0,254}$`)
 
 // settings is what a list says about a host besides its name. Zero means not said.
 type settings struct {
@@ -67,7 +68,7 @@ func portOrSlots(n int) error {
 
 func (s *settings) setUser(user string) error {
 	switch {
-	case !userPattern.MatchString(user):
+	case !userPattern().MatchString(user):
 		return badInput("use letters, digits and . _ - @, or set User in ~/.ssh/config", "%.80q is not a user name", user)
 	case cmp.Or(s.user, user) != user:
 		return badInput("keep one of them", "two users are given: %s and %s", s.user, user)

@@ -9,12 +9,14 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"ape/internal/lazy"
 )
 
 const sizeHint = "write a size as 8, 4KiB or 1.5MB; KiB is 1024 and kB is 1000"
 
 var (
-	sizePattern = regexp.MustCompile(`^(\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})\s*([A-Za-z]*)$`)
+	sizePattern = lazy.Regexp(`^(\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})\s*([A-Za-z]*)$`)
 	// splitNumber finds what is left of 1,024 or 1,000kB once it is cut at the comma.
 	splitNumber = regexp.MustCompile(`\d,0\d`)
 )
@@ -22,7 +24,7 @@ var (
 // ParseSize reads a whole number of bytes, such as "8", "4KiB" or "1.5MB".
 func ParseSize(text string) (int64, error) {
 	text = strings.TrimSpace(text)
-	parts := sizePattern.FindStringSubmatch(text)
+	parts := sizePattern().FindStringSubmatch(text)
 	switch {
 	case strings.HasPrefix(text, "-"):
 		return 0, sizeError(text, "is negative", sizeHint)
