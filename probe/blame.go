@@ -59,7 +59,7 @@ func (p *linkProbe) blame(explanation error, underWay []plan.Step) error {
 }
 
 func stepsWith(steps []plan.Step, hosts ...*session.Host) []plan.Step {
-	wanted := indexes(hosts)
+	wanted := session.Indexes(hosts)
 	return slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return !slices.Contains(wanted, s.From) && !slices.Contains(wanted, s.To) })
 }
 

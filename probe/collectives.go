@@ -89,7 +89,7 @@ func runCollectives(s *session.Session, job *mpijob.Job, hosts []*session.Host) 
 		s.Log.NoticeOnce("crowded", profile.Notice{Section: profile.SectionCollectives, Quiet: true,
 			Message: "Some hosts share cores, so the times of small collectives include waits for a core."})
 	}
-	all := plan.Collectives(planConfig(s, plan.Whole), indexes(hosts), model.Build(s.Log.Recorded()))
+	all := plan.Collectives(s.PlanConfig(plan.Whole), session.Indexes(hosts), model.Build(s.Log.Recorded()))
 	advance := s.Log.Stage("Timing collectives", len(all), 0)
 	for _, series := range all {
 		var communicators []*communicator
@@ -155,7 +155,7 @@ const (
 	// collectiveBudget is the time to spend on a size whose interval stays wide.
 	collectiveBudget = 30 * time.Millisecond
 	// Predictions rest on the allreduces, whose single times over TCP differ by a tenth. So they get more samples.
-	allreduceSamples, longestAllreduceBudget = 10, 1500 * time.Millisecond
+	allreduceSamples, longestAllreduceBudget = 10, 400 * time.Millisecond
 	// triesPerSize is a warm-up and the fewest samples.
 	triesPerSize = 4
 	// maxGrowth is the largest factor by which work may grow and its duration still be guessed.
@@ -175,6 +175,9 @@ type communicator struct {
 	// largest is the largest size so far, and largestTook the time of one repetition of it.
 	largest     int64
 	largestTook time.Duration
+	// timed and timedTook are the same among the sizes that were timed. One that was only checked may have met a slow start.
+	timed     int64
+	timedTook time.Duration
 }
 
 func newCommunicator(s *session.Session, job *mpijob.Job, series plan.Series, members []int) *communicator {
@@ -241,9 +244,13 @@ func (c *communicator) run(round int) {
 // try runs one size, or with no budget only checks it. It records a wrong result.
 func (c *communicator) try(bytes int64, budget time.Duration) (stats profile.Stats, ok bool) {
 	c.current.Bytes, c.current.Time = bytes, time.Now()
-	each := time.Duration(float64(c.largestTook) * max(1, float64(bytes)/float64(max(c.largest, 1024))))
+	each := scaledUp(c.largestTook, c.largest, bytes)
 	if budget > 0 && c.series.Operation == profile.Allreduce && c.session.Options.TimeLimit == 0 {
-		budget = max(budget, min(allreduceSamples*each, longestAllreduceBudget))
+		usual := scaledUp(c.timedTook, c.timed, bytes)
+		if c.timed == 0 {
+			usual = time.Duration(float64(c.largestTook) * float64(bytes) / float64(max(c.largest, 1)))
+		}
+		budget = max(budget, min(allreduceSamples*usual, longestAllreduceBudget))
 	}
 	var tasks []*mpijob.Task
 	for _, h := range c.hosts {
@@ -259,11 +266,18 @@ func (c *communicator) try(bytes int64, budget time.Duration) (stats profile.Sta
 	stats, each = wire.ResultOf[profile.Stats](tasks[0].Reply), time.Since(c.current.Time)
 	if stats.Median > 0 {
 		each = time.Duration(stats.Median * float64(time.Second))
+		c.timed, c.timedTook = bytes, each
 	}
 	if bytes >= c.largest {
 		c.largest, c.largestTook = bytes, each
 	}
 	return stats, ok
+}
+
+// scaledUp guesses the time of a size from that of a smaller one, on the long side.
+func scaledUp(took time.Duration, from, to int64) time.Duration {
+	const onePacket = 1024
+	return time.Duration(float64(took) * max(1, float64(to)/float64(max(from, onePacket))))
 }
 
 // fail records the current collective as failed.

@@ -50,7 +50,7 @@ func Examine(ctx context.Context, config Config) ([]Checkup, error) {
 		}
 		defer jobs.Close(ctx)
 		links := newLinkProbe(s, jobs)
-		err = links.run(ctx, plan.Stage{Name: "Passing messages", Rounds: plan.Ring(indexes(s.Live()))})
+		err = links.run(ctx, plan.Stage{Name: "Passing messages", Rounds: plan.Ring(session.Indexes(s.Live()))})
 		timedAlone := len(s.Live()) == 1 && len(s.Log.Recorded().Timings) > 0
 		for i, h := range hosts {
 			if links.history[h.Index].worked || timedAlone && !h.Failed() {

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"ape/internal/lists"
 	"ape/probe/internal/mpijob"
 	"ape/probe/internal/plan"
 	"ape/probe/internal/rank"
@@ -36,32 +35,20 @@ type linkProbe struct {
 	// fastest is the highest rate between two hosts so far, in bytes per second.
 	fastest float64
 	// lookedAt is the end of the latest look for busy hosts. inVain is set if that followed other traffic, and found none.
-	lookedAt time.Time
-	inVain   bool
+	lookedAt        time.Time
+	inVain          bool
+	workedSinceLook bool
 }
 
 func newLinkProbe(s *session.Session, jobs *mpijob.Runner) *linkProbe {
 	return &linkProbe{session: s, jobs: jobs, pace: firstPace, history: make([]hostHistory, len(s.Hosts)), lookedAt: time.Now()}
 }
 
-func planConfig(s *session.Session, pass plan.Pass) plan.Config {
-	config := plan.Config{Options: s.Options, Pass: pass}
-	for _, h := range s.Hosts {
-		config.Hosts, config.Kernels = append(config.Hosts, h.Name), append(config.Kernels, h.Kernel())
-		config.OnRail = config.OnRail || h.Port != nil
-	}
-	return config
-}
-
-func indexes(hosts []*session.Host) []int {
-	return lists.Map(hosts, func(h *session.Host) int { return h.Index })
-}
-
 // measure runs stage after stage, each planned from the records of those before it. It must be done by a share of the time limit.
 func (p *linkProbe) measure(ctx context.Context, pass plan.Pass, share float64) error {
-	s, workedSinceLook := p.session, false
+	s := p.session
 	p.pass = pass
-	for stage := range plan.Stages(planConfig(s, p.pass), func() plan.State { return plan.State{Run: s.Log.Recorded(), Left: timeLeft(s, share)} }) {
+	for stage := range plan.Stages(s.PlanConfig(p.pass), func() plan.State { return plan.State{Run: s.Log.Recorded(), Left: timeLeft(s, share)} }) {
 		if timeLeft(s, share) <= 0 {
 			p.noteLeftOut(stage, stage.Length())
 			continue
@@ -72,11 +59,12 @@ func (p *linkProbe) measure(ctx context.Context, pass plan.Pass, share float64) 
 		if err := p.run(ctx, stage); err != nil || ctx.Err() != nil {
 			return err
 		}
-		if workedSinceLook = time.Since(p.lookedAt) <= lookEvery; !workedSinceLook {
+		p.workedSinceLook = true
+		if time.Since(p.lookedAt) > lookEvery {
 			p.lookForBusyHosts(ctx)
 		}
 	}
-	if workedSinceLook {
+	if p.workedSinceLook && (pass != plan.Cover || s.PlanConfig(pass).OnRail) { // the hosts' own next pass ends with a look
 		p.lookForBusyHosts(ctx)
 	}
 	return nil
@@ -90,7 +78,7 @@ func (p *linkProbe) lookForBusyHosts(ctx context.Context) (found bool) {
 	if found {
 		p.jobs.Close(ctx)
 	}
-	p.lookedAt = time.Now()
+	p.lookedAt, p.workedSinceLook = time.Now(), false
 	return found
 }
 
@@ -158,7 +146,7 @@ func (p *linkProbe) possible(s plan.Step) bool {
 
 func (p *linkProbe) inJob(s plan.Step) bool {
 	from, to := p.hosts(s)
-	return p.jobs.Job.Has(from) && p.jobs.Job.Has(to)
+	return p.jobs.Job.Has(from) && p.jobs.Job.Has(to) && p.jobs.Job.RanksOn(to) > followerSlot(s)
 }
 
 // ensureJob starts a job for the first possible step of a round, unless one is up.

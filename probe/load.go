@@ -154,7 +154,7 @@ const (
 	pollsPerMessage = 4
 )
 
-var firstPace = loadPace{bytes: shortOfPowerOfTwo(64 << 10), lead: shortestLead, settle: shortestSettle, window: shortestWindow, pause: messageTime / pollsPerMessage}
+var firstPace = loadPace{bytes: shortOfPowerOfTwo(32 << 10), lead: shortestLead, settle: shortestSettle, window: shortestWindow, pause: messageTime / pollsPerMessage}
 
 // next is the pace for rounds like one that gave these rates, in which some rank started late by so much.
 func (p loadPace) next(rates []float64, roundTrip, late time.Duration) loadPace {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"ape/probe/internal/mpijob"
@@ -72,25 +73,26 @@ var ErrNoHosts = errors.New("no host could be measured")
 // If ctx ends, Run returns its cause. However it returns, its processes have been told to end.
 func Run(ctx context.Context, config Config) error {
 	return withSession(ctx, config, func(ctx context.Context, s *session.Session) error {
+		var devices clusterDevices
+		var search sync.WaitGroup
+		if plan.Passes(s.Options)[0] == plan.Cover && usesDevices(s.Options) {
+			// A rank may open a GPU, which would then look busy. So the search comes before the job. It sends nothing between hosts.
+			search.Go(func() { devices = findDevices(ctx, s, s.Live()) })
+		}
 		leaveOutBusyHosts(ctx, s, 0)
+		search.Wait()
 		if len(s.Live()) == 0 || ctx.Err() != nil {
 			return nil
 		}
 		if s.Options.Training != nil {
 			return runTraining(ctx, s, config.Discover)
 		}
-		return measure(ctx, s)
+		return measure(ctx, s, devices)
 	})
 }
 
-// measure runs the probes, pass by pass.
-func measure(ctx context.Context, s *session.Session) error {
-	passes := plan.Passes(s.Options)
-	var devices clusterDevices
-	if passes[0] == plan.Cover && usesDevices(s.Options) {
-		// A rank may open a GPU, which would then look busy. So the search comes before the job.
-		devices = findDevices(ctx, s, s.Live())
-	}
+// measure runs the probes, pass by pass. devices is nil unless there are any to cover.
+func measure(ctx context.Context, s *session.Session, devices clusterDevices) error {
 	if s.UsesNetwork() {
 		if err := measureNetwork(ctx, s, func() { devices.cover(ctx, s) }); err != nil || ctx.Err() != nil {
 			return err

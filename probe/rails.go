@@ -48,7 +48,7 @@ func (p *linkProbe) measureHostsAndRails(ctx context.Context, pass plan.Pass) er
 	if pass == plan.Suspects {
 		rails = lists.Filter(rails, func(rail session.Rail) bool {
 			on := s.OnRail(rail, s.FirstLane(), string(jobs.Transport))
-			return plan.HasWork(planConfig(on, pass), plan.State{Run: on.Log.Recorded(), Left: plan.Unlimited})
+			return plan.HasWork(on.PlanConfig(pass), plan.State{Run: on.Log.Recorded(), Left: plan.Unlimited})
 		})
 	}
 	wanted := min(len(rails), lanesAllowed(s))

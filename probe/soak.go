@@ -72,7 +72,6 @@ func soak(ctx context.Context, s *session.Session, devices clusterDevices) error
 		for _, h := range s.Live() {
 			run.hosts = append(run.hosts, &hostSoak{hostDevices: devices[h], clock: run.clock})
 		}
-		// The end of a job kills the hosts' workers too, so those must always go first.
 		parallel.Each(run.hosts, func(h *hostSoak) { h.stop(ctx) })
 		run.network = newNetworkSoak(ctx, s, run.clock)
 		for ctx.Err() == nil && !run.timeIsUp() && !run.isOver() && len(s.Live()) > 0 {

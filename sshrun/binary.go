@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"debug/buildinfo"
 	"debug/elf"
+	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -98,8 +99,8 @@ func readBuild(path string, warn func(string)) (*build, error) {
 	}, nil
 }
 
-func usesCgo(binary io.ReaderAt) bool {
-	info, err := buildinfo.Read(binary)
+func usesCgo(file io.ReaderAt) bool {
+	info, err := buildinfo.Read(file)
 	return err == nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "1"})
 }
 
@@ -117,8 +118,12 @@ func cksum(data []byte) string {
 	crc := ^uint32(0)
 	mirrored := make([]byte, 32<<10)
 	add := func(chunk []byte) {
-		for i, b := range chunk {
-			mirrored[i] = bits.Reverse8(b)
+		whole := len(chunk) &^ 7
+		for i := 0; i < whole; i += 8 {
+			binary.BigEndian.PutUint64(mirrored[i:], bits.Reverse64(binary.LittleEndian.Uint64(chunk[i:])))
+		}
+		for i, b := range chunk[whole:] {
+			mirrored[whole+i] = bits.Reverse8(b)
 		}
 		crc = crc32.Update(crc, crc32.IEEETable, mirrored[:len(chunk)])
 	}

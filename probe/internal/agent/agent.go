@@ -55,6 +55,7 @@ func Serve(scratchDir string) error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
+	defer killDescendants(nobody)
 	defer func() { a.job.Swap(nil).close(0) }()
 	allowLockedMemory()
 	// With SIGPIPE caught, a write to a lost controller is an error and the clean-up still runs.
@@ -133,6 +134,7 @@ func (a *agent) handle(order wire.Order) {
 		job := a.job.Swap(nil)
 		go func() {
 			job.close(order.Close.Grace)
+			killDescendants(a.workerPID())
 			a.reply(wire.Reply{ID: order.ID, Done: true})
 		}()
 	case order.ID != 0:

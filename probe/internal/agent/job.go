@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"ape/internal/lists"
 	"ape/probe/internal/inventory"
 	"ape/probe/internal/mpi"
 	"ape/probe/internal/wire"
@@ -36,6 +37,9 @@ type job struct {
 	// sharedBefore is what the folders that all jobs share held before this one.
 	sharedBefore []string
 
+	// ranksEnded is closed as the job is, which lets its relays go.
+	ranksEnded chan struct{}
+
 	mu    sync.Mutex
 	ranks []*wire.Client
 	// processes are those of the ranks that are still connected. Under srun they are no descendants of the agent.
@@ -43,7 +47,7 @@ type job struct {
 }
 
 func (a *agent) openJob(id uint64, spec wire.Job) {
-	j := &job{agent: a, id: id, sharedBefore: sharedFiles(), processes: map[*wire.Client]*os.Process{}, setup: wire.Setup{
+	j := &job{agent: a, id: id, ranksEnded: make(chan struct{}), sharedBefore: sharedFiles(), processes: map[*wire.Client]*os.Process{}, setup: wire.Setup{
 		Transport: spec.Transport, Token: a.hello.Token, Index: a.hello.Index, Env: []string{a.tmpdirSetting()},
 	}}
 	if !spec.SharedKernel && !spec.Unbound {
@@ -148,7 +152,7 @@ func (a *agent) acceptLocal(listener net.Listener) {
 			case err != nil || first.Event == nil || j == nil:
 			case first.Event.Relay != nil:
 				j.report(*first.Event)
-				_, _ = peer.Receive() // the relay stands for an ssh, and lasts as long as the job
+				<-j.ranksEnded // the relay stands for an ssh, and lasts as long as the job
 			default:
 				j.serveRank(peer, processBehind(conn))
 			}
@@ -213,13 +217,13 @@ func (j *job) connected() []*os.Process {
 	return slices.Collect(maps.Values(j.processes))
 }
 
+func (j *job) rankPIDs() []int {
+	return lists.Map(j.connected(), func(process *os.Process) int { return process.Pid })
+}
+
 // live lists the job's processes, some of them twice.
 func (j *job) live() []int {
-	pids := liveDescendants(os.Getpid())
-	for _, process := range j.connected() {
-		pids = append(pids, process.Pid)
-	}
-	return pids
+	return append(liveDescendants(os.Getpid(), j.agent.workerPID()), j.rankPIDs()...)
 }
 
 // noteSharedFiles marks for removal the files outside TMPDIR that the job has made. MPICH and PSM leave
@@ -239,19 +243,21 @@ func (j *job) noteSharedFiles() {
 	}
 }
 
-// close ends the ranks, and then all of the agent's other children. j may be nil.
+// close ends the ranks, and gives MPI's daemons time to follow them. j may be nil.
 func (j *job) close(grace time.Duration) {
-	defer killDescendants()
 	if j == nil {
 		return
 	}
 	j.noteSharedFiles()
+	deadline := time.Now().Add(grace)
 	if grace > 0 {
 		for _, rank := range j.allRanks() {
 			_ = rank.Send(wire.Order{Task: &wire.Task{Finish: true}})
 		}
-		awaitNone(j.live, grace)
+		awaitNone(j.rankPIDs, grace)
 	}
+	close(j.ranksEnded)
+	awaitNone(j.live, time.Until(deadline))
 	// Daemons that see their ranks go remove their own files, some of which ignore TMPDIR.
 	for _, rank := range j.allRanks() {
 		_ = rank.Send(wire.Order{Close: &wire.Close{}})

@@ -32,15 +32,15 @@ const (
 // adoptOrphans keeps daemons such as orted among this process's descendants.
 func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
-// liveDescendants lists the processes below pid that have not exited.
-func liveDescendants(pid int) []int {
+// liveDescendants lists the processes below pid that have not exited, but for one that is spared and those below it.
+func liveDescendants(pid, spared int) []int {
 	var live []int
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
 	for _, list := range lists {
 		text, _ := os.ReadFile(list)
 		for field := range strings.FieldsSeq(string(text)) {
-			if child, err := strconv.Atoi(field); err == nil && running(child) {
-				live = append(append(live, child), liveDescendants(child)...)
+			if child, err := strconv.Atoi(field); err == nil && child != spared && running(child) {
+				live = append(append(live, child), liveDescendants(child, spared)...)
 			}
 		}
 	}
@@ -63,9 +63,12 @@ func awaitNone(list func() []int, patience time.Duration) {
 	}
 }
 
-func killDescendants() {
+// nobody is the id of no process.
+const nobody = 0
+
+func killDescendants(spared int) {
 	awaitNone(func() []int {
-		live := liveDescendants(os.Getpid())
+		live := liveDescendants(os.Getpid(), spared)
 		for _, pid := range live {
 			_ = unix.Kill(pid, unix.SIGKILL)
 		}
@@ -134,7 +137,7 @@ func Keep(in, out *os.File, name string) error {
 	}
 	defer scratch.remove()
 	defer reapAll()
-	defer killDescendants()
+	defer killDescendants(nobody)
 	self, err := os.Executable()
 	if err != nil {
 		return err

@@ -56,6 +56,14 @@ func (w *worker) end() wire.Reply {
 	}
 }
 
+// workerPID is that of the one child that is no part of a job, if there is one.
+func (a *agent) workerPID() int {
+	if w := a.worker.Load(); w != nil && w.command.Process != nil {
+		return w.command.Process.Pid
+	}
+	return nobody
+}
+
 // work has a worker carry out an order. The controller gives one at a time.
 func (a *agent) work(order wire.Order) {
 	a.working.Lock()

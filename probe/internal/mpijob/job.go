@@ -72,9 +72,9 @@ func (r *Runner) start(ctx context.Context, hosts []*session.Host, ranksOn Ranks
 	defer time.AfterFunc(patience, func() { j.fail(fmt.Errorf("the start did not finish within %v", patience)) }).Stop()
 
 	var launch wire.Launch
-	kernels := session.ByKernel(hosts)
+	kernels, usual := session.ByKernel(hosts), r.usualRanks()
 	for _, h := range hosts {
-		name, ranks := r.Network.LaunchName(h), cmp.Or(ranksOn[h], r.RanksPerHost)
+		name, ranks := r.Network.LaunchName(h), cmp.Or(ranksOn[h], usual[h])
 		if len(hosts) == 1 {
 			name = "localhost"
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ape/probe/internal/parallel"
+	"ape/probe/internal/plan"
 	"ape/probe/internal/reach"
 	"ape/probe/internal/session"
 	"ape/profile"
@@ -23,8 +24,6 @@ const (
 type Runner struct {
 	Network   *reach.Network
 	Transport profile.Transport
-	// RanksPerHost is the size on each host of a job that times the network. Slot 0 talks to other hosts, and slot 1 only to slot 0.
-	RanksPerHost int
 	// Job is the one that is up, or nil.
 	Job *Job
 
@@ -37,7 +36,7 @@ type Runner struct {
 	lostOn map[*session.Host]bool
 }
 
-// RanksOn is the number of ranks on each host, which are then bound to no core. If it is nil, each has the Runner's RanksPerHost.
+// RanksOn is the number of ranks on each host, which are then bound to no core. If it is nil, they are those that time the network.
 type RanksOn map[*session.Host]int
 
 // NewRunner chooses the transport and finds the network.
@@ -46,16 +45,20 @@ func NewRunner(ctx context.Context, s *session.Session) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{session: s, Transport: transport, RanksPerHost: ranksPerHost(s), Network: reach.Find(ctx, s), lostOn: map[*session.Host]bool{}}, nil
+	return &Runner{session: s, Transport: transport, Network: reach.Find(ctx, s), lostOn: map[*session.Host]bool{}}, nil
 }
 
-// ranksPerHost leaves out the second rank where nothing is timed within a host, since each one slows the start.
-func ranksPerHost(s *session.Session) int {
-	onRail := slices.ContainsFunc(s.Hosts, func(h *session.Host) bool { return h.Port != nil })
-	if onRail || s.Options.Health && len(s.Hosts) > 1 {
-		return 1
+// usualRanks gives a second rank only to the hosts that are timed within, since each rank slows the start.
+// Slot 0 talks to other hosts, and slot 1 only to slot 0.
+func (r *Runner) usualRanks() RanksOn {
+	s, ranks := r.session, RanksOn{}
+	for _, h := range s.Hosts {
+		ranks[h] = 1
 	}
-	return 2
+	for _, i := range s.PlanConfig(plan.Whole).TimedWithin(session.Indexes(s.Live())) {
+		ranks[s.Hosts[i]] = 2
+	}
+	return ranks
 }
 
 // Close ends the job that is up, if any.

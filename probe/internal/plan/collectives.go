@@ -25,7 +25,7 @@ const (
 	// bulkFrom is where bandwidth, and so the place of the ranks, starts to decide the time.
 	bulkFrom = 64 << 10
 	// An allreduce goes far enough to show the algorithm that a library keeps for large sizes.
-	allreduceSlowFrom, allreduceSlowAt = 1 << 20, 0.1
+	allreduceSlowFrom, allreduceSlowAt = 1 << 20, 0.05
 	otherSlowAt                        = 0.02
 	// verySlowAt ends a series at any size.
 	verySlowAt = 1.0

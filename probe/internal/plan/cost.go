@@ -23,7 +23,7 @@ const (
 	// loadBytes is what a flow must move in a round, however slow the link.
 	loadBytes = 400 << 10
 	// streamTime is for the pilots and four windows, which hold at least streamLeast and at most streamMost.
-	streamTime              = 0.13
+	streamTime              = 0.09
 	streamLeast, streamMost = 300 << 10, 1 << 30
 	slowMessage             = 0.010
 	leastLastMessage        = 256 << 10
@@ -44,6 +44,9 @@ func (c Config) turns(r Round) int {
 	}
 	return most
 }
+
+// hostsOnOneKernel is the most live hosts that share cores.
+func (p *planner) hostsOnOneKernel() int { return p.turns(stepsOf(shifted(p.live(), 0), Sweep, 0)) }
 
 func (p *planner) cost(rounds []Round) Cost {
 	return p.CostAt(cmp.Or(p.fastest, p.Rate, assumedRate), rounds)

@@ -33,7 +33,7 @@ func (p *planner) coverHosts() {
 	p.checkAlone()
 	if len(p.live()) >= 2 && p.Options.Health {
 		pp := p.paths(p.wiring())
-		p.do(Stage{Name: lossStage, Needed: true, Flows: pp.pack(pp.portFlows(p.rings(pp.wiring, false)))}, 1)
+		p.do(Stage{Name: lossStage, Needed: true, Flows: pp.pack(pp.portFlows(p.rings(pp.wiring, false), cablePackets))}, 1)
 	}
 }
 
@@ -42,7 +42,7 @@ func (p *planner) streamEach(pairs []pair, share float64) {
 	if len(p.live()) == 2 {
 		steps = slices.Repeat(steps, streamsOfTwo)
 	}
-	p.do(Stage{Name: coverStage, Rounds: p.wiring().pack(steps)}, share)
+	p.do(Stage{Name: coverStage, Rounds: p.packUnlessFew(p.wiring(), steps)}, share)
 }
 
 // groupRing has one link from each group to the next.
@@ -57,12 +57,14 @@ func (p *planner) groupRing(w wiring) (pairs []pair) {
 }
 
 // followUpCover retests the suspects. One stream between two groups cannot tell a bad cable from a bad pair,
-// so if such a stream is slow the paths get the tests of a whole run.
+// so if such a stream is slow the groups and the paths get the tests of a whole run.
 func (p *planner) followUpCover() {
 	if len(p.live()) < 2 {
 		return
 	}
 	if w := p.wiring(); slices.ContainsFunc(p.model().Findings, func(f model.Finding) bool { return p.blamesPath(w, f) }) {
+		p.experiment()
+		w = p.wiring()
 		crossings := p.crossings(w, 0)
 		p.streamEach(distinct(crossings, p.secondCrossings(w, crossings)), 0.3)
 		p.testPaths()

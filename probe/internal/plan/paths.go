@@ -30,7 +30,7 @@ func (p *planner) testPaths() {
 	}
 	w := p.wiring()
 	pp := p.paths(w)
-	ports := pp.portFlows(append(p.rings(w, false), p.rings(w, true)...))
+	ports := pp.portFlows(append(p.rings(w, false), p.rings(w, true)...), portPackets)
 	p.do(Stage{Name: lossStage, Needed: true, Flows: append(pp.pack(ports), pp.pack(pp.cableFlows(profile.Paced))...)}, 0.25)
 	p.do(Stage{Name: "Timing paths", Needed: true, Flows: pp.pack(pp.cableFlows(profile.Bulk))}, 0.25)
 	p.retestPaths(w)
@@ -40,14 +40,14 @@ func (p *planner) testPaths() {
 }
 
 // portFlows has a paced flow for each of the links that lacks one.
-func (p *pathPlanner) portFlows(links []pair) (flows []Flow) {
+func (p *pathPlanner) portFlows(links []pair, packets int) (flows []Flow) {
 	done := map[pair]int{}
 	for _, f := range p.Of(profile.Paced) {
 		done[pair{f.From, f.To}]++
 	}
 	for _, link := range links {
 		if done[link]--; done[link] < 0 && p.usable(link) {
-			flows = append(flows, p.paced(newPath(link), portPackets))
+			flows = append(flows, p.paced(newPath(link), packets))
 		}
 	}
 	return flows

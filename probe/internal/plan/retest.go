@@ -14,7 +14,7 @@ const (
 	// Retests get a time that grows with the hosts, since half of them may be slow. Noise that outlasts it gives no verdict.
 	retestTime, retestTimePerHost = 20 * time.Second, 500 * time.Millisecond
 	// retestBudget buys several windows of a stream, since a verdict rests on it.
-	retestBudget = 100 * time.Millisecond
+	retestBudget = 50 * time.Millisecond
 )
 
 // retestSuspects measures what the model has not decided, until it has or the time for that is spent.
@@ -69,5 +69,5 @@ func (p *planner) retestRounds() []Round {
 		}
 	}
 	w := p.wiring()
-	return slices.Concat(w.pack(together), oneByOne(alone), w.pack(latencies))
+	return slices.Concat(p.packUnlessFew(w, together), oneByOne(alone), w.pack(latencies))
 }

@@ -16,7 +16,8 @@ const (
 	// The more hosts, the rarer a round that pairs two of one group, so the rounds grow with them.
 	sampleRounds, hostsPerSampleRound = 32, 32
 	// fewestRounds gives each host timings enough to show their noise, however few its peers are.
-	fewestRounds = 16
+	// A cover makes do with fewer, since it needs the groups only to keep its streams apart.
+	fewestRounds, fewestCoverRounds = 16, 7
 	// Experiments run in batches between two looks at the model, until they decide or reach their limit.
 	experimentBatch, mostExperiments = 4, 24
 	// latencyTurns bounds the latencies timed one by one among hosts that share cores. They say little of the wiring.
@@ -41,7 +42,9 @@ func (p *planner) mapHosts() {
 	p.after = sweeping
 	p.do(Stage{Name: "Surveying under load", Rounds: survey}, 0.4)
 	p.placeHosts(Load, model.ByContention)
-	p.experiment()
+	if p.Pass != Cover || p.groups().GroupedBy == model.Unresolved {
+		p.experiment()
+	}
 }
 
 // experiment runs the flows that tell the groups from their rivals, while the model has any to ask for.
@@ -108,10 +111,14 @@ func (p *planner) latencyRounds() (rounds []Round) {
 	if p.mayHaveGroups() && len(numbers) == tournamentRounds(len(hosts)) {
 		passes = max(2, fewestRounds/len(numbers))
 	}
+	mostTurns := latencyTurns
+	if p.Pass == Cover {
+		mostTurns = 0
+	}
 	times, _ := p.timed(Latency)
 	for i, number := range slices.Repeat(numbers, passes) {
 		pairs, pass := tournament(hosts, number), i/len(numbers)
-		if turns += p.turns(stepsOf(pairs, Latency, 0)) - 1; turns > latencyTurns && i >= 2 {
+		if turns += p.turns(stepsOf(pairs, Latency, 0)) - 1; turns > 0 && pass > 0 || turns > mostTurns && i >= 2 {
 			break
 		}
 		for k := 0; k < len(pairs) && pass%2 == 1; k++ {
@@ -123,6 +130,13 @@ func (p *planner) latencyRounds() (rounds []Round) {
 		}
 	}
 	return rounds
+}
+
+func (p *planner) fewestSurveyRounds() int {
+	if p.Pass == Cover {
+		return fewestCoverRounds
+	}
+	return fewestRounds
 }
 
 // mayHaveGroups is false unless two flows can run with no host in common. Only such flows can show an uplink.
@@ -137,7 +151,7 @@ func (p *planner) surveyRounds() (rounds []Round) {
 			rounds = append(rounds, stepsOf(pairs, Load, 0))
 		}
 	}
-	for _, done := p.timed(Load); p.mayHaveGroups() && done+len(rounds) < fewestRounds; {
+	for _, done := p.timed(Load); p.mayHaveGroups() && done+len(rounds) < p.fewestSurveyRounds(); {
 		seed := done + len(rounds)
 		rounds = append(rounds, stepsOf(shifted(shuffled(hosts, uint64(fewestRounds+seed)), 1+seed%(len(hosts)-1)), Load, 0))
 	}

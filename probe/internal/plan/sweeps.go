@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"ape/internal/lists"
 )
 
 const (
 	// A run of a few links can afford samples enough for a 99th percentile at most sizes.
 	longestBudget, shortestBudget = 200 * time.Millisecond, 10 * time.Millisecond
 	// hurriedBudget is for a tight time limit, and for many hosts that take turns.
-	hurriedBudget = 3 * time.Millisecond
+	hurriedBudget = 2 * time.Millisecond
 	// fewHosts have so few pairs that there is time to sweep them all, one at a time.
 	fewHosts = 5
 	// allPairsWithin is the time up to which every pair is swept unasked.
@@ -69,7 +71,7 @@ func (p *planner) budget() time.Duration {
 	n := max(len(p.live()), 1)
 	budget := max(longestBudget/time.Duration(n*n), shortestBudget)
 	// Some 25 sizes on at least 2n links, if they go one by one.
-	if p.turns(stepsOf(shifted(p.live(), 0), Sweep, 0)) > fewHosts || p.Left/time.Duration(100*n) < budget {
+	if p.hostsOnOneKernel() > fewHosts || p.Left/time.Duration(100*n) < budget {
 		return hurriedBudget
 	}
 	if p.OnRail {
@@ -93,11 +95,10 @@ func (p *planner) sweepRounds(w wiring) []Round {
 		}
 	}
 	crossings := p.crossings(w, 0)
-	// With a second peer for each host, a slow host can be told from a slow link.
-	second := distinct(p.rings(w, true), p.secondCrossings(w, crossings))
+	// A host gets a second peer only if its first leaves a doubt, in the retests.
 	sample := distinct(p.rings(w, false), crossings)
-	second = slices.DeleteFunc(second, inSet(sample))
-	return append(w.pack(sweeps(sample)), w.pack(stepsOf(p.missing(second, Stream), Stream, p.budget()))...)
+	second := slices.DeleteFunc(p.secondCrossings(w, crossings), inSet(sample))
+	return append(p.packUnlessFew(w, sweeps(sample)), p.packUnlessFew(w, stepsOf(p.missing(second, Stream), Stream, p.budget()))...)
 }
 
 // allPairsAreCheap counts those that are swept already too, so that a resumed run chooses as the first one did.
@@ -125,8 +126,17 @@ func (p *planner) checkAlone() {
 		return cmp.Or(cmp.Compare(p.pairs[a].beside, p.pairs[b].beside), a.from-b.from, a.to-b.to)
 	})
 	if len(few) < 2 {
-		few = slices.Compact([]pair{shared[0], shared[len(shared)/8], shared[len(shared)/2]})
-		p.do(Stage{Name: "Repeating a few alone", Rounds: oneByOne(stepsOf(few, Stream, p.budget()))}, 0.5)
+		repeatAlone := func(links []pair) {
+			p.do(Stage{Name: "Repeating a few alone", Rounds: oneByOne(stepsOf(links, Stream, p.budget()))}, 0.5)
+		}
+		// If the middle one gains nothing alone, neither would one that is as fast as it.
+		middle, slowest := shared[len(shared)/2], slices.Compact([]pair{shared[0], shared[len(shared)/8]})
+		repeatAlone([]pair{middle})
+		slowest = slices.DeleteFunc(slowest, func(link pair) bool {
+			return link == middle || disturbed*p.pairs[link].beside >= p.pairs[middle].alone
+		})
+		repeatAlone(slowest)
+		few = append(slowest, middle)
 	}
 
 	var bestAlone float32
@@ -154,19 +164,19 @@ func (p *planner) checkAlone() {
 
 func (m measured) wasDisturbed() bool { return m.beside > 0 && m.alone > disturbed*m.beside }
 
-// selfRounds times two ranks on each host. Among many hosts on one kernel, one stands for all.
-func (p *planner) selfRounds() []Round {
-	if p.OnRail {
+// TimedWithin picks the live hosts on which two ranks are timed. Among many hosts on one kernel, one stands for all.
+func (c Config) TimedWithin(live []int) []int {
+	if c.OnRail || c.Options.Health && len(c.Hosts) > 1 {
 		return nil
 	}
-	hosts, perKernel := p.live(), map[string]int{}
-	if len(hosts) > fewHosts && p.Kernels != nil && !p.Options.AllPairs && len(p.Options.Sizes) == 0 {
-		hosts = slices.DeleteFunc(hosts, func(host int) bool {
-			perKernel[p.Kernels[host]]++
-			return perKernel[p.Kernels[host]] > 1
-		})
+	if len(live) <= fewHosts || c.Kernels == nil || c.Options.AllPairs || len(c.Options.Sizes) > 0 {
+		return live
 	}
-	return wiring{}.pack(stepsOf(p.missing(shifted(hosts, 0), Sweep), Sweep, p.budget()))
+	return lists.Map(lists.GroupBy(live, func(host int) string { return c.Kernels[host] }), func(sharing []int) int { return sharing[0] })
+}
+
+func (p *planner) selfRounds() []Round {
+	return wiring{}.pack(stepsOf(p.missing(shifted(p.TimedWithin(p.live()), 0), Sweep), Sweep, p.budget()))
 }
 
 func (p *planner) sweepWithinHosts() {

@@ -3,6 +3,7 @@ package plan
 import (
 	"math/bits"
 	"slices"
+	"time"
 
 	"ape/internal/lists"
 	"ape/model"
@@ -72,6 +73,16 @@ func (w wiring) path(s Step) []cable {
 // pack puts each step in the first round in which all of its path is free.
 func (w wiring) pack(steps []Step) []Round {
 	return lists.Map(packBy(steps, w.path), func(round []Step) Round { return round })
+}
+
+// packUnlessFew has a few steps between hosts that share cores go one at a time. Side by side they would
+// wait for the cores now and then, and cost more in retests than they save.
+func (p *planner) packUnlessFew(w wiring, steps []Step) []Round {
+	const affordable = 3 * time.Second
+	if alone := oneByOne(steps); p.hostsOnOneKernel() > 1 && p.cost(alone).Time <= affordable {
+		return alone
+	}
+	return w.pack(steps)
 }
 
 // packBy puts each item in the first round in which all that it needs is free.

@@ -38,6 +38,8 @@ type collective struct {
 	comm *mpi.Comm
 	operands
 	call timedloop.Call
+	// blockTook is the time of the last block on the slowest rank, with its barriers.
+	blockTook time.Duration
 	// times has room for a block's times twice: this rank's, and the slowest.
 	times []byte
 	wrong error
@@ -55,9 +57,9 @@ func (r *rank) runCollective(order Collective, reply *wire.Reply) error {
 		return err
 	}
 	c.call = c.callOn(r.comm)
-	samples, err := c.block(1)
-	if err == nil && order.Budget > 0 {
-		if samples, err = c.sampleUntilTight(samples[0], order.Budget); err == nil && r.comm.Rank == 0 {
+	if _, err = c.block(1); err == nil && order.Budget > 0 {
+		var samples []time.Duration
+		if samples, err = c.sampleUntilTight(order.Budget); err == nil && r.comm.Rank == 0 {
 			reply.Result = wire.Pack(sample.Summarize(samples, 1))
 		}
 	}
@@ -67,7 +69,9 @@ func (r *rank) runCollective(order Collective, reply *wire.Reply) error {
 	return err
 }
 
-func (c *collective) sampleUntilTight(each, budget time.Duration) (samples []time.Duration, err error) {
+// sampleUntilTight follows a block of one. The barriers count against the budget: on shared cores they outlast a small operation.
+func (c *collective) sampleUntilTight(budget time.Duration) (samples []time.Duration, err error) {
+	each := c.blockTook
 	for spent := time.Duration(0); ; {
 		wanted := min(int(budget/blocksPerBudget/max(each, 1)), max(firstBlock, blockGrowth*len(samples)), maxRepetitions/2)
 		wanted = max(wanted, fewestSamples-len(samples), 1)
@@ -76,12 +80,10 @@ func (c *collective) sampleUntilTight(each, budget time.Duration) (samples []tim
 		if err != nil {
 			return nil, err
 		}
-		for _, took := range block {
-			spent += took
-		}
+		spent += c.blockTook
 		samples = append(samples, block[warm:]...)
 		stats := sample.Summarize(samples, 1)
-		each = duration(stats.Median)
+		each = c.blockTook / time.Duration(len(block))
 		if spent >= budget || sample.Tight(stats) && spent >= budget/blocksPerBudget {
 			return samples, nil
 		}
@@ -90,21 +92,23 @@ func (c *collective) sampleUntilTight(each, budget time.Duration) (samples []tim
 
 // block repeats the operation, each time from a barrier, and returns the slowest rank's times. They last until the next block.
 func (c *collective) block(repetitions int) ([]time.Duration, error) {
-	size := repetitions * int(unsafe.Sizeof(time.Duration(0)))
+	size, began := (repetitions+1)*int(unsafe.Sizeof(time.Duration(0))), time.Now()
 	mine, slowest := c.times[:size], c.times[size:2*size]
 	// Ranks that reach a barrier far apart also leave it far apart, so a second one follows.
 	barrier, operation, own := []timedloop.Call{c.comm.Barrier(), c.comm.Barrier()}, []timedloop.Call{c.call}, viewAs[time.Duration](mine)
 	c.clearResult()
-	for i := range own {
+	for i := range repetitions {
 		if err := errors.Join(c.run(barrier, 1, own[i:i+1]), c.run(operation, 1, own[i:i+1])); err != nil {
 			return nil, err
 		}
 	}
+	own[repetitions] = time.Since(began)
 	err := c.once(c.comm.Max(mine, slowest, mpi.Int64))
 	if c.wrong == nil {
 		c.wrong = c.check()
 	}
-	return viewAs[time.Duration](slowest), err
+	c.blockTook = viewAs[time.Duration](slowest)[repetitions]
+	return viewAs[time.Duration](slowest)[:repetitions], err
 }
 
 type number interface {

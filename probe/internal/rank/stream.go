@@ -16,7 +16,9 @@ const (
 	// unless the link is so slow that it would take longer than windowTime.
 	maxWindow, minWindow             = 64, 4
 	usualStreamBytes, minStreamBytes = 4 << 20, 16 << 10
-	windowTime                       = 30 * time.Millisecond
+	windowTime                       = 15 * time.Millisecond
+	// A window takes twice as long if that is needed to hold leastBursts of a shaper, or to even out the waits for a shared core.
+	leastBursts = 8
 	// On a long path a window lasts tripsPerWindow round trips, so that the wait for its reply costs 1%.
 	tripsPerWindow, longestWindow = 100, 4 * time.Second
 	// A window of longWindow averages short stalls out by itself, so one is enough.
@@ -36,7 +38,7 @@ func (t *timer) stream() (profile.Timing, error) {
 	if err != nil {
 		return profile.Timing{}, err
 	}
-	b := streamBlock(rate, t.quickestTrip())
+	b := streamBlock(rate, t.quickestTrip(), t.resumed)
 	var samples []time.Duration
 	for start := time.Now(); ; {
 		windows, err := t.run(b, duration(float64(b.volume())/rate))
@@ -46,7 +48,7 @@ func (t *timer) stream() (profile.Timing, error) {
 		windows = chargeBursts(windows, b.windowBytes())
 		rate = max(rate, float64(b.windowBytes())/slices.Min(windows).Seconds())
 		// Pilots that met a stall choose too small a window, which the window's own time gives away.
-		if better := streamBlock(rate, t.quickestTrip()); better.windowBytes() > b.windowBytes()*3/2 {
+		if better := streamBlock(rate, t.quickestTrip(), t.resumed); better.windowBytes() > b.windowBytes()*3/2 {
 			b, samples = better, nil
 			continue
 		}
@@ -79,9 +81,13 @@ func (t *timer) pilotRate() (float64, error) {
 }
 
 // streamBlock chooses the windows for a path of a rate in bytes per second. The first of several is warm-up.
-func streamBlock(rate float64, emptyTrip time.Duration) block {
+func streamBlock(rate float64, emptyTrip time.Duration, sharesCores bool) block {
 	toHideReply := rate * min(tripsPerWindow*emptyTrip, longestWindow).Seconds()
-	wanted := max(rate*windowTime.Seconds(), toHideReply)
+	inTime := rate * windowTime.Seconds()
+	wanted := max(inTime, min(2*inTime, leastBursts*shaperBurst), toHideReply)
+	if sharesCores {
+		wanted = max(wanted, 2*inTime)
+	}
 	b := block{Bytes: minStreamBytes, Batch: 1, Samples: 1 + fewestSamples}
 	for b.Bytes < usualStreamBytes && float64(2*b.Bytes*minWindow) <= wanted {
 		b.Bytes *= 2

@@ -16,7 +16,8 @@ const (
 	// A sweep ends early once a message takes slowSeconds and the curve is straight, or in any case
 	// at verySlowSeconds. By then start-up costs are a small part of the time, and larger sizes add nothing.
 	slowSeconds, verySlowSeconds = 0.010, 0.250
-	straightWithin               = 0.05
+	// straightWithin holds at slowSeconds. It widens as messages take longer, since a further size costs more and tells less.
+	straightWithin = 0.05
 	// verySlowLatencies is how many times its latency a very slow message must take, on a path that is long.
 	verySlowLatencies = 8
 	// minFinalBytes is well past the burst that a slow, shaped link lets through.
@@ -148,7 +149,7 @@ func straightAndSlow(curve []point) bool {
 	last, before := slope(curve[n-2], curve[n-1]), slope(curve[n-3], curve[n-2])
 	// A path of long latency is slow and flat long before its bandwidth shows.
 	bandwidthBound := curve[n-1].Median > 1.8*curve[n-2].Median && curve[n-2].Median > 1.5*curve[n-3].Median
-	return bandwidthBound && math.Abs(last-before) <= straightWithin*last
+	return bandwidthBound && math.Abs(last-before) <= straightWithin*curve[n-1].Median/slowSeconds*last
 }
 
 // jump is a step in the curve between two points. The slopes are those of the curve on either side.

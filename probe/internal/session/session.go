@@ -16,6 +16,7 @@ import (
 	"ape/internal/lists"
 	"ape/internal/words"
 	"ape/probe/internal/parallel"
+	"ape/probe/internal/plan"
 	"ape/probe/internal/wire"
 	"ape/profile"
 )
@@ -93,6 +94,19 @@ func (s *Session) greet(ctx context.Context, h *Host, start StartAgent) error {
 func (s *Session) UsesNetwork() bool {
 	return s.Options.Wants(profile.SectionNetwork) || s.Options.Wants(profile.SectionCollectives) || s.Options.Training != nil
 }
+
+// PlanConfig describes the hosts to the planner.
+func (s *Session) PlanConfig(pass plan.Pass) plan.Config {
+	config := plan.Config{Options: s.Options, Pass: pass}
+	for _, h := range s.Hosts {
+		config.Hosts, config.Kernels = append(config.Hosts, h.Name), append(config.Kernels, h.Kernel())
+		config.OnRail = config.OnRail || h.Port != nil
+	}
+	return config
+}
+
+// Indexes gives the places by which plans know some hosts.
+func Indexes(hosts []*Host) []int { return lists.Map(hosts, func(h *Host) int { return h.Index }) }
 
 // Live lists the hosts that are in the run.
 func (s *Session) Live() []*Host {
