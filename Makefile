@@ -10,7 +10,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 NFPM_VERSION := 2.48.0
 # The benchmarks to run, as a regular expression.
 BENCH ?= .
-# A part of the scorecard: Hosts, Racks, IdleLab, DisturbedLab, Ports, Loss, FaintLoss, Cables, Wiring, Rails, HGX, NCCL or Soak.
+# A part of the scorecard: Hosts, Health, Racks, IdleLab, DisturbedLab, Ports, Loss, FaintLoss, Cables, Wiring, Rails, HGX, NCCL or Soak.
 ROW ?=
 # A CUDA toolkit's headers and stub libraries.
 APE_TEST_CUDA ?= /opt/ape-test/cuda

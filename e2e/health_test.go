@@ -33,6 +33,10 @@ func TestHealthTriesEveryPortAndGPUOnce(t *testing.T) {
 	if c := out.model.Coverage; c.Swept > 0 || len(out.model.Rails) != 2 || len(out.run.Rails) != 2 {
 		t.Errorf("want two rails and no sweep: %+v, %+v", c, out.run.Rails)
 	}
+	// The worker that found the GPUs has to outlive the jobs of the rails.
+	if slices.ContainsFunc(out.run.Failures, func(f profile.Failure) bool { return f.Host == "n01" && f.Device != "" }) {
+		t.Errorf("the failures are %+v", out.run.Failures)
+	}
 	for _, rail := range out.model.Rails {
 		for _, port := range rail.Ports {
 			if port.OutBytesPerSecond == 0 || port.InBytesPerSecond == 0 {

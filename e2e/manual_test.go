@@ -36,9 +36,12 @@ func TestTheManualsCommandsWork(t *testing.T) {
 	}
 	s.must(s.On(testcluster.Login, "mount", "-t", "tmpfs", "-o", "mode=1777", "lib", "/var/lib"))
 	s.write(s.path("quick.yaml"), quickConfig)
+	s.write(s.path("network.yaml"), "probes: [network]\ntransport: tcp\n")
 	s.write(s.path("osu_latency.out"), "# OSU MPI Latency Test v7.5\n# Size Avg Latency(us)\n8 1.50\n")
 	s.ape("run", "-f", "hosts.txt", "-o", "whole", "--sizes", "8,64KiB,256KiB,1MiB", "--matmul-sizes", "10,100").exits(exitDone)
 	s.saveSimulated("simulated")
+	s.write(s.path("simulated/profile.jsonl"), strings.ReplaceAll(s.read(s.path("simulated/profile.jsonl")), "n000", "n0"))
+	s.write(s.path("flows.txt"), "n01 n03 100MB\nn02 n03 200MB\n")
 	// Training needs GPUs on every host. These get theirs only now, so that the run above has fewer to measure.
 	s.equip("n03", driver)
 	s.equip("n04", driver)
@@ -62,15 +65,20 @@ func TestTheManualsCommandsWork(t *testing.T) {
 
 func (s *site) tryShown(line string) {
 	s.tb.Helper()
-	verb, prepare := strings.Fields(line)[1], "rm -rf out old new imported; "
+	verb, prepare := strings.Fields(line)[1], "rm -rf out old new good imported; "
 	switch verb {
 	case "run", "train", "serve":
 		line += " --config quick.yaml"
-	case "place": // in a real run, a slow moment could leave too few hosts healthy
-		prepare += "cp -r simulated out; "
+	case "health":
+		prepare, line = prepare+"cp -r whole good; ", line+" --config network.yaml"
 	default:
-		prepare += "cp -r whole out; cp -r whole old; cp -r whole new; "
+		source := "whole"
+		if verb == "place" || strings.Contains(line, "--write-expect") { // they refuse hosts that a slow moment has spoilt
+			source = "simulated"
+		}
+		prepare += "for copy in out old new; do cp -r " + source + " $copy; done; "
 	}
+	s.write(s.path("expect.yaml"), s.read("../configs/expect.yaml"))
 	if strings.Contains(line, "--probes") {
 		line += " --probes compute" // which the config's sizes are for
 	}
@@ -85,8 +93,8 @@ func (s *site) tryShown(line string) {
 		s.await(lastRunSucceeded, serviceURL+"/metrics")
 		p.terminate()
 	}
-	// The limits that the page shows are for InfiniBand.
-	if ended := p.wait(); verb != "check" || ended.status != exitProblem {
+	// The limits that the pages show are for InfiniBand, and a slow moment makes a health check inconclusive.
+	if ended := p.wait(); verb != "check" && verb != "health" || ended.status != exitProblem {
 		ended.exits(exitDone)
 	}
 }

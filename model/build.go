@@ -45,7 +45,7 @@ func Judge(run *profile.Run, criteria Criteria) *Model {
 	m.addNCCL(run)
 	m.addTrained(run)
 	m.Missing = append(m.missingCoverage(run.Header.Options), slices.Concat(m.missingPorts(), leftOpen(run.Notices), m.Missing)...)
-	m.Outcome = m.Verdict().Outcome
+	m.quick, m.Outcome = run.Header.Options.Health, m.Verdict().Outcome
 	return m
 }
 

@@ -101,7 +101,10 @@ func (m *Model) Verdict() Verdict {
 	default:
 		v.Sensitivity = fmt.Sprintf("A host that is over %.0f%% slower than similar ones would have been seen.", percent)
 	}
-	return m.withBaseline(v)
+	if v = m.withBaseline(v); m.quick && v.Pass && len(m.Groups) > 1 {
+		v.Sensitivity += " This quick check did not try every cable between the groups, which `ape run` does."
+	}
+	return v
 }
 
 // Check judges a run for an acceptance test. What was not measured does not pass.
@@ -130,7 +133,7 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	}
 	list("Failed or never reached: %s. Measure again when they answer.", unreached)
 	list("Busy with another job, and so not judged: %s. Measure again when that has ended.", busy)
-	list("Not swept both as a sender and as a receiver: %s. Measure them both ways, with more time if it ran out.", slices.DeleteFunc(slices.Clone(m.untriedHosts), func(name string) bool {
+	list("Not timed both as a sender and as a receiver: %s. Measure them both ways, with more time if it ran out.", slices.DeleteFunc(slices.Clone(m.untriedHosts), func(name string) bool {
 		h := m.Hosts[m.number[name]]
 		return h.Status != StatusOK || h.Busy != "" || !options.Wants(profile.SectionNetwork)
 	}))

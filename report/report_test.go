@@ -94,7 +94,7 @@ func TestSummary(t *testing.T) {
 		"empty":       {"stopped early", "measured nothing"},
 		"broken":      {"1 of 8 hosts failed: n06; also ", "the link from n01 to n08 failed", "7 of 8 answered", "no route to host", "n02: ranks were left unbound"},
 		"interrupted": {"stopped early", "2 of 6 swept (33%)"},
-		"imported":    {"INCONCLUSIVE: Not swept both as a sender and as a receiver", "50.0 MB/s", "not measured", "times.csv"},
+		"imported":    {"INCONCLUSIVE: Not timed both as a sender and as a receiver", "50.0 MB/s", "not measured", "times.csv"},
 	} {
 		t.Run(name, func(t *testing.T) { contains(t, summaryOf(t, runs[name]), wanted...) })
 	}
