@@ -74,11 +74,11 @@ type Model struct {
 	// untriedHosts were neither swept nor streamed, as a sender or as a receiver.
 	untriedHosts []string
 	// quick is set for the run of a health check.
-	quick bool
-	retests      []Retest
-	ncclSearch   diagnose.NCCLSearch
-	baseline     diagnose.BaselineResult
-	doubt        *topology.Doubt
+	quick      bool
+	retests    []Retest
+	ncclSearch diagnose.NCCLSearch
+	baseline   diagnose.BaselineResult
+	doubt      *topology.Doubt
 	// railOf has, by a port's endpoint, a model whose hosts are the ports of its rail. hostOfPort has the hosts with one port.
 	railOf     map[string]*Model
 	hostOfPort map[string]string

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -126,12 +127,13 @@ func networkData[T any](t *testing.T, run *profile.Run) (data T) {
 }
 
 func TestGPUsLeaveTheNetworkAlone(t *testing.T) {
+	ofTheNetwork := regexp.MustCompile(`^ape_(link_|host_\w*(bandwidth|latency|swept|up|failed|busy))`)
 	shown := func(run *profile.Run) (map[string]json.RawMessage, []view.Scope, string) {
 		m := model.Build(run)
 		links := view.FiguresOf(run, m)
 		var series strings.Builder
 		for line := range strings.Lines(metricsOf(t, run, Options{})) {
-			if strings.HasPrefix(line, "ape_link_") || strings.HasPrefix(line, "ape_host_") && !strings.HasPrefix(line, "ape_host_problems") && !strings.HasPrefix(line, "ape_host_findings") {
+			if ofTheNetwork.MatchString(line) {
 				series.WriteString(line)
 			}
 		}

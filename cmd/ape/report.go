@@ -69,6 +69,10 @@ func printResult(stdout io.Writer, dir string, result *run.Result, output output
 	if err := report.Summary(stdout, result.Run, result.Model); err != nil {
 		return err
 	}
+	if err := printOnlyLink(stdout, result); err != nil {
+		return err
+	}
+	// Scripts read the report's path from the last line.
 	_, err := fmt.Fprintf(stdout, "\nReport: %s\n", filepath.Join(dir, report.HTMLName))
 	return err
 }

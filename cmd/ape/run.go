@@ -88,11 +88,7 @@ func measure(command *cobra.Command, request run.Request, output outputFlags) (e
 	if result == nil {
 		return err
 	}
-	printErr := printResult(command.OutOrStdout(), request.Dir, result, output)
-	if printErr == nil && !output.json {
-		printErr = printOnlyLink(command.OutOrStdout(), result)
-	}
-	err = cmp.Or(err, printErr)
+	err = cmp.Or(err, printResult(command.OutOrStdout(), request.Dir, result, output))
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("interrupted; %s holds what was measured", request.Dir)

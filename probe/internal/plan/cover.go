@@ -66,7 +66,7 @@ func (p *planner) followUpCover() {
 		p.experiment()
 		w = p.wiring()
 		crossings := p.crossings(w, 0)
-		p.streamEach(distinct(crossings, p.secondCrossings(w, crossings)), 0.3)
+		p.streamEach(distinct(p.rings(w, false), append(crossings, p.secondCrossings(w, crossings)...)), 0.3)
 		p.testPaths()
 	} else {
 		p.retestPaths(w)
@@ -80,7 +80,7 @@ func (p *planner) blamesPath(w wiring, f model.Finding) bool {
 		return false
 	}
 	ends := lists.Map(f.Hosts, func(name string) int { return p.place[name] })
-	return f.Part == model.PartUplink || f.Part == model.PartLink && w.levelsApart(ends[0], ends[len(ends)-1]) > 0
+	return f.Kind == model.SlowGroup || f.Part == model.PartUplink || f.Part == model.PartLink && w.levelsApart(ends[0], ends[len(ends)-1]) > 0
 }
 
 // HasWork reports whether there is any stage to run.

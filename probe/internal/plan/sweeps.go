@@ -95,9 +95,9 @@ func (p *planner) sweepRounds(w wiring) []Round {
 		}
 	}
 	crossings := p.crossings(w, 0)
-	// A host gets a second peer only if its first leaves a doubt, in the retests.
+	// With a second peer for each host, a slow host can be told from a slow link.
 	sample := distinct(p.rings(w, false), crossings)
-	second := slices.DeleteFunc(p.secondCrossings(w, crossings), inSet(sample))
+	second := slices.DeleteFunc(distinct(p.rings(w, true), p.secondCrossings(w, crossings)), inSet(sample))
 	return append(p.packUnlessFew(w, sweeps(sample)), p.packUnlessFew(w, stepsOf(p.missing(second, Stream), Stream, p.budget()))...)
 }
 
@@ -125,7 +125,7 @@ func (p *planner) checkAlone() {
 	slices.SortFunc(shared, func(a, b pair) int {
 		return cmp.Or(cmp.Compare(p.pairs[a].beside, p.pairs[b].beside), a.from-b.from, a.to-b.to)
 	})
-	if len(few) < 2 {
+	if len(few) == 0 || len(few) == 1 && p.pairs[few[0]].wasDisturbed() {
 		repeatAlone := func(links []pair) {
 			p.do(Stage{Name: "Repeating a few alone", Rounds: oneByOne(stepsOf(links, Stream, p.budget()))}, 0.5)
 		}

@@ -79,7 +79,7 @@ func (w wiring) pack(steps []Step) []Round {
 // wait for the cores now and then, and cost more in retests than they save.
 func (p *planner) packUnlessFew(w wiring, steps []Step) []Round {
 	const affordable = 3 * time.Second
-	if alone := oneByOne(steps); p.hostsOnOneKernel() > 1 && p.cost(alone).Time <= affordable {
+	if alone := oneByOne(steps); p.hostsOnOneKernel() > 1 && p.cost(alone).Time <= min(affordable, p.Left/4) {
 		return alone
 	}
 	return w.pack(steps)
