@@ -37,6 +37,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 	s.must(s.On(testcluster.Login, "mount", "-t", "tmpfs", "-o", "mode=1777", "lib", "/var/lib"))
 	s.write(s.path("quick.yaml"), quickConfig)
 	s.write(s.path("network.yaml"), "probes: [network]\ntransport: tcp\n")
+	s.write(s.path("shipped.yaml"), s.read("../configs/expect.yaml"))
 	s.write(s.path("osu_latency.out"), "# OSU MPI Latency Test v7.5\n# Size Avg Latency(us)\n8 1.50\n")
 	s.ape("run", "-f", "hosts.txt", "-o", "whole", "--sizes", "8,64KiB,256KiB,1MiB", "--matmul-sizes", "10,100").exits(exitDone)
 	s.saveSimulated("simulated")
@@ -54,7 +55,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 			line, _, _ := strings.Cut(shown[1], " #")
 			if line = strings.TrimSpace(line); !slices.Contains(done, line) {
 				done = append(done, line)
-				s.tryShown(line)
+				t.Logf("%.1f s: %s", seconds(func() { s.tryShown(line) }), line)
 			}
 		}
 	}
@@ -65,7 +66,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 
 func (s *site) tryShown(line string) {
 	s.tb.Helper()
-	verb, prepare := strings.Fields(line)[1], "rm -rf out old new good imported; "
+	verb, prepare := strings.Fields(line)[1], "rm -rf out old new good imported; cat shipped.yaml >expect.yaml; "
 	switch verb {
 	case "run", "train", "serve":
 		line += " --config quick.yaml"
@@ -78,7 +79,6 @@ func (s *site) tryShown(line string) {
 		}
 		prepare += "for copy in out old new; do cp -r " + source + " $copy; done; "
 	}
-	s.write(s.path("expect.yaml"), s.read("../configs/expect.yaml"))
 	if strings.Contains(line, "--probes") {
 		line += " --probes compute" // which the config's sizes are for
 	}

@@ -136,7 +136,7 @@ func (p *planner) checkAlone() {
 			return link == middle || disturbed*p.pairs[link].beside >= p.pairs[middle].alone
 		})
 		repeatAlone(slowest)
-		few = append(slowest, middle)
+		few = append([]pair{middle}, slowest...)
 	}
 
 	var bestAlone float32
