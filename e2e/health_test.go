@@ -58,7 +58,7 @@ func TestHealthKeepsNoFolderAndNeverPassesWhatItLeftOut(t *testing.T) {
 	before, err := os.ReadDir(s.Dir())
 	s.check(err)
 	s.ape("health", "--transport", "tcp").exits(exitDone).prints("PASS")
-	s.ape("health", "--probes", "compute", "--time-limit", "1s", "--setup", "sleep 1").exits(exitProblem).prints("INCONCLUSIVE", "time limit left out")
+	s.ape("health", "--probes", "compute", "--time-limit", "1ms").exits(exitProblem).prints("INCONCLUSIVE", "time limit left out")
 	if after, _ := os.ReadDir(s.Dir()); len(after) != len(before) {
 		t.Errorf("it left %v", after)
 	}

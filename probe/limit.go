@@ -11,6 +11,17 @@ import (
 // deviceShare of a time limit is when to begin no more work. The rest is for what is under way, and for the files.
 const deviceShare = 0.9
 
+// loginShare is the most of a time limit that the logins count for. One dead host, or the first copy
+// of the binary, would else leave a short limit no time for the other hosts.
+const loginShare = 0.25
+
+// excuseLogins stops the time limit's clock for what the logins took beyond their share.
+func excuseLogins(s *session.Session) {
+	if s.Options.TimeLimit > 0 {
+		s.Carried -= max(0, time.Since(s.Began)-time.Duration(loginShare*float64(limitBeforeSoak(s.Options))))
+	}
+}
+
 // collectivesShare is the part of a time limit by which the network and the collectives must both be done.
 func collectivesShare(options profile.Options) float64 {
 	if usesDevices(options) {
@@ -35,7 +46,7 @@ func shareSpent(s *session.Session) float64 {
 	if s.Options.TimeLimit == 0 {
 		return 0
 	}
-	return float64(time.Since(s.Began)) / float64(limitBeforeSoak(s.Options))
+	return float64(s.Spent()) / float64(limitBeforeSoak(s.Options))
 }
 
 // timeLeft is what remains of a share of the time limit.
@@ -43,5 +54,5 @@ func timeLeft(s *session.Session, share float64) time.Duration {
 	if s.Options.TimeLimit == 0 {
 		return plan.Unlimited
 	}
-	return time.Duration(share*float64(limitBeforeSoak(s.Options))) - time.Since(s.Began)
+	return time.Duration(share*float64(limitBeforeSoak(s.Options))) - s.Spent()
 }

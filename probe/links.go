@@ -64,7 +64,7 @@ func (p *linkProbe) measure(ctx context.Context, pass plan.Pass, share float64) 
 			p.lookForBusyHosts(ctx)
 		}
 	}
-	if p.workedSinceLook && (pass != plan.Cover || s.PlanConfig(pass).OnRail) { // the hosts' own next pass ends with a look
+	if p.workedSinceLook && (pass == plan.LastPass(s.Options) || s.PlanConfig(pass).OnRail) { // the hosts' own last pass ends with a look
 		p.lookForBusyHosts(ctx)
 	}
 	return nil
@@ -83,10 +83,10 @@ func (p *linkProbe) lookForBusyHosts(ctx context.Context) (found bool) {
 }
 
 func (p *linkProbe) noteLeftOut(stage plan.Stage, rounds int) {
-	if p.pass == plan.Cover && !p.session.Options.Health {
-		return // the next pass takes them up
+	if p.pass != plan.Whole && !p.session.Options.Health {
+		return // the last pass takes them up
 	}
-	p.session.Log.NoticeOnce(stage.Name, profile.Notice{Section: profile.SectionNetwork, LeavesOpen: stage.Needed,
+	p.session.Log.NoticeOnce(fmt.Sprint(stage.Name, stage.Needed), profile.Notice{Section: profile.SectionNetwork, LeavesOpen: stage.Needed,
 		Message: fmt.Sprintf("%s: the time limit left out %d of %d rounds.", stage.Name, rounds, stage.Length())})
 }
 
@@ -141,6 +141,9 @@ func (p *linkProbe) hosts(s plan.Step) (from, to *session.Host) {
 
 func (p *linkProbe) possible(s plan.Step) bool {
 	from, to := p.hosts(s)
+	if from == to && !p.jobs.TimesWithin(from) {
+		return false // no job would have its second rank
+	}
 	return from.Live() && to.Live() && p.jobs.Network.Cut(from, to) == "" && !slices.Contains(p.history[s.From].failedTo, s.To)
 }
 

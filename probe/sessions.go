@@ -59,17 +59,18 @@ func (all *sessions) next(ctx context.Context, work func(context.Context, *sessi
 	s := session.New(all.Options, timeout, launcher, log)
 	defer s.Close()
 	if all.pause != nil {
-		s.Began = s.Began.Add(-all.spent)
+		s.Carried = all.spent
 		log.Record(profile.Resumed{Time: time.Now()})
 		log.Notice(profile.SectionNetwork, "The agents were started again, because %v.", all.pause)
 	}
 	s.Connect(ctx, all.Hosts)
+	excuseLogins(s)
 	if len(s.Live()) > 0 && ctx.Err() == nil {
 		err = work(ctx, s)
 	}
 	lookAtClock()
 	if pause, ok := errors.AsType[*session.PauseError](context.Cause(ctx)); ok {
-		all.run, all.pause, all.spent = *log.Recorded(), pause, pause.Began.Sub(s.Began)
+		all.run, all.pause, all.spent = *log.Recorded(), pause, pause.Began.Sub(s.Began)+s.Carried
 		all.answered = slices.DeleteFunc(slices.Clone(s.Hosts), func(h *session.Host) bool { return h.Agent == nil })
 	}
 	if err == nil && !slices.ContainsFunc(s.Hosts, func(h *session.Host) bool { return !h.Failed() }) {

@@ -94,7 +94,7 @@ func (r *soakRun) isOver() bool {
 
 func (r *soakRun) timeIsUp() bool {
 	limit := time.Duration(r.session.Options.TimeLimit * float64(time.Second))
-	return limit > 0 && time.Since(r.session.Began) > limit-soakWindDown
+	return limit > 0 && r.session.Spent() > limit-soakWindDown
 }
 
 // holdWhileTheJobLasts starts all loads, holds them until the end or until the network's job breaks, and stops them.

@@ -61,6 +61,11 @@ func (r *Runner) usualRanks() RanksOn {
 	return ranks
 }
 
+// TimesWithin reports whether a host has a second rank in the job that is up, or would have in the next.
+func (r *Runner) TimesWithin(h *session.Host) bool {
+	return r.Job.Has(h) && r.Job.RanksOn(h) > 1 || r.usualRanks()[h] > 1
+}
+
 // Close ends the job that is up, if any.
 func (r *Runner) Close(ctx context.Context) {
 	if r.Job != nil {

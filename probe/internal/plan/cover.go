@@ -5,6 +5,7 @@ import (
 
 	"ape/internal/lists"
 	"ape/model"
+	"ape/profile"
 )
 
 const (
@@ -31,10 +32,24 @@ func (p *planner) coverHosts() {
 		p.streamEach(distinct(p.rings(w, true), p.groupRing(w)), 0.7)
 	}
 	p.checkAlone()
-	if len(p.live()) >= 2 && p.Options.Health {
-		pp := p.paths(p.wiring())
-		p.do(Stage{Name: lossStage, Needed: true, Flows: pp.pack(pp.portFlows(p.rings(pp.wiring, false), cablePackets))}, 1)
+	p.coverPorts()
+}
+
+// coverPorts counts the lost packets of each port that has not both sent and received some.
+func (p *planner) coverPorts() {
+	if len(p.live()) < 2 {
+		return
 	}
+	pp, packets := p.paths(p.wiring()), portPackets // a run counts these as the first of its two
+	if p.Options.Health {
+		packets = cablePackets
+	}
+	sent, received := map[int]bool{}, map[int]bool{}
+	for _, f := range pp.Of(profile.Paced) {
+		sent[f.From], received[f.To] = true, true
+	}
+	links := slices.DeleteFunc(p.rings(pp.wiring, false), func(link pair) bool { return sent[link.from] && received[link.to] })
+	p.do(Stage{Name: lossStage, Needed: true, Flows: pp.pack(pp.portFlows(links, packets))}, 1)
 }
 
 func (p *planner) streamEach(pairs []pair, share float64) {
@@ -57,12 +72,13 @@ func (p *planner) groupRing(w wiring) (pairs []pair) {
 }
 
 // followUpCover retests the suspects. One stream between two groups cannot tell a bad cable from a bad pair,
-// so if such a stream is slow the groups and the paths get the tests of a whole run.
+// so if such a stream is slow the groups and the cables get the tests of a whole run. Only a health check passes without those.
 func (p *planner) followUpCover() {
 	if len(p.live()) < 2 {
 		return
 	}
-	if w := p.wiring(); slices.ContainsFunc(p.model().Findings, func(f model.Finding) bool { return p.blamesPath(w, f) }) {
+	w := p.wiring()
+	if !p.Options.Health && len(w.groups) > 1 || slices.ContainsFunc(p.model().Findings, func(f model.Finding) bool { return p.blamesPath(w, f) }) {
 		p.experiment()
 		w = p.wiring()
 		crossings := p.crossings(w, 0)

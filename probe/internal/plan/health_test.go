@@ -124,3 +124,21 @@ func TestAHealthCheckNamesALossyPort(t *testing.T) {
 		wantOnlyProblem(t, s.run(), model.LossyPort, direction, s.Hosts[3])
 	})
 }
+
+func TestAfterItsCoverATimeLimitedRunNeedsNothingMoreOnOneSwitch(t *testing.T) {
+	s := simulate(fabric.Shaped(1, 47.8e6, 4))
+	s.limit = 5 * time.Second
+	s.options.TimeLimit = s.limit.Seconds()
+	s.runPass(Cover)
+	covering := len(s.stages)
+	if len(s.Run.Flows) < len(s.Hosts) {
+		t.Errorf("the cover has %d flows for %d hosts", len(s.Run.Flows), len(s.Hosts))
+	}
+	s.runPass(Suspects)
+	s.runPass(Whole)
+	for _, stage := range s.stages[covering:] {
+		if stage.Needed {
+			t.Errorf("%s is needed after the cover", stage.Name)
+		}
+	}
+}

@@ -28,11 +28,16 @@ func (p *planner) testPaths() {
 	if p.stopped || len(p.live()) < 2 {
 		return
 	}
+	covers := Passes(p.Options)[0] == Cover
+	if covers {
+		p.coverPorts()
+	}
 	w := p.wiring()
 	pp := p.paths(w)
 	ports := pp.portFlows(append(p.rings(w, false), p.rings(w, true)...), portPackets)
-	p.do(Stage{Name: lossStage, Needed: true, Flows: append(pp.pack(ports), pp.pack(pp.cableFlows(profile.Paced))...)}, 0.25)
-	p.do(Stage{Name: "Timing paths", Needed: true, Flows: pp.pack(pp.cableFlows(profile.Bulk))}, 0.25)
+	p.do(Stage{Name: lossStage, Needed: true, Flows: pp.pack(pp.cableFlows(profile.Paced))}, 0.5)
+	p.do(Stage{Name: "Timing paths", Needed: true, Flows: pp.pack(pp.cableFlows(profile.Bulk))}, 0.5)
+	p.do(Stage{Name: lossStage, Needed: !covers, Flows: pp.pack(ports)}, 0.25)
 	p.retestPaths(w)
 	for pass := 0; pass < 2 && pp.Branches(pp.groups); pass++ {
 		p.do(Stage{Name: "Filling uplinks", Flows: p.paths(w).fillRounds()}, 0.25)

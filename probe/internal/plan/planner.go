@@ -34,7 +34,7 @@ const (
 	Whole Pass = iota
 	// Cover is the least that tries each host once.
 	Cover
-	// Suspects is what it takes to decide on the parts that Cover left in doubt.
+	// Suspects is the rest of what a verdict needs: above all, to decide on the parts that Cover left in doubt.
 	Suspects
 )
 
@@ -44,9 +44,15 @@ func Passes(options profile.Options) []Pass {
 	case options.Health:
 		return []Pass{Cover, Suspects}
 	case options.TimeLimit > 0:
-		return []Pass{Cover, Whole}
+		return []Pass{Cover, Suspects, Whole}
 	}
 	return []Pass{Whole}
+}
+
+// LastPass is the one with which a run's links are done.
+func LastPass(options profile.Options) Pass {
+	passes := Passes(options)
+	return passes[len(passes)-1]
 }
 
 // State is how far a run has come.

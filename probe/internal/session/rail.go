@@ -74,7 +74,7 @@ func (l Lane) Close() {
 // OnRail returns a session whose hosts are a rail's ports, and whose records go into this one's log. It needs no Close.
 // Each port keeps its host's Index, and a host with no port on the rail counts as failed there.
 func (s *Session) OnRail(rail Rail, lane Lane, transport string) *Session {
-	on := &Session{Options: s.Options, Timeout: s.Timeout, Launcher: s.Launcher, Began: s.Began, Lane: lane.Number, token: s.token}
+	on := &Session{Options: s.Options, Timeout: s.Timeout, Launcher: s.Launcher, Began: s.Began, Carried: s.Carried, Lane: lane.Number, token: s.token}
 	on.Options.Transport = transport
 	run, hostOf := s.Log.Recorded().OnRail(rail.Record(s.Hosts)), map[string]*Host{}
 	for _, h := range s.Hosts {

@@ -31,6 +31,8 @@ type Session struct {
 	// Hosts are in the order of the user's list, failed ones included.
 	Hosts []*Host
 	Began time.Time
+	// Carried is the run's time before this session, less any that does not count towards its limit.
+	Carried time.Duration
 	// Lane is the number of the lane that a rail's session runs in.
 	Lane int
 
@@ -42,6 +44,9 @@ type Session struct {
 func New(options profile.Options, timeout time.Duration, launcher Launcher, log *Log) *Session {
 	return &Session{Options: options, Timeout: timeout, Launcher: launcher, Log: log, Began: time.Now(), token: rand.Text()}
 }
+
+// Spent is the time that counts towards the run's limit.
+func (s *Session) Spent() time.Duration { return time.Since(s.Began) + s.Carried }
 
 // Connect adds hosts to the run and starts their agents. A host that does not answer is recorded as failed.
 func (s *Session) Connect(ctx context.Context, listed []profile.Host) {
