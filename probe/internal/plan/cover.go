@@ -77,6 +77,9 @@ func (p *planner) followUpCover() {
 	if len(p.live()) < 2 {
 		return
 	}
+	if !p.Options.Health { // in case the cover's share of the time was too short
+		p.coverPorts()
+	}
 	w := p.wiring()
 	if !p.Options.Health && len(w.groups) > 1 || slices.ContainsFunc(p.model().Findings, func(f model.Finding) bool { return p.blamesPath(w, f) }) {
 		p.experiment()
