@@ -93,6 +93,8 @@ const (
 	FailedPath Kind = "failed-path"
 	// UnevenPorts is a link that the library spreads over fewer ports than others.
 	UnevenPorts Kind = "uneven-ports"
+	// SlowHostOrUplink is a slow host that is the only one of its group in the run. It drains none.
+	SlowHostOrUplink Kind = "slow-host-or-uplink"
 	// SlowUplink is an uplink far below those of the other groups.
 	SlowUplink     Kind = "slow-uplink"
 	Oversubscribed Kind = "oversubscribed-uplink"

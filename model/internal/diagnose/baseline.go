@@ -46,6 +46,9 @@ type heldToBaseline struct {
 	// The findings are of a fault that is known to be in one host, or else on the way between some.
 	inHosts, betweenHosts []Finding
 	missing               []string
+	// lone marks the hosts with no other of their group in this run, and narrowPath the sides that are slow only for their paths.
+	lone       map[int]bool
+	narrowPath map[figureSide]bool
 }
 
 func hostsBelowBaseline(e *evidence) []Finding { return e.held.inHosts }

@@ -40,6 +40,7 @@ type holding struct {
 // holdNetwork reports whether bandwidth was judged.
 func (e *evidence) holdNetwork(b baseline) bool {
 	now, then := e.Series.Transport, b.Series.Transport
+	e.held.lone, e.held.narrowPath = e.findLoneHosts(b.placesOfHosts()), map[figureSide]bool{}
 	switch {
 	case len(e.bandwidth.Pairs)+len(e.latency.Pairs) == 0:
 		return false
@@ -49,6 +50,10 @@ func (e *evidence) holdNetwork(b baseline) bool {
 	case len(e.bandwidth.Pairs) == 0 || len(b.bandwidth.Pairs) == 0 || e.bandwidth.bytes != b.bandwidth.bytes:
 		e.held.missing = append(e.held.missing, "This run and the baseline have no bandwidth between hosts in common. Give one that streamed between healthy hosts.")
 		return false
+	}
+	e.findNarrowPaths(e.bandwidth, b, b.bandwidth)
+	if e.latency.bytes == b.latency.bytes {
+		e.findNarrowPaths(e.latency, b, b.latency)
 	}
 	bandwidth := e.hold(e.bandwidth, b, b.bandwidth)
 	found := bandwidth.findLosses()
@@ -79,7 +84,7 @@ func (e *evidence) hold(now comparison, b baseline, then comparison) *holding {
 		if norms[classes] == nil {
 			norms[classes] = b.normsOf(then, classes)
 		}
-		if len(norms[classes].byDistance) == 0 || now.Blames(p) {
+		if len(norms[classes].byDistance) == 0 || h.isAtFault(p.Ends[0], matrix.Sending) || h.isAtFault(p.Ends[1], matrix.Receiving) {
 			continue
 		}
 		held := norms[classes].hold(p, places[p.Ends[0]], places[p.Ends[1]])
@@ -99,6 +104,11 @@ func (e *evidence) hold(now comparison, b baseline, then comparison) *holding {
 		}
 	}
 	return h
+}
+
+// isAtFault reports whether the run itself has a finding on a side.
+func (h *holding) isAtFault(host, way int) bool {
+	return h.Sides[host][way].State == matrix.Slow && !h.hasNarrowPath(h.unit, host, way)
 }
 
 // place is where a host was in the baseline's groups. It is empty if that is not known.
@@ -197,7 +207,7 @@ func (h *holding) findLosses() bool {
 	for _, p := range h.pairs {
 		switch from, to := p.Ends[0], p.Ends[1]; {
 		case pinned[from] || pinned[to]:
-		case h.Link(p.Pair).State == matrix.Slow: // the run itself names it
+		case !h.Blames(p.Pair) && h.Link(p.Pair).State == matrix.Slow: // the run itself names it
 			named = true
 		case h.isSlow(from, matrix.Sending) || h.isSlow(to, matrix.Receiving):
 			ofSlowSides = append(ofSlowSides, p)
@@ -259,7 +269,7 @@ func (h *holding) describeReach(foundLoss bool) {
 	h.held.SmallestFault = h.Tolerance
 	for host, sides := range h.sides {
 		for way, pairs := range sides {
-			if !h.isJudged(host) || h.blames(host) || foundLoss && h.isSlow(host, way) {
+			if !h.isJudged(host) || h.isAtFault(host, matrix.Sending) || h.isAtFault(host, matrix.Receiving) || foundLoss && h.isSlow(host, way) {
 				continue
 			}
 			h.held.SmallestFault = max(h.held.SmallestFault, h.atBest(host, way).Worst)

@@ -100,6 +100,11 @@ func (e *evidence) checkSide(s hostSpeeds, h, way int, item contract.Item) Check
 	}
 	othersBusy := slices.ContainsFunc(e.Series.Hosts, func(host series.Host) bool { return host.Busy != "" })
 	c = c.unless(othersBusy && !e.timedWithinItsGroup(h), "the traffic of busy hosts may share its path")
+	c = c.unless(e.hasNarrowPath(s.unit, h, way), "it was timed only over paths that were as slow in the baseline")
+	if c.Outcome != Open && s.attained && e.isLone(h) {
+		c.Outcome, c.Detail = Missed, "it cannot be told from its uplink"
+		return c
+	}
 	if s.Sides[h][way].State == matrix.Slow && (item.Key != contract.Latency || !e.sharesKernel(h)) {
 		return c
 	}

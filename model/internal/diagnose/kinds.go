@@ -53,6 +53,7 @@ var kinds = []kind{
 	{kind: "slow-kind", onRail: "slow-kind", detect: slowClasses, drain: DrainAll, summary: "low bandwidth on {part}"},
 	{kind: "missing-device", detect: both(missingPorts, missingGPUs), drain: DrainAll, summary: "a missing device at {part}"},
 	{kind: "slow-host", onRail: "slow-port", detect: both(slowHosts, lateHosts), drain: DrainAll, summary: "{part} {sends} slowly"},
+	{kind: "slow-host-or-uplink", onRail: "slow-host-or-uplink", detect: slowLoneHosts, summary: "{part} or its uplink is slow"},
 	{kind: "slow-port", detect: both(slowPorts, underusedPorts), drain: DrainAll, summary: "a slow port on {part}"},
 	{kind: "miswired-port", detect: miswiredPorts, drain: DrainAll, summary: "{part} is miswired"},
 	{kind: "slow-rail", detect: slowRails, summary: "rail {rail} is slow"},

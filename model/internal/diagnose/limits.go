@@ -83,8 +83,16 @@ func (e *evidence) unjudged(l limit) (missing []string) {
 	return missing
 }
 
-// hostsPastLimit finds the hosts that miss a limit with every peer.
-func hostsPastLimit(e *evidence) (findings []Finding) {
+func hostsPastLimit(e *evidence) []Finding {
+	return slices.DeleteFunc(e.pastLimitWithAll(), e.mayBeAboutUplink)
+}
+
+func (e *evidence) mayBeAboutUplink(f Finding) bool {
+	return e.mayBeItsUplink(f.Unit, e.Series.Number[f.Hosts[0]])
+}
+
+// pastLimitWithAll finds the hosts that miss a limit with every peer.
+func (e *evidence) pastLimitWithAll() (findings []Finding) {
 	for _, l := range e.limits {
 		claim := "{part} {sends} at {measured} at best, and the limit is {expected}"
 		if l.unit == seconds {
@@ -109,6 +117,11 @@ func hostsPastLimit(e *evidence) (findings []Finding) {
 
 // linksPastLimit finds the other links that miss one.
 func linksPastLimit(e *evidence) (findings []Finding) {
+	for _, f := range e.pastLimitWithAll() {
+		if e.mayBeAboutUplink(f) {
+			findings = append(findings, f.saying(Confirmed, f.claim+", but all of its transfers cross an uplink", ownRackStep).seekingCauses(""))
+		}
+	}
 	for _, l := range e.limits {
 		var links []oddLink
 		for i, speed := range l.speeds {

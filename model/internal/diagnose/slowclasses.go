@@ -7,6 +7,7 @@ import (
 )
 
 // splitSlowClasses parts the equally slow hosts that are a third of their class, or a whole group, from the other slow hosts.
+// It leaves out those that slowLoneHosts names.
 func (e *evidence) splitSlowClasses() (classes [][]slowSide, single []slowSide) {
 	const equalWithin, leastGroup = 1.15, 3
 	classSize := map[int]int{}
@@ -18,7 +19,8 @@ func (e *evidence) splitSlowClasses() (classes [][]slowSide, single []slowSide) 
 	order := func(a, b slowSide) int {
 		return cmp.Or(cmp.Compare(a.certainty, b.certainty), e.class[a.host]-e.class[b.host], cmp.Compare(a.direction, b.direction))
 	}
-	sides := slices.SortedStableFunc(slices.Values(e.slowSides()), func(a, b slowSide) int { return cmp.Or(order(a, b), cmp.Compare(a.Speed, b.Speed)) })
+	sides := slices.DeleteFunc(e.slowSides(), func(s slowSide) bool { return s.certainty == Confirmed && e.isLone(s.host) })
+	slices.SortStableFunc(sides, func(a, b slowSide) int { return cmp.Or(order(a, b), cmp.Compare(a.Speed, b.Speed)) })
 	for len(sides) > 0 {
 		first, n, oneGroup := sides[0], 1, true
 		for ; n < len(sides) && order(first, sides[n]) == 0 && sides[n].Speed < equalWithin*sides[n/2].Speed; n++ {

@@ -22,12 +22,13 @@ type slowSide struct {
 
 func (s slowSide) share() float64 { return s.Speed / s.Expected }
 
-// slowSides lists the hosts whose bandwidth is low, but for those that a slow group accounts for.
+// slowSides lists the hosts whose bandwidth is low, but for those that a slow group or a narrow path accounts for.
 func (e *evidence) slowSides() (all []slowSide) {
 	for h, terms := range e.bandwidth.Sides {
 		var sides []slowSide
 		for way, term := range terms {
 			switch {
+			case e.hasNarrowPath(bytesPerSecond, h, way):
 			case term.State == matrix.Slow:
 				sides = append(sides, slowSide{h, directions[way], Confirmed, term})
 			case !looksSlow(term), !e.canCompare(), e.inSlowGroup(h):
@@ -79,10 +80,15 @@ func slowHosts(e *evidence) (findings []Finding) {
 	return findings
 }
 
-// lateHosts finds the hosts whose latency is far out, but for those that are named for their bandwidth.
-func lateHosts(e *evidence) (findings []Finding) {
+func lateHosts(e *evidence) []Finding { return slices.DeleteFunc(e.highLatencies(), e.isAboutLoneHost) }
+
+// highLatencies finds the hosts whose latency is far out, but for those that are named for their bandwidth.
+func (e *evidence) highLatencies() (findings []Finding) {
 	for h, terms := range e.latency.Sides {
-		if t := terms[matrix.Sending]; t.State >= matrix.Suspect && !e.bandwidth.blames(h) && !e.sharesKernel(h) {
+		if e.bandwidth.blames(h) || e.sharesKernel(h) || e.hasNarrowPath(seconds, h, matrix.Sending) {
+			continue
+		}
+		if t := terms[matrix.Sending]; t.State >= matrix.Suspect {
 			f := e.about(Host, h).withFigures(t.Speed, t.Expected, seconds)
 			f.Direction = Both
 			findings = append(findings, f.saying(certaintyOf(t),

@@ -42,7 +42,10 @@ func (e *evidence) smallestFault() (loss float64) {
 		return 1
 	}
 	for h := 0; e.canCompare() && h < len(e.class); h++ {
-		for _, term := range e.bandwidth.Sides[h] {
+		for way, term := range e.bandwidth.Sides[h] {
+			if e.hasNarrowPath(bytesPerSecond, h, way) {
+				loss = max(loss, 1-term.Speed/term.Expected)
+			}
 			if e.isJudged(h) && term.State != matrix.Slow && !e.portCounts.uneven[h] {
 				loss = max(loss, term.Worst, e.bandwidth.HostMargin)
 			}

@@ -12,6 +12,7 @@ import (
 
 // observations are the timings that say something of the wiring. Hosts are places in the list hosts.
 type observations struct {
+	set *series.Set
 	// hosts has the live hosts' places in the series.
 	hosts []int
 	// number has the place in hosts of each host of the series, or -1. The hosts of paths go by the series.
@@ -37,7 +38,7 @@ func observe(set *series.Set) observations {
 	for i, host := range hosts {
 		number[host] = int32(i)
 	}
-	seen := observations{hosts: hosts, number: number, paths: set.Paths, transits: map[int64][]pairValue{}, timed: map[int64]int{}, streams: make([]float64, len(hosts))}
+	seen := observations{set: set, hosts: hosts, number: number, paths: set.Paths, transits: map[int64][]pairValue{}, timed: map[int64]int{}, streams: make([]float64, len(hosts))}
 	for link := range set.Network() {
 		from, to := number[link.From], number[link.To]
 		var mirrored []*profile.Timing

@@ -8,6 +8,7 @@ import (
 
 	"ape/internal/lists"
 	"ape/model/internal/series"
+	"ape/profile"
 )
 
 // Evidence is the kind of timing that groups rest on.
@@ -39,7 +40,7 @@ func Find(set *series.Set, sharedKernel bool) Tree {
 		doubt.hosts = seen.hosts
 	}
 	tree := newTree(len(set.Hosts), seen.hosts, levels)
-	tree.Doubt = doubt
+	tree.Doubt, tree.Apart = doubt, seen.hostsApart(routed, byLatency)
 	switch {
 	case len(levels) == 0:
 		tree.Evidence, tree.WhyUngrouped = unresolved, seen.whyUngrouped(sharedKernel, doubt != nil)
@@ -61,6 +62,33 @@ func Find(set *series.Set, sharedKernel bool) Tree {
 		seen.totalUplinks(&tree, slices.IndexFunc(levels, routed[0].equal))
 	}
 	return tree
+}
+
+// hostsApart goes by evidence that a host's own speed has no part in. By latency a host must have been timed with all others.
+func (o observations) hostsApart(routed, byLatency []partition) map[int]bool {
+	apart := map[int]bool{}
+	add := func(levels []partition, known func(host int32) bool) {
+		if len(levels) == 0 {
+			return
+		}
+		for _, hosts := range levels[0].members() {
+			if len(hosts) == 1 && known(hosts[0]) {
+				apart[o.hosts[hosts[0]]] = true
+			}
+		}
+	}
+	add(routed, func(int32) bool { return true })
+	add(byLatency, o.timedWithAll)
+	return apart
+}
+
+func (o observations) timedWithAll(host int32) bool {
+	timed := func(from, to int) bool {
+		link := o.set.Link(from, to)
+		return link != nil && len(link.Of(profile.Transit)) > 0
+	}
+	own := o.hosts[host]
+	return !slices.ContainsFunc(o.hosts, func(peer int) bool { return peer != own && !timed(own, peer) && !timed(peer, own) })
 }
 
 func (o observations) whyUngrouped(sharedKernel, inDoubt bool) string {

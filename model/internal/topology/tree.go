@@ -16,6 +16,8 @@ type Tree struct {
 	WhyUngrouped string
 	// Flat is set if there are no groups although the timings could have shown some.
 	Flat bool
+	// Apart marks the hosts that routers or latency show to have a group to themselves. Other groups of one may be of an unknown place.
+	Apart map[int]bool
 	// Doubt is nil unless other groups explain the flows under load almost as well.
 	Doubt *Doubt
 }
