@@ -51,18 +51,32 @@ func (e *evidence) holdNetwork(b baseline) bool {
 		e.held.missing = append(e.held.missing, "This run and the baseline have no bandwidth between hosts in common. Give one that streamed between healthy hosts.")
 		return false
 	}
-	e.findNarrowPaths(e.bandwidth, b, b.bandwidth)
 	if e.latency.bytes == b.latency.bytes {
 		e.findNarrowPaths(e.latency, b, b.latency)
 	}
-	bandwidth := e.hold(e.bandwidth, b, b.bandwidth)
-	found := bandwidth.findLosses()
-	bandwidth.describeReach(found)
+	judged, found := e.holdBandwidth(b)
 	// Hosts on one kernel take turns at the cores, which sets their latency.
 	if !found && e.latency.bytes == b.latency.bytes && !e.anySharesKernel() && !b.anySharesKernel() {
 		e.hold(e.latency, b, b.latency).findLosses()
 	}
-	return len(bandwidth.pairs) > 0
+	return judged
+}
+
+func (e *evidence) holdBandwidth(b baseline) (judged, foundLoss bool) {
+	switch {
+	case e.tookSamePorts(b.evidence):
+	case len(e.sidelined) > 0:
+		e.held.missing = append(e.held.missing, fmt.Sprintf("The hosts' bandwidth was not held to the baseline: %s. Measure again after the repair.", e.whyFewerPorts()))
+		return false, false
+	default:
+		e.held.skipped = append(e.held.skipped, "the hosts' bandwidth over all their ports")
+		return false, false
+	}
+	e.findNarrowPaths(e.bandwidth, b, b.bandwidth)
+	bandwidth := e.hold(e.bandwidth, b, b.bandwidth)
+	foundLoss = bandwidth.findLosses()
+	bandwidth.describeReach(foundLoss)
+	return len(bandwidth.pairs) > 0, foundLoss
 }
 
 func (e *evidence) anySharesKernel() bool {

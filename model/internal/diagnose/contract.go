@@ -44,7 +44,7 @@ var checkers = map[contract.Key]struct {
 	contract.Memory:          {ofHost: (*checker).memory, step: "look for a missing or disabled module in `dmidecode -t memory`"},
 	contract.MemoryBandwidth: {ofHost: (*checker).memoryBandwidth, step: "check the memory modules' speeds and slots in `dmidecode -t memory`"},
 	contract.Latency:         {ofHost: (*checker).hostSpeed, step: "check the transport, the CPUs' power saving, and the network cards' interrupt settings"},
-	contract.Bandwidth:       {ofHost: (*checker).hostSpeed, step: "check the ports and their cables, or if all hosts miss it, the transport and the switches"},
+	contract.Bandwidth:       {ofHost: (*checker).hostBandwidth, step: "check the ports and their cables, or if all hosts miss it, the transport and the switches"},
 	contract.PortCount:       {ofHost: (*checker).portCount, step: "check the ports' cables and switch ports, and that `lspci` shows their cards"},
 	contract.PortBandwidth:   {ofHost: (*checker).portBandwidth, step: "check the ports' cables, line rates and PCIe links"},
 	contract.GPUCount:        {ofHost: (*checker).gpuCount, step: "compare `lspci` with `nvidia-smi -L`, and look for Xid errors"},

@@ -62,6 +62,11 @@ func (k *checker) speedsOn(on *evidence, item contract.Item) hostSpeeds {
 
 func (k *checker) hostSpeed(h int, item contract.Item) Check { return k.speedOn(k.evidence, h, item) }
 
+// hostBandwidth is that of all of a host's ports together.
+func (k *checker) hostBandwidth(h int, item contract.Item) Check {
+	return k.hostSpeed(h, item).unless(len(k.sidelined) > 0, k.whyFewerPorts())
+}
+
 // speedOn holds a host, or a rail's port, to an item by its best peer each way.
 func (k *checker) speedOn(on *evidence, h int, item contract.Item) Check {
 	s := k.speedsOn(on, item)

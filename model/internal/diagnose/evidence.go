@@ -32,6 +32,7 @@ type evidence struct {
 	starved                     []loadedFlow
 	limits                      []limit
 	rails                       []*rail
+	sidelined                   []string
 	nccl                        ncclTries
 	// soaked is nil if the run had no soak.
 	soaked *soakEvidence
@@ -60,8 +61,10 @@ func gatherEvidence(in Input) *evidence {
 	e.alibis = e.hearAlibis()
 	e.slowGroups = e.findSlowGroups()
 	e.oddBandwidths, e.oddLatencies = e.oddLinks(e.bandwidth), e.oddLinks(e.latency)
-	e.starved, e.limits = e.starvedFlows(), e.findLimits()
+	e.starved = e.starvedFlows()
 	e.gatherRails()
+	e.sidelined = e.findSidelinedRails()
+	e.limits = e.findLimits()
 	e.nccl = e.weighNCCL()
 	e.soaked = e.judgeSoak()
 	return e

@@ -19,11 +19,17 @@ type limit struct {
 	// speeds has each pair's: zero if that is in doubt. own has each side's best.
 	speeds []float64
 	own    [][2]float64
+	// void says why it was held to no pair, if some were timed.
+	void string
 }
 
 func (e *evidence) findLimits() (limits []limit) {
 	if rate := e.Criteria.MinBytesPerSecond; rate > 0 {
-		limits = append(limits, e.limitOn(e.bandwidth, 0, "streamed bandwidth", rate))
+		l := e.limitOn(e.bandwidth, 0, "streamed bandwidth", rate)
+		if len(e.sidelined) > 0 && slices.ContainsFunc(l.speeds, func(speed float64) bool { return speed < rate }) {
+			l.speeds, l.own, l.void = nil, nil, e.whyFewerPorts()
+		}
+		limits = append(limits, l)
 	}
 	if latency := e.Criteria.MaxLatencySeconds; latency > 0 {
 		limits = append(limits, e.limitOn(e.latency, series.LatencyBytes, "latency at 8 bytes", 1/latency))
@@ -33,7 +39,7 @@ func (e *evidence) findLimits() (limits []limit) {
 
 // limitOn holds a pair to a limit by its best timing, unless it is known to be slow. A figure that stands in for the one asked for is not held to it.
 func (e *evidence) limitOn(c comparison, bytes int64, figure string, least float64) limit {
-	l := limit{c, figure, least, nil, make([][2]float64, len(c.Sides))}
+	l := limit{c, figure, least, nil, make([][2]float64, len(c.Sides)), ""}
 	for i := 0; c.bytes == bytes && i < len(c.Pairs); i++ {
 		p := &c.Pairs[i]
 		speed, disturbed := p.Best()
@@ -60,6 +66,9 @@ func (e *evidence) limitOn(c comparison, bytes int64, figure string, least float
 
 // unjudged says what keeps a limit from being judged.
 func (e *evidence) unjudged(l limit) (missing []string) {
+	if l.void != "" {
+		return []string{fmt.Sprintf("The %s was not held to its limit: %s. Measure again after the repair.", l.figure, l.void)}
+	}
 	if len(l.speeds) == 0 {
 		return []string{fmt.Sprintf("No %s was measured between hosts, so its limit cannot be judged.", l.figure)}
 	}
