@@ -72,6 +72,7 @@ func (e *evidence) holdToBaseline(in Baseline) {
 	e.held.Sentence = e.held.sentence(in)
 	e.holdGPUCounts(b, faults)
 	e.holdPorts(b)
+	e.holdVirtualPorts(b)
 	// A host that is drained for another problem needs no second finding.
 	for i := range e.held.inHosts {
 		e.held.inHosts[i].isEcho = true
@@ -133,7 +134,8 @@ func (e *evidence) placeIn(earlier *evidence) baseline {
 
 // holdRails holds each rail to the one of its name.
 func (e *evidence) holdRails(b baseline) {
-	judged, loss := false, 0.0
+	var judged, lost []string
+	loss := 0.0
 	for _, r := range e.rails {
 		i := slices.IndexFunc(b.rails, func(earlier *rail) bool { return earlier.Name == r.Name })
 		switch {
@@ -142,23 +144,35 @@ func (e *evidence) holdRails(b baseline) {
 			e.held.skipped = append(e.held.skipped, "rail "+r.Name)
 		default:
 			if r.holdNetwork(r.placeIn(b.rails[i].evidence)) {
-				judged, loss = true, max(loss, r.held.SmallestFault)
+				judged, loss = append(judged, r.Name), max(loss, r.held.SmallestFault)
 			}
 			e.held.missing = append(e.held.missing, r.held.missing...)
 		}
 	}
-	if judged {
-		e.held.judged, e.held.SmallestFault = append(e.held.judged, judgedFigure{"each port's bandwidth", loss}), max(e.held.SmallestFault, loss)
-	}
-	var lost []string
 	for _, earlier := range b.rails {
 		if !earlier.management && !slices.ContainsFunc(e.rails, func(r *rail) bool { return r.Name == earlier.Name }) && e.shouldBeOn(earlier, b) {
 			lost = append(lost, earlier.Name)
 		}
 	}
+	if len(judged) > 0 {
+		figure := judgedFigure{e.nameJudgedPorts(judged, len(e.rails)+len(lost)), loss}
+		e.held.judged, e.held.SmallestFault = append(e.held.judged, figure), max(e.held.SmallestFault, loss)
+	}
 	if len(lost) > 0 {
 		e.held.missing = append(e.held.missing, fmt.Sprintf("Rails of the baseline that this run did not find: %s. Check the ports' state and addresses, and --interface.", words.SomeOf(lost)))
 	}
+}
+
+// nameJudgedPorts claims no more than was judged: some of so many rails, and on those the ports that gave figures.
+func (e *evidence) nameJudgedPorts(judged []string, rails int) string {
+	ports := "each port"
+	if slices.ContainsFunc(e.rails, func(r *rail) bool { return slices.Contains(judged, r.Name) && r.evidence.judged < len(r.Ports) }) {
+		ports = "each working port"
+	}
+	if len(judged) == rails {
+		return ports + "'s bandwidth"
+	}
+	return fmt.Sprintf("the bandwidth of %s on %s %s", ports, english.PluralWord(len(judged), "rail", ""), words.SomeNames(judged, len(judged)))
 }
 
 // shouldBeOn reports whether two hosts that were streamed are similar to hosts with a port on a rail of the baseline.

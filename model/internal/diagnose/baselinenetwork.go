@@ -35,6 +35,8 @@ type holding struct {
 	// sides has the pairs of each host, each way. cleared marks those that surely reach the full norm with some peer.
 	sides   [][2][]heldPair
 	cleared [][2]bool
+	// spoiled marks the sides with a pair that has no norm because the baseline's timings were disturbed.
+	spoiled [][2]bool
 }
 
 // holdNetwork reports whether bandwidth was judged.
@@ -90,13 +92,16 @@ func (e *evidence) anySharesKernel() bool {
 
 // hold leaves out the pairs that a slow host of this run accounts for.
 func (e *evidence) hold(now comparison, b baseline, then comparison) *holding {
-	h := &holding{e, now, nil, make([][2][]heldPair, len(e.class)), make([][2]bool, len(e.class))}
+	h := &holding{e, now, nil, make([][2][]heldPair, len(e.class)), make([][2]bool, len(e.class)), make([][2]bool, len(e.class))}
 	norms, places := map[[2]int]*pathNorms{}, b.placesOfHosts()
 	for i := range now.Pairs {
 		p := &now.Pairs[i]
 		classes := [2]int{b.classOf[p.Ends[0]], b.classOf[p.Ends[1]]}
 		if norms[classes] == nil {
 			norms[classes] = b.normsOf(then, classes)
+		}
+		if norms[classes].spoiled {
+			h.spoiled[p.Ends[0]][matrix.Sending], h.spoiled[p.Ends[1]][matrix.Receiving] = true, true
 		}
 		if len(norms[classes].byDistance) == 0 || h.isAtFault(p.Ends[0], matrix.Sending) || h.isAtFault(p.Ends[1], matrix.Receiving) {
 			continue
@@ -154,11 +159,17 @@ type pathNorms struct {
 	lowest, full matrix.Norm
 	// unmapped is set if some paths were narrow, and yet no groups were found.
 	unmapped bool
+	// spoiled is set if there are no norms, and some timings that could have given them were disturbed.
+	spoiled bool
 }
 
 func (b baseline) normsOf(then comparison, classes [2]int) *pathNorms {
 	n := &pathNorms{byDistance: then.Norms(classes[0], classes[1])}
 	if len(n.byDistance) == 0 {
+		n.spoiled = slices.ContainsFunc(then.Pairs, func(p matrix.Pair) bool {
+			_, disturbed := p.Best()
+			return disturbed && classes == [2]int{b.class[p.Ends[0]], b.class[p.Ends[1]]}
+		})
 		return n
 	}
 	all := slices.SortedFunc(maps.Values(n.byDistance), func(x, y matrix.Norm) int { return cmp.Compare(x.Speed, y.Speed) })
@@ -185,11 +196,24 @@ func (n *pathNorms) hold(p *matrix.Pair, from, to place) heldPair {
 
 // atBest judges a side against the full norm by its pairs that come near that, since no transfer outruns a part that it passes through.
 func (h *holding) atBest(host, way int) matrix.Term {
-	all := lists.Map(h.sides[host][way], heldPair.atFull)
+	return h.byFastest(lists.Map(h.sides[host][way], heldPair.atFull))
+}
+
+func (h *holding) byFastest(all []matrix.Held) matrix.Term {
 	if fast := lists.Filter(all, func(p matrix.Held) bool { return !p.Falls(h.Tolerance) }); len(fast) > 0 {
 		all = fast
 	}
 	return h.Hold(all, 2*len(h.sides))
+}
+
+// isBaselineUnsure reports whether measuring a side again could not clear it, or exact norms would have cleared it already.
+func (h *holding) isBaselineUnsure(host, way int) bool {
+	pairs := lists.Map(h.sides[host][way], heldPair.atFull)
+	unsure := slices.ContainsFunc(pairs, func(p matrix.Held) bool { return -math.Expm1(-p.Error) > h.Tolerance })
+	for i := range pairs {
+		pairs[i].Error = 0
+	}
+	return unsure || h.byFastest(pairs).State == matrix.Healthy
 }
 
 // isSlow reports whether a side lacks more than the tolerance with every peer, whatever the path.
@@ -279,7 +303,7 @@ func (h *holding) describe(f Finding, term matrix.Term, subject, step string) Fi
 
 // describeReach finds how small a loss would have been seen, and says why one beyond the tolerance is not ruled out on some hosts.
 func (h *holding) describeReach(foundLoss bool) {
-	var unmatched, capped, unsure []string
+	var unmatched, capped, spoiled, unsure []string
 	h.held.SmallestFault = h.Tolerance
 	for host, sides := range h.sides {
 		for way, pairs := range sides {
@@ -290,10 +314,14 @@ func (h *holding) describeReach(foundLoss bool) {
 			hasFullPath := func(p heldPair) bool { return p.Speed >= (1-h.HostMargin)*p.full.Speed }
 			switch name := h.Series.Names[host]; {
 			case h.cleared[host][way]:
+			case len(pairs) == 0 && h.spoiled[host][way]:
+				spoiled = append(spoiled, name)
 			case len(pairs) == 0:
 				unmatched = append(unmatched, name)
 			case !slices.ContainsFunc(pairs, hasFullPath) && !h.isSlow(host, way):
 				capped = append(capped, name)
+			case h.isBaselineUnsure(host, way):
+				spoiled = append(spoiled, name)
 			default:
 				unsure = append(unsure, name)
 			}
@@ -306,5 +334,6 @@ func (h *holding) describeReach(foundLoss bool) {
 	}
 	list("No stream both to and from %s could be held to healthy similar hosts of the baseline. Measure again with a similar, healthy peer.", unmatched)
 	list("The streams of %s may cross an uplink that is narrower than a host's link, and that would hide a loss. Measure each with a peer in its own rack.", capped)
-	list("The timings of %s, or the baseline's, are too few, too noisy or too disturbed to rule out a loss against it. Measure again when the hosts are idle.", unsure)
+	list("The baseline's own timings are too few, too noisy or too disturbed to rule out a loss on %s. Take a new baseline when the hosts are idle.", spoiled)
+	list("The timings of %s are too few, too noisy or too disturbed to rule out a loss against the baseline. Measure again when the hosts are idle.", unsure)
 }

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"ape/internal/endpoint"
@@ -84,6 +85,26 @@ func (e *evidence) holdPorts(b baseline) {
 			f := e.aboutPort(h, p.device).withFigures(float64(p.bitsPerSecond), float64(rates.usual()), bitsPerSecond)
 			f.name, f.detail, named = f.Hosts[0], p.name, append(named, p)
 			e.held.inHosts = append(e.held.inHosts, f.saying(Confirmed, "{part} has its port {detail} at {measured}, against {expected}"+inBaseline, lowRateStep))
+		}
+	}
+}
+
+// holdVirtualPorts names the data interfaces with no card of their own, such as a bond, a VLAN or a container's, that are down.
+// They go by name, since their number says nothing. One that stands on a port that is down is left to that port's finding.
+func (e *evidence) holdVirtualPorts(b baseline) {
+	for h := range e.described() {
+		for _, p := range e.ports[h] {
+			if p.up || p.physical || !b.dataPorts[topic{b.classOf[h], p.name}] {
+				continue
+			}
+			wasUp := b.hostOf[h] >= 0 && slices.ContainsFunc(b.ports[b.hostOf[h]], func(then port) bool { return then.name == p.name && then.up })
+			cableIsDown := slices.ContainsFunc(e.onCablesOf(h, p.device), func(below port) bool { return below.physical && !below.up })
+			if (wasUp || p.addressed) && !cableIsDown {
+				f := e.aboutPort(h, p.device)
+				f.name, f.detail = f.Hosts[0], p.name
+				e.held.inHosts = append(e.held.inHosts, f.saying(Confirmed, "{part} has its port {detail} down, which was a working data port"+inBaseline,
+					"see why with `ip link`, and check what the interface stands on"))
+			}
 		}
 	}
 }
