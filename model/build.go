@@ -45,6 +45,9 @@ func Judge(run *profile.Run, criteria Criteria) *Model {
 	m.addNCCL(run)
 	m.addTrained(run)
 	m.Missing = append(m.missingCoverage(run.Header.Options), slices.Concat(m.missingPorts(), leftOpen(run.Notices), m.Missing)...)
+	if !m.Complete || len(leftOpen(run.Notices)) > 0 || m.measuredNothing() {
+		m.unjudged = slices.Repeat([]bool{true}, len(m.Hosts))
+	}
 	m.quick, m.Outcome = run.Header.Options.Health, m.Verdict().Outcome
 	return m
 }

@@ -111,7 +111,7 @@ func (l *Link) explainReach(bytes int64) error {
 		}
 		evidence = fmt.Sprintf("timings of %s bytes give no %s", sizes, lacking)
 	}
-	return fmt.Errorf("%s to %s: %d bytes %w, and %s\nhint: run again without --sizes, or with a size near %d among them",
+	return fmt.Errorf("%s to %s: %d bytes %w, and %s\nhint: sweep the link with `ape run`; any --sizes must have one near %d",
 		l.From, l.To, bytes, ErrUnmeasured, evidence, bytes)
 }
 

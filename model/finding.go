@@ -164,6 +164,17 @@ type Retest struct {
 // Undecided lists the timings that the verdict still lacks, the most telling first. A model that was read from model.json has none.
 func (m *Model) Undecided() []Retest { return m.retests }
 
+// Unjudged names the hosts on which the run, without any Criteria, does not rule out a fault: their timings were disturbed or noisy,
+// there were too few hosts to compare, or work was left undone. A model that was read from model.json has none.
+func (m *Model) Unjudged() (names []string) {
+	for h, open := range m.unjudged {
+		if open {
+			names = append(names, m.Hosts[h].Name)
+		}
+	}
+	return names
+}
+
 func (m *Model) diagnosisInput(run *profile.Run, set *series.Set, tree topology.Tree, criteria diagnose.Criteria) diagnose.Input {
 	return diagnose.Input{
 		Series: set, Tree: tree, Failures: run.Failures, Collectives: run.Collectives,
@@ -183,7 +194,7 @@ func (m *Model) addDiagnosis(in diagnose.Input, rails []railEvidence) {
 	m.Findings = lists.Map(result.Findings, findingOf)
 	m.retests = lists.Map(result.Retests, func(r diagnose.Retest) Retest { return Retest(r) })
 	m.Missing, m.SmallestFault, m.ncclSearch = result.Missing, result.SmallestFault, result.NCCL
-	m.baseline = result.Baseline
+	m.baseline, m.unjudged = result.Baseline, result.Unjudged
 	m.Checks = lists.Map(result.Checks, itemCheckOf)
 	m.addInventories(in.Series, result.Hardware)
 	m.addSags(result.Sags)

@@ -73,6 +73,8 @@ type Model struct {
 	number map[string]int
 	// untriedHosts were neither swept nor streamed, as a sender or as a receiver.
 	untriedHosts []string
+	// unjudged is in the order of Hosts.
+	unjudged []bool
 	// quick is set for the run of a health check.
 	quick      bool
 	retests    []Retest

@@ -120,7 +120,7 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	if !m.Complete {
 		missing = append(missing, "The run stopped early. Finish it with `ape run --resume`.")
 	}
-	if len(m.Links)+len(m.Compute)+len(m.Collectives)+len(m.Trained)+len(m.NCCL.Collectives)+len(m.Memory) == 0 && m.Soak == nil {
+	if m.measuredNothing() {
 		missing = append(missing, "The run measured nothing. See `ape doctor` for what the hosts can do.")
 	}
 	var unreached, busy, idle, suspects []string
@@ -154,6 +154,10 @@ func (m *Model) missingCoverage(options profile.Options) []string {
 	slices.Sort(suspects)
 	list("Suspected, but not confirmed: %s. Measure again.", slices.Compact(suspects))
 	return missing
+}
+
+func (m *Model) measuredNothing() bool {
+	return len(m.Links)+len(m.Compute)+len(m.Collectives)+len(m.Trained)+len(m.NCCL.Collectives)+len(m.Memory) == 0 && m.Soak == nil
 }
 
 // leftOpen gives the first notice of skipped work in which a fault could hide.

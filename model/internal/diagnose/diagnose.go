@@ -59,8 +59,10 @@ type Result struct {
 	Findings []Finding
 	// Missing says in sentences what could not be judged.
 	Missing []string
-	Retests []Retest
-	NCCL    NCCLSearch
+	// Unjudged marks the hosts on which the run by itself does not rule out a fault.
+	Unjudged []bool
+	Retests  []Retest
+	NCCL     NCCLSearch
 	// SmallestFault is the least loss of bandwidth that would have been seen on any host, or zero if that was not judged.
 	SmallestFault float64
 	// TooFast lists the links, by their ends, whose one stream is not to be believed.
@@ -104,7 +106,7 @@ func Run(in Input) (r Result) {
 	for _, limit := range e.limits {
 		r.Missing = append(r.Missing, e.unjudged(limit)...)
 	}
-	r.NCCL = e.searchNCCL()
+	r.NCCL, r.Unjudged = e.searchNCCL(), e.unjudgedHosts()
 	r.Sags, r.Baseline = e.sags(), e.held.BaselineResult
 	e.addRailResults(&r)
 	return r

@@ -158,7 +158,16 @@ func (e *evidence) addRailResults(result *Result) {
 }
 
 // absentFrom names the hosts that have no port on a rail that most similar hosts are on, as after an address was lost.
-func (e *evidence) absentFrom(r *rail) (missing []string) {
+func (e *evidence) absentFrom(r *rail) []string {
+	absent := e.hostsAbsentFrom(r)
+	if len(absent) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("No port of %s is on rail %s, unlike those of similar hosts. Check the port's state and address, or measure unlike hosts apart.",
+		words.SomeOf(e.about(Hosts, absent...).Hosts), r.Name)}
+}
+
+func (e *evidence) hostsAbsentFrom(r *rail) []int {
 	on, lead := map[string]bool{}, map[int]int{}
 	for _, port := range r.Ports {
 		on[port.Host] = true
@@ -172,9 +181,5 @@ func (e *evidence) absentFrom(r *rail) (missing []string) {
 			absent = append(absent, h)
 		}
 	}
-	if absent = lists.Filter(absent, func(h int) bool { return lead[e.class[h]] > 0 }); len(absent) == 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf("No port of %s is on rail %s, unlike those of similar hosts. Check the port's state and address, or measure unlike hosts apart.",
-		words.SomeOf(e.about(Hosts, absent...).Hosts), r.Name)}
+	return lists.Filter(absent, func(h int) bool { return lead[e.class[h]] > 0 })
 }

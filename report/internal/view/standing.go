@@ -21,10 +21,11 @@ const (
 	StateUnmeasured State = "unmeasured"
 	StateBusy       State = "busy"
 	StatePartial    State = "partial"
+	StateUnjudged   State = "unjudged"
 	StateOK         State = "ok"
 )
 
-var worstStateFirst = []State{StateFailed, StateDrain, StateAffected, StateSuspect, StateUnmeasured, StateBusy, StatePartial, StateOK}
+var worstStateFirst = []State{StateFailed, StateDrain, StateAffected, StateSuspect, StateUnmeasured, StateBusy, StatePartial, StateUnjudged, StateOK}
 
 // Standing is a host's row in a table of hosts.
 type Standing struct {
@@ -84,6 +85,7 @@ func StandingsOf(run *profile.Run, m *model.Model, links []*LinkFigures) []Stand
 	}
 	verdict, options := m.Verdict(), run.Header.Options
 	with(verdict.BadHosts, func(s *Standing) { s.worsen(StateDrain, true) })
+	with(m.Unjudged(), func(s *Standing) { s.worsen(StateUnjudged, true) })
 	between, _ := SplitByScope(links)
 	what := measureToShow(between)
 	if what == OneMessage {
