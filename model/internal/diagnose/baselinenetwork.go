@@ -222,6 +222,11 @@ func (h *holding) isSlow(host, way int) bool {
 	return len(pairs) > 0 && !slices.ContainsFunc(pairs, func(p heldPair) bool { return !p.slow })
 }
 
+// showsLoss reports whether a side is slow with every peer, or with one while narrow paths hide it from the others.
+func (h *holding) showsLoss(host, way int) bool {
+	return h.isSlow(host, way) || h.hasNarrowPath(h.unit, host, way) && slices.ContainsFunc(h.sides[host][way], func(p heldPair) bool { return p.slow })
+}
+
 // findLosses reports whether it found any. It names a host only if that is slow with two sound peers of its own group.
 func (h *holding) findLosses() bool {
 	before, pinned := len(h.held.inHosts)+len(h.held.betweenHosts), map[int]bool{}
@@ -248,6 +253,8 @@ func (h *holding) findLosses() bool {
 		case !h.Blames(p.Pair) && h.Link(p.Pair).State == matrix.Slow: // the run itself names it
 			named = true
 		case h.isSlow(from, matrix.Sending) || h.isSlow(to, matrix.Receiving):
+			ofSlowSides = append(ofSlowSides, p)
+		case p.slow && h.hasNarrowPath(h.unit, from, matrix.Sending) && h.hasNarrowPath(h.unit, to, matrix.Receiving): // no other pair can show which end it is
 			ofSlowSides = append(ofSlowSides, p)
 		case p.distance > 0 && len(h.Uplinks) == 0 && slices.ContainsFunc(p.Timings, func(t matrix.Timing) bool { return t.Alone }):
 			across = append(across, p)
@@ -307,7 +314,7 @@ func (h *holding) describeReach(foundLoss bool) {
 	h.held.SmallestFault = h.Tolerance
 	for host, sides := range h.sides {
 		for way, pairs := range sides {
-			if !h.isJudged(host) || h.isAtFault(host, matrix.Sending) || h.isAtFault(host, matrix.Receiving) || foundLoss && h.isSlow(host, way) {
+			if !h.isJudged(host) || h.isAtFault(host, matrix.Sending) || h.isAtFault(host, matrix.Receiving) || foundLoss && h.showsLoss(host, way) {
 				continue
 			}
 			h.held.SmallestFault = max(h.held.SmallestFault, h.atBest(host, way).Worst)

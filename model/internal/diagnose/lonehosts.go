@@ -68,11 +68,11 @@ func (e *evidence) findNarrowPaths(now comparison, b baseline, then comparison) 
 			if !looksSlow(term) {
 				continue
 			}
-			speed := speedThen(p)
+			speed, peer := speedThen(p), now.Sides[p.Ends[1-way]][1-way]
 			switch held := (matrix.Held{Pair: p, Norm: matrix.Norm{Speed: speed}}); {
 			case speed > 0 && speed < (1-defaultTolerance)*term.Expected && !held.Falls(now.Tolerance):
 				e.held.narrowPath[side] = true
-			case !looksSlow(now.Sides[p.Ends[1-way]][1-way]): // a slow peer would explain it
+			case !looksSlow(peer): // a slow peer may be the cause
 				unexplained[side] = true
 			}
 		}

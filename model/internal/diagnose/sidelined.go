@@ -16,7 +16,8 @@ func (e *evidence) findSidelinedRails() (names []string) {
 		return nil
 	}
 	for _, r := range e.rails {
-		dead, used := len(r.evidence.failedLinks) > 0, false
+		// Of two ports that do not reach each other neither has failed, and nothing was carried.
+		dead, used := len(r.evidence.failedLinks) > 0 || !slices.Contains(r.Carried, true), false
 		for i, p := range r.Ports {
 			failure := r.evidence.Series.Hosts[i].Failure
 			dead = dead || failure != nil && FailsPort(failure.Cause)
@@ -33,7 +34,7 @@ func (e *evidence) findSidelinedRails() (names []string) {
 
 // whyFewerPorts is a clause for a run with sidelined rails.
 func (e *evidence) whyFewerPorts() string {
-	return fmt.Sprintf("MPI did not use %s, where a port is dead", words.SomeOf(e.sidelined))
+	return fmt.Sprintf("MPI did not use %s, where a port passed no data", words.SomeOf(e.sidelined))
 }
 
 // tookSamePorts reports whether no dead port gave the hosts of one run fewer ports than those of the other.
