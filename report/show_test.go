@@ -11,6 +11,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"ape/internal/testing/railrun"
 	"ape/internal/testing/testpty"
 	"ape/model"
 	"ape/profile"
@@ -155,4 +156,28 @@ func TestShowInventsNoSweep(t *testing.T) {
 	run := cluster{hosts: numbered(4)}.run()
 	run.Timings = slices.DeleteFunc(run.Timings, func(timing profile.Timing) bool { return timing.Pattern == profile.Transit && timing.Bytes != 8 })
 	contains(t, shownInWords(t, run, "n01", "n02"), "This pair was not swept by size.", "(MB/s) | 8 1.20 6.66 - 1.20 6.66 - | 1048576 - - 12000.00 - - 12000.00 |")
+}
+
+func TestShowDoesNotCallAnUnjudgedHostOK(t *testing.T) {
+	cluster := func(hosts ...string) *profile.Run {
+		return railrun.Config{Hosts: hosts, Rails: []string{"eth0", "eth1"}}.Run()
+	}
+	disturbed, stopped := cluster("a", "b", "c", "d"), cluster("a", "b", "c", "d")
+	for i := range disturbed.Timings {
+		if timing := &disturbed.Timings[i]; timing.From == "b" {
+			timing.Disturbed, timing.Median = "cpu", 2*timing.Median
+		}
+	}
+	stopped.End = nil
+	for want, run := range map[string]*profile.Run{"a b c": cluster("a", "b", "c"), "a c d": disturbed, "": stopped, " ": cluster("a", "b")} {
+		var ok []string
+		for _, s := range view.StandingsOf(run, model.Build(run), nil) {
+			if s.State == view.StateOK {
+				ok = append(ok, s.Name)
+			}
+		}
+		if slices.Sort(ok); !slices.Equal(ok, strings.Fields(want)) {
+			t.Errorf("%v are ok, want %q", ok, want)
+		}
+	}
 }
