@@ -166,7 +166,7 @@ func (e *evidence) holdRails(b baseline) {
 // nameJudgedPorts claims no more than was judged: some of so many rails, and on those the ports that gave figures.
 func (e *evidence) nameJudgedPorts(judged []string, rails int) string {
 	ports := "each port"
-	if slices.ContainsFunc(e.rails, func(r *rail) bool { return slices.Contains(judged, r.Name) && r.evidence.judged < len(r.Ports) }) {
+	if slices.ContainsFunc(e.rails, func(r *rail) bool { return slices.Contains(judged, r.Name) && r.judged < len(r.Ports) }) {
 		ports = "each working port"
 	}
 	if len(judged) == rails {

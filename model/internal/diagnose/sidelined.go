@@ -17,7 +17,7 @@ func (e *evidence) findSidelinedRails() (names []string) {
 	}
 	for _, r := range e.rails {
 		// Of two ports that do not reach each other neither has failed, and nothing was carried.
-		dead, used := len(r.evidence.failedLinks) > 0 || !slices.Contains(r.Carried, true), false
+		dead, used := len(r.failedLinks) > 0 || !slices.Contains(r.Carried, true), false
 		for i, p := range r.Ports {
 			failure := r.evidence.Series.Hosts[i].Failure
 			dead = dead || failure != nil && FailsPort(failure.Cause)
