@@ -16,6 +16,8 @@ ROW ?=
 APE_TEST_CUDA ?= /opt/ape-test/cuda
 CUDA_TARGET = $(firstword $(wildcard $(APE_TEST_CUDA)/targets/*) $(APE_TEST_CUDA))
 KIT ?= bin/gpu-kit
+# The platforms to package. Every archive holds both Linux binaries, so those must be among them.
+export TARGETS ?= linux-amd64 linux-arm64 darwin-arm64
 
 # The packages that start goroutines. Those in probe/internal that have no tests are tested through ./probe.
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b' .))))

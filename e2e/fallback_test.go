@@ -30,7 +30,8 @@ func TestOnlyAutoFallsBackToTCP(t *testing.T) {
 
 			fellBack := run("auto").exits(exitDone)
 			fellBack.warns("TCP", reason)
-			fellBack.prints("report.html\n\n# n01 and n02, over TCP", "\n8 ")
+			fellBack.prints("# n01 and n02, over TCP", "\n8 ")
+			wantLastLine(t, fellBack.stdout, "auto/report.html")
 			out := s.load("auto")
 			out.wantTransport(tcp)
 			out.wantMeasured(s.Hosts()...)

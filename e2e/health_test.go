@@ -55,10 +55,11 @@ func TestHealthTriesEveryPortAndGPUOnce(t *testing.T) {
 func TestHealthKeepsNoFolderAndNeverPassesWhatItLeftOut(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, hosts(1))
+	s.write(s.path("slow"), "#!/bin/sh\nsleep 1\nexec "+openMPI4.mpirun(t)+` "$@"`)
 	before, err := os.ReadDir(s.Dir())
 	s.check(err)
 	s.ape("health", "--transport", "tcp").exits(exitDone).prints("PASS")
-	s.ape("health", "--probes", "compute", "--time-limit", "1ms").exits(exitProblem).prints("INCONCLUSIVE", "time limit left out")
+	s.ape("health", "--probes", "network,compute", "--time-limit", "1s", "--mpirun", s.path("slow")).exits(exitProblem).prints("INCONCLUSIVE", "time limit left out")
 	if after, _ := os.ReadDir(s.Dir()); len(after) != len(before) {
 		t.Errorf("it left %v", after)
 	}

@@ -76,7 +76,7 @@ func TestTheChosenInterfaceCarriesTheTraffic(t *testing.T) {
 
 func TestTwoUsersAndTwoRunsDoNotCollide(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, hosts(2))
+	s := newUnvisitedSite(t, hosts(2))
 	// With no usable home, all share the temporary folders.
 	for _, host := range s.Hosts() {
 		s.write(filepath.Join(s.Home(host), ".cache"), "")

@@ -1,10 +1,7 @@
 package e2e
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -41,23 +38,10 @@ func (s *site) measureEmulated(dir string, flags ...string) *output {
 	return s.measure(openMPI4, dir, append([]string{"--sizes", "8", "--timeout", hangTimeout.String()}, flags...)...)
 }
 
-// cacheApe puts the binary where an earlier run would have left it. Decrypting and unpacking an upload is slow under emulation.
-func (s *site) cacheApe() {
-	s.tb.Helper()
-	binary := s.read(s.path("ape"))
-	build := fmt.Sprintf("build-%.8x", sha256.Sum256([]byte(binary)))
-	for _, host := range s.Hosts() {
-		cache := filepath.Join(s.Home(host), ".cache/ape")
-		s.write(filepath.Join(cache, build, "ape"), binary)
-		s.check(os.Chown(cache, testcluster.UID, testcluster.UID))
-	}
-}
-
 // TestMPIOverVerbs has real verbs, sysfs and counters, at speeds that mean nothing. Its parts share the hosts, which are slow to boot.
 func TestMPIOverVerbs(t *testing.T) {
 	// On such links TCP stays far below any RDMA port's line rate, however fast the machine is.
 	s := newSite(t, testcluster.Spec{Rails: rdmaRails, RDMA: true, LinkMbit: 200})
-	s.cacheApe()
 	t.Run("both ports", func(t *testing.T) { testBothRDMAPorts(&site{s.Cluster, t}) })
 	t.Run("MPI falls back to TCP", func(t *testing.T) { testMPIFallsBack(&site{s.Cluster, t}) })
 	t.Run("ape falls back to TCP", func(t *testing.T) { testApeFallsBack(&site{s.Cluster, t}) })

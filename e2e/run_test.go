@@ -20,7 +20,7 @@ func TestRunOverSSH(t *testing.T) {
 	sizes := []int64{8, 4 << 10, 1 << 20}
 	forEach(t, allTransports, func(t *testing.T, tr transport) {
 		args := tr.run(t, "-f", "hosts.txt", "-o", "out", "--sizes", "8,4KiB,1MiB")
-		s := newSite(t, testcluster.Spec{Racks: []int{tr.hosts()}, LinkMbit: linkMbit, Docker0: true})
+		s := newUnvisitedSite(t, testcluster.Spec{Racks: []int{tr.hosts()}, LinkMbit: linkMbit, Docker0: true})
 		wantLastLine(t, s.ape(args...).exits(exitDone).stdout, "out/report.html")
 		s.wantNothingLeft()
 

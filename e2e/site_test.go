@@ -1,15 +1,18 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"ape/internal/lists"
 	"ape/internal/testing/need"
 	"ape/internal/testing/testcluster"
 	"ape/profile"
@@ -27,7 +30,25 @@ type site struct {
 	tb testing.TB
 }
 
+// newSite has the binary where an earlier run would have left it, since uploads would take much of the tests' time.
 func newSite(tb testing.TB, spec testcluster.Spec) *site {
+	tb.Helper()
+	s := newUnvisitedSite(tb, spec)
+	build := fmt.Sprintf("build-%.8x", sha256.Sum256([]byte(s.read(s.path("ape")))))
+	for _, home := range slices.Compact(lists.Map(s.Hosts(), s.Home)) {
+		folder := home
+		for _, name := range []string{".cache", "ape", build} {
+			folder = filepath.Join(folder, name)
+			s.check(os.Mkdir(folder, 0o700))
+			s.check(os.Chown(folder, testcluster.UID, testcluster.UID))
+		}
+		s.check(os.Link(s.path("ape"), filepath.Join(folder, "ape")))
+	}
+	return s
+}
+
+// newUnvisitedSite has hosts on which ape has never run.
+func newUnvisitedSite(tb testing.TB, spec testcluster.Spec) *site {
 	tb.Helper()
 	s := &site{testcluster.Start(tb, spec), tb}
 	s.Install(testcluster.BuildApe(tb), "ape")

@@ -18,7 +18,6 @@ func BenchmarkSpeed(b *testing.B) {
 		spec := racks(int64(try+1), linkMbit, 4, 4)
 		spec.HostKeys = true
 		onNewSite(b, spec, func(s *site) {
-			s.ape("doctor", s.Hosts()[0]).exits(exitDone) // puts the binary there
 			plain := s.secondsOfMPIRuns(unorderedPairs(s.Hosts()))
 			var out *output
 			network = append(network, plain/seconds(func() { s.ape(openMPI4.run(b, "-f", "hosts.txt", "-o", "network")...).exits(exitDone) }))
@@ -50,7 +49,6 @@ func BenchmarkSpeedOf32Hosts(b *testing.B) {
 	spec := racks(1, 50, 8, 8, 8, 8)
 	spec.HostKeys = true
 	s := newSite(b, spec)
-	s.ape("doctor", s.Hosts()[0]).exits(exitDone) // puts the binary there
 	var out *output
 	took := seconds(func() { out = s.measure(openMPI4, "out") })
 	plain := s.secondsOfMPIRuns(unorderedPairs(s.Hosts())[:timed]) / timed * float64(out.model.Coverage.Pairs)

@@ -10,7 +10,7 @@ import (
 
 func TestSecondRunUploadsNothing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, hosts(1)) // with no peer, all that the host receives is from the controller
+	s := newUnvisitedSite(t, hosts(1)) // with no peer, all that the host receives is from the controller
 	sentBy := func(dir string) int64 {
 		before := s.received("n01")
 		if stderr := s.ape(tcp.run(t, "n01", "-o", dir, "--sizes", "8")...).exits(exitDone).stderr; strings.Contains(stderr, "cgo") {
@@ -33,7 +33,7 @@ func TestSecondRunUploadsNothing(t *testing.T) {
 // A real build with cgo takes a minute to compile, so this one is only marked as such. `make race` runs a real one.
 func TestCgoBuildWarns(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, hosts(1))
+	s := newUnvisitedSite(t, hosts(1))
 	static, err := os.ReadFile(s.path("ape"))
 	s.check(err)
 	binary := filepath.Join(t.TempDir(), "ape")
