@@ -16,13 +16,16 @@ ROW ?=
 APE_TEST_CUDA ?= /opt/ape-test/cuda
 CUDA_TARGET = $(firstword $(wildcard $(APE_TEST_CUDA)/targets/*) $(APE_TEST_CUDA))
 KIT ?= bin/gpu-kit
-# The platforms to package. Every archive holds both Linux binaries, so those must be among them.
+# The platforms to package, this machine's among them. Every archive and package holds all of the Linux binaries.
 export TARGETS ?= linux-amd64 linux-arm64 darwin-arm64
 
 # The packages that start goroutines. Those in probe/internal that have no tests are tested through ./probe.
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b' .))))
-# These sshrun tests try one login after another, and each hashes and packs a binary. That takes minutes under the race detector.
-SLOW_UNDER_RACE := ^Test(UnusableFolders|HostKeys|UserKeys|Cache|NoisyTcsh|HostCertificateOnAnotherPort|OtherArchitecture|Pruning|WithoutSSHBinary)$$
+# These take minutes under the race detector, and start no goroutines that the other tests do not.
+# Those of sshrun pack a binary for one login after another, and those of gpu fill and check large buffers.
+SLOW_LOGINS := UnusableFolders|HostKeys|UserKeys|Cache|NoisyTcsh|HostCertificateOnAnotherPort|OtherArchitecture|Pruning|WithoutSSHBinary|ClonedHomesGetACopyEach
+SLOW_GPUS := NoFigureIsFaster.*|.*RatesAreTheDevices|SoakFindsAWrong.*|EveryTaskRuns|NCCLTimesAre.*|NoMoreThanTheShare.*|.*BF16.*
+SLOW_UNDER_RACE := ^Test($(SLOW_LOGINS)|$(SLOW_GPUS))$$
 # Packing a binary shares nothing between goroutines, and is slow if the detector watches it.
 RACE := -race -gcflags=compress/flate=-race=false
 EMULATED := ^TestMPIOverVerbs$$
@@ -46,7 +49,7 @@ test: test-tools
 test-rails: test-tools
 	$(GO_TEST) -parallel 4 -timeout 20m -run '$(ON_RAILS)' ./e2e
 
-# Two emulated hosts keep two cores busy, so nothing runs beside them.
+# Two emulated hosts keep two cores busy, so nothing runs beside them. It takes too long for CI.
 test-rdma: test-tools
 	$(GO_TEST) -timeout 20m -run '$(EMULATED)' ./e2e
 
@@ -62,7 +65,7 @@ race: test-tools
 	done
 	$(GO_TEST) $(RACE) -p 2 -skip '$(SLOW_UNDER_RACE)' $(sort $(CONCURRENT) ./probe)
 	go build $(RACE) -ldflags=-s -o bin/ape-race ./cmd/ape
-	APE_TEST_BINARY=$(CURDIR)/bin/ape-race CGO_ENABLED=0 $(GO_TEST) -run '^(TestRunOverSSH|TestSlurm|TestCtrlCKeepsWhatWasMeasured)$$/^(openmpi4|tcp)$$' ./e2e
+	APE_TEST_BINARY=$(CURDIR)/bin/ape-race CGO_ENABLED=0 $(GO_TEST) -parallel 4 -run '^(TestCollectivesOnEveryMPI|TestSlurm|TestCtrlCKeepsWhatWasMeasured)$$/^(openmpi4|tcp)$$' ./e2e
 
 test-arm64: test-tools
 	@command -v qemu-aarch64 >/dev/null || { echo "needs qemu-aarch64: apt-get install qemu-user libc6-arm64-cross" >&2; exit 1; }

@@ -18,7 +18,7 @@ overrides:
 contents:
   # The agent for the other architecture must lie beside the binary.
   - {src: stage/ape, dst: /usr/lib/ape/ape}
-  - {src: stage/ape-linux-*, dst: /usr/lib/ape/}
+  - {src: stage/agents, dst: /usr/lib/ape, type: tree}
   - {src: ../lib/ape/ape, dst: /usr/bin/ape, type: symlink}
   - {src: stage/man/*, dst: /usr/share/man/man1/}
   - {src: stage/completions/ape.bash, dst: /usr/share/bash-completion/completions/ape}
