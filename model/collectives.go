@@ -1,6 +1,7 @@
 package model
 
 import (
+	"ape/internal/bus"
 	"ape/internal/lists"
 	"ape/model/internal/fit"
 	"ape/model/internal/series"
@@ -52,7 +53,7 @@ func collectivePoints(timings []*profile.Timing, operation profile.Operation, ra
 		rate := float64(p.Bytes) / p.Seconds
 		return CollectivePoint{
 			Bytes: p.Bytes, Seconds: p.Seconds, Low: p.Low, High: p.High,
-			AlgorithmBytesPerSecond: rate, BusBytesPerSecond: rate * series.BusFactor(operation, ranks),
+			AlgorithmBytesPerSecond: rate, BusBytesPerSecond: rate * bus.Factor(operation, ranks),
 		}
 	})
 }

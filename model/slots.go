@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"ape/internal/bus"
 	"ape/internal/lists"
 	"ape/internal/stats"
 	"ape/internal/words"
 	"ape/model/internal/allreduce"
 	"ape/model/internal/fit"
 	"ape/model/internal/nearest"
-	"ape/model/internal/series"
 	"ape/profile"
 )
 
@@ -70,7 +70,7 @@ func (m *Model) collectiveOnSlots(operation profile.Operation, hosts []profile.H
 		}
 		p.Prediction = asPartOfAllreduce(operation, p.Prediction)
 	}
-	p.BusBytesPerSecond = float64(bytes) / p.Seconds * series.BusFactor(operation, p.Ranks)
+	p.BusBytesPerSecond = float64(bytes) / p.Seconds * bus.Factor(operation, p.Ranks)
 	return p, nil
 }
 
@@ -148,7 +148,7 @@ func (m *Model) checkSlots(hosts []profile.Host) error {
 }
 
 func (m *Model) fromNCCL(operation profile.Operation, hosts []profile.Host, bytes int64) (Prediction, bool) {
-	cluster := nearest.Cluster{BusFactor: func(ranks int) float64 { return series.BusFactor(operation, ranks) }, GroupOf: m.lowestGroupOf, Blamed: m.hostsToDrain()}
+	cluster := nearest.Cluster{BusFactor: func(ranks int) float64 { return bus.Factor(operation, ranks) }, GroupOf: m.lowestGroupOf, Blamed: m.hostsToDrain()}
 	for _, c := range m.NCCL.Collectives {
 		if c.Operation == operation {
 			points := lists.Map(c.Points, func(p CollectivePoint) fit.Point {

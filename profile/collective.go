@@ -3,6 +3,8 @@ package profile
 import (
 	"errors"
 	"time"
+
+	"ape/internal/bus"
 )
 
 // Collective is one MPI collective at one size. Each sample is the time of the slowest rank, from a barrier.
@@ -30,13 +32,13 @@ type Operation string
 
 // The operations of a Collective.
 const (
-	Allreduce     Operation = "allreduce"
-	Broadcast     Operation = "broadcast"
-	Allgather     Operation = "allgather"
-	AllToAll      Operation = "alltoall"
-	ReduceScatter Operation = "reducescatter"
+	Allreduce     Operation = bus.Allreduce
+	Broadcast     Operation = bus.Broadcast
+	Allgather     Operation = bus.Allgather
+	AllToAll      Operation = bus.AllToAll
+	ReduceScatter Operation = bus.ReduceScatter
 	// SendRecv has each rank send to the next, and receive from the one before.
-	SendRecv Operation = "sendrecv"
+	SendRecv Operation = bus.SendRecv
 )
 
 // Scope says why a collective ran on the hosts that it did.

@@ -24,7 +24,7 @@ const (
 
 const (
 	splitHint    = "import fewer hosts or sizes"
-	toolsHint    = "ape reads osu_latency, osu_bw, osu_allreduce, IMB PingPong, Uniband and Allreduce, NetPIPE, nccl-tests' allreduce, bandwidthTest, and its own CSV"
+	toolsHint    = "ape reads osu_latency, osu_bw, osu_allreduce, IMB PingPong, Uniband and Allreduce, NetPIPE, ib_write_bw, ib_send_bw, nccl-tests, bandwidthTest, nvbandwidth, and its own CSV"
 	encodingHint = `save the file as "CSV UTF-8"`
 )
 
@@ -32,7 +32,7 @@ const (
 type ImportOptions struct {
 	// Version names the build of ape, for the header.
 	Version string
-	// From and To name the two ends of a benchmark, and Ranks counts those of an allreduce.
+	// From and To name the two ends of a benchmark, and Ranks counts those of a collective.
 	From, To string
 	Ranks    int
 }
@@ -94,7 +94,7 @@ func (im *importer) addFile(file string) error {
 
 func (im *importer) addText(text string) error {
 	if _, _, err := findHeader(text); err != nil {
-		if tables := benchlog.Tables(text[:min(len(text), maxLogBytes)]); len(tables) > 0 && len(text) > maxLogBytes {
+		if tables := benchlog.Tables(text[:min(len(text), maxLogBytes)], im.options.Ranks); len(tables) > 0 && len(text) > maxLogBytes {
 			return badInput("cut the tables out of it", "the log is larger than the limit of %d MiB", maxLogBytes>>20)
 		} else if len(tables) > 0 {
 			return im.addTables(tables)

@@ -21,9 +21,10 @@ const (
 
 // series is what a table measures. A second table of the same series in one log is most likely of other hosts.
 type series struct {
-	pattern  Pattern
-	from, to string
-	ranks    int
+	pattern   Pattern
+	from, to  string
+	operation Operation
+	ranks     int
 	Conditions
 }
 
@@ -47,7 +48,7 @@ func (im *importer) addTables(tables []*benchlog.Table) error {
 			why = fmt.Sprintf("it is from %s to %s", cmp.Or(t.Hosts[0], unnamedSender), cmp.Or(t.Hosts[1], unnamedReceiver))
 		case read[s] > 0:
 			why = fmt.Sprintf("it measures the same as the table on line %d, perhaps on other hosts", read[s])
-		case !slices.ContainsFunc(t.Rows, func(r benchlog.Row) bool { return r.Seconds > 0 }):
+		case !slices.ContainsFunc(t.Rows, func(r benchlog.Row) bool { return r.Seconds > 0 || r.Wrong != "" }):
 			why = "all of its figures are zero"
 		}
 		if why != "" {
@@ -94,17 +95,23 @@ func (im *importer) seriesOf(t *benchlog.Table) series {
 		s.Transport = ""
 	}
 	switch t.Kind {
-	case benchlog.Allreduce:
-		s.pattern, s.ranks = "", cmp.Or(t.Ranks, im.options.Ranks)
+	case benchlog.Collective:
+		s.pattern, s.operation, s.ranks = "", Operation(t.Operation), cmp.Or(t.Ranks, im.options.Ranks)
 		s.Library = t.Library
 		if t.Library != "" {
 			s.Transport = ""
 		}
+	case benchlog.BetweenGPUs:
+		s.from = im.hostOfGPUs() + "/gpu*"
+		s.to, s.Conditions = s.from, Conditions{Memory: Peer}
 	case benchlog.ToGPU, benchlog.FromGPU:
-		host := endpoint.Parse(cmp.Or(from, unnamedHost)).Host
+		host := im.hostOfGPUs()
 		s.from, s.to, s.Conditions = host, GPU{Host: host, Index: t.GPU}.Endpoint(), Conditions{Memory: Pinned}
 		if i := slices.IndexFunc([]string{from, to}, func(end string) bool { return end != host && endpoint.Parse(end).Host == host }); i >= 0 {
 			s.to = []string{from, to}[i]
+		}
+		if t.EachRowNamesGPUs {
+			s.to = host + "/gpu*"
 		}
 		if t.Kind == benchlog.FromGPU {
 			s.from, s.to = s.to, s.from
@@ -128,33 +135,29 @@ func (im *importer) addTable(t *benchlog.Table, s series) error {
 	if repeats && earlier.onGPU != t.OnGPU {
 		return badInput("import them apart", "this table and that of %s have the same ends, but differ in which buffers were on GPUs", earlier.file)
 	}
-	rows := slices.DeleteFunc(slices.Clone(t.Rows), func(r benchlog.Row) bool { return r.Seconds == 0 })
+	rows := slices.DeleteFunc(slices.Clone(t.Rows), func(r benchlog.Row) bool { return r.Seconds == 0 && r.Wrong == "" })
 	for _, row := range rows {
-		var err error
-		if t.Kind == benchlog.Allreduce {
-			c := Collective{Operation: Allreduce, Ranks: s.ranks, Bytes: row.Bytes, Stats: Stats{Median: row.Seconds}, Conditions: im.share(s.Conditions)}
-			if err = c.check(); err != nil {
-				err = badInput("correct or delete the row", "%w", err)
-			}
-			im.run.Add(c)
-		} else {
-			err = im.add(Timing{Pattern: s.pattern, From: s.from, To: s.to, Bytes: row.Bytes, Stats: Stats{Median: row.Seconds}}, s.Conditions)
-		}
-		if err != nil {
+		if err := im.addRow(t, s, row); err != nil {
 			return err
 		}
 	}
 	what := fmt.Sprintf("%s from %s to %s", map[Pattern]string{Transit: "transit times", Stream: "streamed bandwidth"}[s.pattern], s.from, s.to)
 	switch {
-	case t.Kind == benchlog.Allreduce && s.ranks == 0:
-		what = "an allreduce; give --ranks to have its bus bandwidth"
-	case t.Kind == benchlog.Allreduce:
-		what = fmt.Sprintf("an allreduce on %d ranks", s.ranks)
+	case t.Kind == benchlog.Collective && s.ranks == 0:
+		what = withArticle(s.operation) + "; give --ranks to have its bus bandwidth"
+	case t.Kind == benchlog.Collective:
+		what = fmt.Sprintf("%s on %d ranks", withArticle(s.operation), s.ranks)
 	case t.OnGPU != [2]bool{} && endpoint.Parse(s.from).Kind == endpoint.Host && endpoint.Parse(s.to).Kind == endpoint.Host:
 		what += "; its buffers were on GPUs, which names such as n01/gpu0 would show"
 	}
 	if isOfTwoHosts(t) && t.Hosts[0] != "" && im.options.From != "" && !im.isAskedFor(t) {
 		what += fmt.Sprintf("; the log calls them %s and %s", t.Hosts[0], t.Hosts[1])
+	}
+	if t.Remark != "" {
+		what += "; " + t.Remark
+	}
+	if slices.ContainsFunc(rows, func(r benchlog.Row) bool { return r.Wrong != "" }) {
+		what += "; it got wrong values, which `ape check` reports as a problem"
 	}
 	im.note("line %d: read %s of %s as %s", t.Line, english.Plural(len(rows), "row", ""), t.Title, what)
 	if len(t.Damaged) > 0 {
@@ -165,4 +168,46 @@ func (im *importer) addTable(t *benchlog.Table, s series) error {
 	}
 	im.sources[s] = source{im.file, t.OnGPU}
 	return nil
+}
+
+func (im *importer) addRow(t *benchlog.Table, s series, row benchlog.Row) error {
+	if t.Kind != benchlog.Collective {
+		timing := Timing{Pattern: s.pattern, From: s.from, To: s.to, Bytes: row.Bytes, Stats: Stats{Median: row.Seconds}}
+		if t.EachRowNamesGPUs {
+			timing.From, timing.To = im.endsInMatrix(t.Kind, row)
+		}
+		return im.add(timing, s.Conditions)
+	}
+	c := Collective{Operation: s.operation, Ranks: s.ranks, Bytes: row.Bytes, Stats: Stats{Median: row.Seconds}, Conditions: im.share(s.Conditions)}
+	if row.Wrong != "" {
+		c.Stats, c.Cause, c.Error = Stats{}, CauseWrongBytes, row.Wrong
+	}
+	if err := c.check(); err != nil {
+		return badInput("correct or delete the row", "%w", err)
+	}
+	im.run.Add(c)
+	return nil
+}
+
+func (im *importer) hostOfGPUs() string {
+	return endpoint.Parse(cmp.Or(im.options.From, unnamedHost)).Host
+}
+
+func (im *importer) endsInMatrix(kind benchlog.Kind, row benchlog.Row) (from, to string) {
+	host := im.hostOfGPUs()
+	gpu := GPU{Host: host, Index: row.GPU}.Endpoint()
+	switch kind {
+	case benchlog.ToGPU:
+		return host, gpu
+	case benchlog.FromGPU:
+		return gpu, host
+	}
+	return gpu, GPU{Host: host, Index: row.Peer}.Endpoint()
+}
+
+func withArticle(operation Operation) string {
+	if strings.HasPrefix(string(operation), "a") {
+		return "an " + string(operation)
+	}
+	return "a " + string(operation)
 }

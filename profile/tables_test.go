@@ -21,9 +21,31 @@ const (
 	osuRate    = "# OSU MPI Bandwidth Test v5.8\n# Size  Bandwidth (MB/s)\n1000  500.00\n"
 	ncclHead   = "# nThread 1\n#  Rank 0 Group 0 Pid 1 on a device 0\n#  Rank 1 Group 0 Pid 2 on a device 1\n" +
 		"#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n#  (B) (elements) (us) (GB/s)\n"
-	unibandHead = "# Benchmarking Uniband\n# #processes = 2\n #bytes #repetitions Mbytes/sec Msg/sec\n0 1000 0.00 5000\n"
-	cudaHead    = " Device 1: X\n Device to Host Bandwidth, 1 Device(s)\n PAGEABLE Memory Transfers\n"
+	unibandHead  = "# Benchmarking Uniband\n# #processes = 2\n #bytes #repetitions Mbytes/sec Msg/sec\n0 1000 0.00 5000\n"
+	cudaHead     = " Device 1: X\n Device to Host Bandwidth, 1 Device(s)\n PAGEABLE Memory Transfers\n"
+	perftestHead = "   RDMA_Write BW Test\n Dual-port  : OFF\n #bytes  #iterations  BW peak[MB/sec]  BW average[MB/sec]  MsgRate[Mpps]\n"
 )
+
+// ncclOn heads a table with a rank in each of the groups given.
+func ncclOn(groups ...int) string {
+	head := "# nThread 1\n"
+	for rank, group := range groups {
+		head += fmt.Sprintf("#  Rank %d Group %d Pid 1 on a device 0\n", rank, group)
+	}
+	return head + ncclHead[strings.Index(ncclHead, "#  size"):]
+}
+
+func ncclUnchecked(busBandwidth string) string {
+	return "4000000 1000000 float sum -1" + strings.Repeat(" 100.0 40.00 "+busBandwidth+" N/A", 2) + "\n"
+}
+
+func cudaLine(test, seconds string) string {
+	return "bandwidthTest-" + test + ", Bandwidth = 10.0 GB/s, Time = " + seconds + " s, Size = 1000000 bytes, NumDevsUsed = 1\n"
+}
+
+func nvbandwidth(test, rows string) string {
+	return "Device 0: X\n\nRunning " + test + ".\nmemcpy CE GPU(row) -> GPU(column) bandwidth (GB/s)\n    0    1\n" + rows + "\nSUM " + test + " 100.66\n"
+}
 
 // logs are made up, in each tool's form. A result that starts with ! is part of a refusal.
 var logs = map[string]string{
@@ -36,18 +58,51 @@ var logs = map[string]string{
 	strings.Replace(osuRate, "Bandwidth T", "Bi-Directional Bandwidth T", 1): "!does not read this benchmark",
 	strings.Replace(osuLatency, "(us)", "(ns)", 1):                           "!second column",
 	strings.NewReplacer("1.50", "1,50", "3.25", "3,25").Replace(osuLatency):  "!not as the tool writes them, as on line 4",
-	osuLatency + "0  1.60\n":                                                  "!two outputs are mixed",
-	"# Size  Latency (us)\n1 2.00\n":                                          "!title",
-	unibandHead + "1048576 10 1048.58 1000\n":                                 "stream rank0>rank1 1048576=0.001",
-	unibandHead + "1048576 10 1000.00 1000\n":                                 "stream rank0>rank1 1048576=0.001",
-	strings.Replace(unibandHead, "= 2", "= 4", 1) + "8 10 1.00 125000\n":      "!sum over 4 ranks",
-	"       1 0.762939   0.00001000\n    1024 390.625000   0.00002000\n":      "transit rank0>rank1 1=1e-05 1024=2e-05",
-	"  0:    1024 bytes   100 times -->    390.62 Mbps in      20.00 usec\n":  "transit rank0>rank1 1024=2e-05",
-	"       1 5.000000   0.00001000\n":                                        "!no header row",
-	ncclHead + "8 2 float sum -1 30.5 0 0 0 31.0 0 0 0\n":                     "allreduce on 2 8=3.05e-05",
-	ncclHead + "8 1 float sum -1 30.5 0 0 0 31.0 0 0 0\n":                     "!no allreduce",
-	ncclHead + "8 2 float sum 0 30.5 0 0 0 31.0 0 0 0\n":                      "!no allreduce",
-	ncclHead + "8 2 float sum -1 30.5 0 0 2 31.0 0 0 0\n":                     "!wrong results",
+	osuLatency + "0  1.60\n":                                                                                                        "!two outputs are mixed",
+	"# Size  Latency (us)\n1 2.00\n":                                                                                                "!title",
+	unibandHead + "1048576 10 1048.58 1000\n":                                                                                       "stream rank0>rank1 1048576=0.001",
+	unibandHead + "1048576 10 1000.00 1000\n":                                                                                       "stream rank0>rank1 1048576=0.001",
+	strings.Replace(unibandHead, "= 2", "= 4", 1) + "8 10 1.00 125000\n":                                                            "!sum over 4 ranks",
+	"       1 0.762939   0.00001000\n    1024 390.625000   0.00002000\n":                                                            "transit rank0>rank1 1=1e-05 1024=2e-05",
+	"  0:    1024 bytes   100 times -->    390.62 Mbps in      20.00 usec\n":                                                        "transit rank0>rank1 1024=2e-05",
+	"       1 5.000000   0.00001000\n":                                                                                              "!no header row",
+	ncclHead + "8 2 float sum -1 30.5 0 0 0 31.0 0 0 0\n":                                                                           "allreduce on 2 8=3.05e-05",
+	ncclHead + "8 1 float sum -1 30.5 0 0 0 31.0 0 0 0\n":                                                                           "reducescatter on 2 8=3.05e-05",
+	ncclHead + "8 2 float sum 0 30.5 0 0 0 31.0 0 0 0\n":                                                                            "!none that ape reads",
+	ncclHead + "8 2 float none 0 30.5 0 0 0 31.0 0 0 0\n":                                                                           "broadcast on 2 8=3.05e-05",
+	ncclHead + "8 1 float none -1 30.5 0 0 0 31.0 0 0 0\n":                                                                          "allgather on 2 8=3.05e-05",
+	ncclHead + "8 1 float none -1 30.5 0 0 0 31.0 0 0 N/A\n":                                                                        "alltoall on 2 8=3.05e-05",
+	ncclHead + "8 1 float none -1 30.5 0 0 N/A 31.0 0 0 N/A\n":                                                                      "!none that ape reads",
+	ncclHead + "8 2 float sum -1 30.5 0 0 0 31.0 0 0 N/A\n":                                                                         "sendrecv on 2 8=3.05e-05",
+	ncclHead + "8 2 float sum -1 30.5 0 0 2 31.0 0 0 0\n":                                                                           "wrong allreduce on 2 8=0",
+	ncclHead + "8 2 float sum -1 30.5 0 0 0 31.0 0 0 7\n":                                                                           "wrong allreduce on 2 8=0",
+	ncclHead + "8 2 float sum -1 30.5 0 0 0 31.0 0 0 0\n# Out of bounds values : 1 FAILED\n":                                        "wrong allreduce on 2 8=0",
+	ncclHead + "1000000000 250000000 float sum -1 1.1e+07 0.09 0.09 0 1.1e+07 0.09 0.09 0\n":                                        "allreduce on 2 1000000000=11",
+	ncclHead + "4000000 1000000 float sum -1 100.0 20.00 20.00 0 100.0 20.00 20.00 0\n":                                             "!its size and time mean 40.00",
+	strings.Replace(ncclHead, "#wrong\n", "#wrong timestamp\n", 1) + "8 2 float sum -1 30.5 0 0 0 31.0 0 0 0 2026-01-02 03:04:05\n": "allreduce on 2 8=3.05e-05",
+	"# Collective test starting: gather_perf\n" + ncclHead + "8 1 float none 0 30.5 0 0 0 31.0 0 0 0\n":                             "!does not read this benchmark",
+	"# Collective test starting: sendrecv_perf\n" + ncclOn(0, 0, 0, 0) + ncclUnchecked("40.00"):                                     "sendrecv on 4 4000000=0.0001",
+	"# Collective test starting: all_reduce_perf\n" + ncclOn(0, 0, 0, 0) + ncclUnchecked("40.00"):                                   "!allreduce on 4 ranks would have 60.00",
+	ncclOn(0, 0, 0, 0) + ncclUnchecked("40.00"):                                                                                     "sendrecv on 4 4000000=0.0001",
+	ncclOn(0, 0, 0, 0) + ncclUnchecked("60.00"):                                                                                     "allreduce on 4 4000000=0.0001",
+	ncclOn(0, 1, 0, 1) + ncclUnchecked("40.00"):                                                                                     "allreduce on 2 4000000=0.0001",
+	ncclOn(0, 1, 0) + ncclUnchecked("40.00"):                                                                                        "!groups differ in size",
+
+	strings.ReplaceAll("\n"+osuLatency, "\n", "\n[0] "):                                                                  "transit rank0>rank1 0=1.5e-06 1024=3.25e-06",
+	strings.ReplaceAll("\n"+osuRate, "\n", "\n[prterun-a-7@1,0]<stdout>: "):                                              "stream rank0>rank1 1000=2e-06",
+	strings.Replace(osuRate, "MPI", "MPI-CUDA", 1):                                                                       "stream rank0/gpu0>rank1/gpu0 1000=2e-06",
+	perftestHead + " 1048576 5000 1001.00 1000.00 0.001000\n":                                                            "stream rank0>rank1 1048576=0.001",
+	perftestHead + " 1048576 5000 1001.00 1000.00 0.000954\n":                                                            "!million messages a second",
+	strings.ReplaceAll(perftestHead, "MB/", "Gb/") + " 1000000 5000 8.01 8.00 0.001000\n":                                "stream rank0>rank1 1000000=0.001",
+	strings.Replace(perftestHead, " BW Test", " Bidirectional BW Test", 1) + " 8 5 0.06 0.06 0.008\n":                    "!does not read this benchmark",
+	strings.Replace(perftestHead, "OFF", "ON", 1) + " 8 5 0.06 0.06 0.008\n":                                             "!two ports",
+	" Device 1: X\n" + cudaLine("H2D-Pinned", "0.00010") + cudaLine("D2H-Paged", "0.00010") + cudaLine("D2D", "0.00010"): "stream host>host/gpu1 pinned 1000000=0.0001; stream host/gpu1>host pageable 1000000=0.0001",
+	cudaLine("H2D-Pinned", "0.00020"):                                                                                    "!its size and bandwidth mean 0.00010",
+	nvbandwidth("device_to_host_memcpy_ce", " 0 67.11 33.55\n"):                                                          "stream host/gpu0>host pinned 67108864=0.001; stream host/gpu1>host pinned 67108864=0.002",
+	nvbandwidth("device_to_device_memcpy_write_ce", "0 N/A 67.11\n1 33.55 N/A\n"):                                        "stream host/gpu0>host/gpu1 peer 67108864=0.001; stream host/gpu1>host/gpu0 peer 67108864=0.002",
+	nvbandwidth("device_to_device_memcpy_read_ce", "0 0.00 67.11\n1 33.55\n"):                                            "stream host/gpu1>host/gpu0 peer 67108864=0.001",
+	nvbandwidth("host_to_all_memcpy_ce", " 0 67.11 33.55\n"):                                                             "!does not read this benchmark",
+
 	cudaHead + " Transfer Size (Bytes)\tBandwidth(GB/s)\n 1000000\t10.0\n":    "stream host/gpu1>host pageable 1000000=0.0001",
 	cudaHead + " Transfer Size (Bytes)\tBandwidth(MB/s)\n 1024000\t10000.0\n": "stream host/gpu1>host pageable 1024000=0.0001",
 }
@@ -63,7 +118,8 @@ func figuresOf(run *Run) (all []figure) {
 		all = append(all, figure{strings.TrimSpace(fmt.Sprintf("%s %s>%s %s", t.Pattern, t.From, t.To, cmp.Or(t.Conditions, &Conditions{}).Memory)), t.Bytes, t.Median})
 	}
 	for _, c := range run.Collectives {
-		all = append(all, figure{fmt.Sprint(c.Operation, " on ", c.Ranks), c.Bytes, c.Median})
+		state := map[Cause]string{CauseWrongBytes: "wrong "}[c.Cause]
+		all = append(all, figure{fmt.Sprintf("%s%s on %d", state, c.Operation, c.Ranks), c.Bytes, c.Median})
 	}
 	return all
 }
@@ -118,10 +174,14 @@ func TestFromAndToPickTheirPairOutOfALog(t *testing.T) {
 }
 
 func TestBuffersOnGPUsAreNoRepeatOfThoseOnHosts(t *testing.T) {
-	onGPUs := strings.Replace(osuLatency, "# Size", "# Send Buffer on DEVICE (D) and Receive Buffer on DEVICE (D)\n# Size", 1)
-	_, _, err := Import([]string{writeTemp(t, osuLatency), writeTemp(t, onGPUs)}, ImportOptions{From: "a", To: "b"})
-	if err == nil || !strings.Contains(err.Error(), "buffers") {
-		t.Errorf("got %v", err)
+	for _, onGPUs := range []string{
+		strings.Replace(osuLatency, "# Size", "# Send Buffer on DEVICE (D) and Receive Buffer on DEVICE (D)\n# Size", 1),
+		strings.Replace(osuLatency, "MPI ", "MPI-ROCM ", 1),
+	} {
+		_, _, err := Import([]string{writeTemp(t, osuLatency), writeTemp(t, onGPUs)}, ImportOptions{From: "a", To: "b"})
+		if err == nil || !strings.Contains(err.Error(), "buffers") {
+			t.Errorf("%s\ngot %v", onGPUs, err)
+		}
 	}
 }
 

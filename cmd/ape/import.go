@@ -16,7 +16,7 @@ func importCommand() *cobra.Command {
 	var output outputFlags
 	command := &cobra.Command{
 		Use:     "import FILE...",
-		Short:   "Make a run from the output of OSU, IMB, NetPIPE, nccl-tests or bandwidthTest, or from CSV",
+		Short:   "Make a run from the output of OSU, IMB, nccl-tests and other benchmarks, or from CSV",
 		Example: "  ape import osu_latency.out osu_bw.out --from n01 --to n02 -o out\n  ape import times.csv -o out",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, files []string) error {

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"ape/internal/bus"
 	"ape/internal/contract"
 	"ape/internal/lists"
 	"ape/internal/words"
-	"ape/model/internal/series"
 	"ape/profile"
 )
 
@@ -32,7 +32,7 @@ func busBandwidth(tries []communicator) (best timedWork) {
 			continue
 		}
 		smallest, largest := slices.MinFunc(timings, bySize), slices.MaxFunc(timings, bySize)
-		w := workOf(series.BusFactor(profile.Allreduce, c.Ranks())*float64(largest.Bytes), largest.Stats, bandwidthBound*smallest.Median)
+		w := workOf(bus.Factor(profile.Allreduce, c.Ranks())*float64(largest.Bytes), largest.Stats, bandwidthBound*smallest.Median)
 		best.rate, best.most = max(best.rate, w.rate), max(best.most, w.most)
 	}
 	return best

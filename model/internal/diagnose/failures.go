@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"ape/internal/lists"
 	"ape/internal/units"
 	"ape/profile"
 )
@@ -20,7 +21,15 @@ var stepAfter = map[profile.Cause]string{
 	profile.CauseWrongBytes:  "keep jobs off it, and test the memory, network cards and cables",
 }
 
-func wrongBytes(e *evidence) []Finding { return e.failures(true) }
+func wrongBytes(e *evidence) []Finding {
+	imported := lists.Filter(e.Collectives, isImportedAsWrong)
+	return append(e.failures(true), e.firstFailures(imported, "run the same test on each half of its hosts")...)
+}
+
+// isImportedAsWrong is true of wrong values in another tool's log, which names no hosts for ape to try again.
+func isImportedAsWrong(c profile.Collective) bool {
+	return c.Cause == profile.CauseWrongBytes && len(c.Hosts) == 0
+}
 
 // failed finds the parts of one sort that did not answer, hung or crashed.
 func failed(part Part) detector {
@@ -88,10 +97,15 @@ func (f Finding) because(failure profile.Failure, claim, step string) Finding {
 	return f.saying(Confirmed, claim+": {detail}", cmp.Or(hint, step))
 }
 
-// failedCollectives reports the first failure of each operation. It blames no host: a collective spreads one's fault to all.
-func failedCollectives(e *evidence) (findings []Finding) {
+func failedCollectives(e *evidence) []Finding {
+	return e.firstFailures(slices.DeleteFunc(slices.Clone(e.Collectives), isImportedAsWrong),
+		"run `ape run --probes collectives` on each half of the hosts, and with any collective offload turned off")
+}
+
+// firstFailures reports the first failure of each operation. It blames no host: a collective spreads one's fault to all.
+func (e *evidence) firstFailures(collectives []profile.Collective, step string) (findings []Finding) {
 	seen := map[profile.Operation]bool{}
-	for _, c := range e.Collectives {
+	for _, c := range collectives {
 		if c.Cause == "" || seen[c.Operation] {
 			continue
 		}
@@ -100,9 +114,13 @@ func failedCollectives(e *evidence) (findings []Finding) {
 		if c.Cause == profile.CauseWrongBytes {
 			event = "gave a wrong result"
 		}
-		f.name = fmt.Sprintf("The %s of %s on %d hosts", OneLine(string(c.Operation)), units.Bytes(c.Bytes), c.Ranks)
-		findings = append(findings, f.because(profile.Failure{Error: c.Error}, "{part} "+event,
-			"run `ape run --probes collectives` on each half of the hosts, and with any collective offload turned off"))
+		f.name = fmt.Sprintf("The %s of %s", OneLine(string(c.Operation)), units.Bytes(c.Bytes))
+		if len(c.Hosts) > 0 {
+			f.name += fmt.Sprintf(" on %d hosts", c.Ranks)
+		} else if c.Ranks > 0 {
+			f.name += fmt.Sprintf(" on %d ranks", c.Ranks)
+		}
+		findings = append(findings, f.because(profile.Failure{Error: c.Error}, "{part} "+event, step))
 	}
 	return findings
 }

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"ape/internal/bus"
 	"ape/internal/endpoint"
 	"ape/internal/lists"
 	"ape/model/internal/culprit"
-	"ape/model/internal/series"
 	"ape/profile"
 )
 
@@ -121,7 +121,7 @@ func (e *evidence) weighCollectives(timed []communicator) (c speedCase) {
 		shape := e.shapeOf(comm, comm.fitting)
 		for _, timings := range lists.GroupBy(comm.Timings, func(t profile.NCCLTiming) profile.Operation { return t.Operation }) {
 			s := &sweep{communicator: comm, operation: timings[0].Operation, shape: shape, seconds: map[int64]float64{}}
-			s.factor = series.BusFactor(s.operation, comm.Ranks())
+			s.factor = bus.Factor(s.operation, comm.Ranks())
 			for _, t := range timings {
 				s.seconds[t.Bytes] = t.Median
 			}

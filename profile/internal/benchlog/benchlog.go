@@ -1,4 +1,4 @@
-// Package benchlog finds the tables in the output of OSU, IMB, NetPIPE, nccl-tests and CUDA's bandwidthTest.
+// Package benchlog finds the tables in the output of OSU, IMB, NetPIPE, perftest, nccl-tests, bandwidthTest and nvbandwidth.
 package benchlog
 
 import (
@@ -15,9 +15,10 @@ type Kind int
 const (
 	Transit Kind = iota + 1
 	Stream
-	Allreduce
+	Collective
 	ToGPU
 	FromGPU
+	BetweenGPUs
 )
 
 // Table is one benchmark's figures by size.
@@ -28,7 +29,13 @@ type Table struct {
 	// Skipped says why the table cannot be used, or is empty.
 	Skipped string
 	Kind    Kind
-	Rows    []Row
+	// Operation is that of a collective, by its name in package bus.
+	Operation string
+	Rows      []Row
+	// EachRowNamesGPUs is set for a matrix of GPUs, which has one size.
+	EachRowNamesGPUs bool
+	// Remark is something that the user should know of how the table was read.
+	Remark string
 	// Damaged are the lines that look like rows and are not.
 	Damaged []int
 	// Hosts are the two that the log names above the table, if it does.
@@ -49,6 +56,10 @@ type Table struct {
 type Row struct {
 	Bytes   int64
 	Seconds float64
+	// Wrong says what the tool found wrong with the result, if anything.
+	Wrong string
+	// GPU and Peer are the ends in a matrix. Peer receives, and is set only between GPUs.
+	GPU, Peer int
 }
 
 // layout says how to read a table's rows.
@@ -58,8 +69,10 @@ type layout struct {
 	// The figure is in units of so many seconds or, for a rate, bytes per second.
 	unit   float64
 	isRate bool
-	// inspect, if set, sees the cells of each row, and may set Skipped.
-	inspect func(cells []string)
+	// inspect, if set, sees each row and its cells, and may set Skipped.
+	inspect func(row *Row, cells []string)
+	// readCells, if set, reads each line of numbers in place of all the above.
+	readCells func(cells []string)
 	// finish, if set, runs once all rows are read.
 	finish func()
 }
@@ -68,6 +81,11 @@ type scanner struct {
 	tables []*Table
 	line   int
 	hosts  [2]string
+	// ranks is what the user says of a collective whose log does not.
+	ranks    int
+	preamble ncclPreamble
+	// perftestOnGPU is set once perftest has said that its buffer is on a GPU.
+	perftestOnGPU bool
 	// next collects what the lines above a header say of its table.
 	next Table
 	// open is the table that rows go to, if any.
@@ -77,19 +95,20 @@ type scanner struct {
 }
 
 var (
-	// rankLabel is what srun --label and mpirun --tag-output put before each line.
-	rankLabel = regexp.MustCompile(`^\s*(\d+: |\[\d+,\d+\]<stdout>:)`)
+	// rankLabel is what srun --label, mpirun --tag-output and mpiexec -l put before each line.
+	rankLabel = regexp.MustCompile(`^\s*(\d+: |\[\d+\] |\[[^\s\]]+,\d+\]<stdout>:)`)
 	colour    = regexp.MustCompile(`\x1b\[[\d;]*[mK]`)
 	hostPair  = regexp.MustCompile(`^(?:([A-Za-z][\w.-]*\d[\w.-]*),|.*\b(?:nodes|hosts):? ([A-Za-z][\w.-]*\d[\w.-]*)[ ,]+)([A-Za-z][\w.-]*\d[\w.-]*)$`)
-	decimal   = regexp.MustCompile(`^\d+(?:\.(\d+))?$`)
+	decimal   = regexp.MustCompile(`^\d+(?:\.(\d+))?(?:e\+(\d\d))?$`)
 )
 
 // maxLineBytes is far past any table's line.
 const maxLineBytes = 1024
 
 // Tables returns the tables of a log, in order, or none if it is of no known tool.
-func Tables(text string) []*Table {
-	s := new(scanner)
+// ranks are those of a collective whose log does not count them, or zero.
+func Tables(text string, ranks int) []*Table {
+	s := &scanner{ranks: ranks}
 	for line := range strings.Lines(text) {
 		s.line++
 		if len(line) > maxLineBytes {
@@ -101,7 +120,7 @@ func Tables(text string) []*Table {
 		case line == "", s.netPIPE(line):
 		case line[0] >= '0' && line[0] <= '9':
 			s.row(strings.Fields(line))
-		case s.osu(line), s.imb(line), s.nccl(line), s.bandwidthTest(line):
+		case s.osu(line), s.imb(line), s.perftest(line), s.nccl(line), s.bandwidthTest(line), s.nvbandwidth(line):
 		default:
 			if names := hostPair.FindStringSubmatch(line); names != nil {
 				s.hosts = [2]string{names[1] + names[2], names[3]}
@@ -156,6 +175,10 @@ func (s *scanner) row(cells []string) {
 	if t == nil || t.Skipped != "" || err != nil {
 		return
 	}
+	if s.readCells != nil {
+		s.readCells(cells)
+		return
+	}
 	var figure []string
 	if len(cells) > s.column {
 		figure = decimal.FindStringSubmatch(cells[s.column])
@@ -172,13 +195,13 @@ func (s *scanner) row(cells []string) {
 	if len(t.Rows) > 0 && bytes < t.Rows[len(t.Rows)-1].Bytes {
 		t.skip("its sizes start again on line %d, as when two outputs are mixed", s.line)
 	}
-	if s.inspect != nil {
-		s.inspect(cells)
-	}
 	value, _ := strconv.ParseFloat(figure[0], 64)
-	row := Row{bytes, scaled(value, s.unit)}
+	row := Row{Bytes: bytes, Seconds: scaled(value, s.unit)}
 	if s.isRate && value > 0 {
 		row.Seconds = float64(bytes) / (value * s.unit)
+	}
+	if s.inspect != nil {
+		s.inspect(&row, cells)
 	}
 	t.Rows = append(t.Rows, row)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"ape/internal/bus"
 )
 
 const (
@@ -17,12 +19,16 @@ var (
 	osuTitle   = regexp.MustCompile(`^# ?OSU (\S+) (.*?) Test\b`)
 	osuBuffers = regexp.MustCompile(`^# Send Buffer on \S+ \((\w)\w*\) and Receive Buffer on \S+ \((\w)`)
 	osuHeader  = regexp.MustCompile(`(?i)^# ?Size (?:(?:Avg )?Latency ?\((us)\)|Bandwidth ?\((MB/s)\))?`)
-	osuKinds   = map[string]Kind{"Latency": Transit, "Bandwidth": Stream, "Allreduce Latency": Allreduce}
+	osuKinds   = map[string]Kind{"Latency": Transit, "Bandwidth": Stream, "Allreduce Latency": Collective}
 )
 
 func (s *scanner) osu(line string) bool {
 	if title := osuTitle.FindStringSubmatch(line); title != nil {
-		s.announce(Table{Title: "OSU " + title[1] + " " + title[2], Kind: osuKinds[title[2]]})
+		s.announce(Table{Title: "OSU " + title[1] + " " + title[2], Kind: osuKinds[title[2]], Operation: bus.Allreduce})
+		// A title such as MPI-CUDA is all that new versions say of their buffers.
+		if strings.HasPrefix(title[1], "MPI-") {
+			s.next.OnGPU = [2]bool{true, true}
+		}
 		if s.next.Kind == 0 || !strings.HasPrefix(title[1], "MPI") {
 			s.next.skip(notRead)
 		}
@@ -44,7 +50,7 @@ func (s *scanner) osu(line string) bool {
 	if header[1]+header[2] == "" || l.isRate != (t.Kind == Stream) {
 		t.skip("its second column is not the one that ape knows")
 	}
-	s.inspect = func(cells []string) {
+	s.inspect = func(_ *Row, cells []string) {
 		if slices.Contains(cells, "Fail") {
 			t.skip("its validation failed on line %d", s.line)
 		}
@@ -58,7 +64,7 @@ var (
 	imbColumns   = map[string]struct {
 		kind   Kind
 		column string
-	}{"PingPong": {Transit, "t[usec]"}, "Uniband": {Stream, "mbytes/sec"}, "Allreduce": {Allreduce, "t_avg[usec]"}}
+	}{"PingPong": {Transit, "t[usec]"}, "Uniband": {Stream, "mbytes/sec"}, "Allreduce": {Collective, "t_avg[usec]"}}
 )
 
 func (s *scanner) imb(line string) bool {
@@ -76,11 +82,11 @@ func (s *scanner) imb(line string) bool {
 	}
 	known := imbColumns[strings.TrimPrefix(s.next.Title, "IMB ")]
 	t := s.begin(layout{column: slices.Index(names, known.column), width: len(names), unit: microsecond})
-	t.Kind = known.kind
+	t.Kind, t.Operation = known.kind, bus.Allreduce
 	switch {
 	case t.Kind == 0 || s.column < 0 || names[0] != "#bytes":
 		t.skip(notRead)
-	case t.Kind != Allreduce && t.Ranks != 2:
+	case t.Kind != Collective && t.Ranks != 2:
 		t.skip("it is the sum over %d ranks, and no one link's", t.Ranks)
 	case t.Kind == Stream:
 		s.readUniband(t, slices.Index(names, "msg/sec"))
@@ -95,7 +101,7 @@ func (s *scanner) readUniband(t *Table, messages int) {
 		t.skip("without Msg/sec its unit is unknown")
 	}
 	var surest, mbyte float64
-	s.inspect = func(cells []string) {
+	s.inspect = func(_ *Row, cells []string) {
 		number := func(i int) float64 { value, _ := strconv.ParseFloat(cells[i], 64); return value }
 		if digits := min(100*number(s.column), number(messages)); digits > surest {
 			surest, mbyte = digits, number(0)*number(messages)/number(s.column)
@@ -133,6 +139,6 @@ func (s *scanner) netPIPE(line string) bool {
 		s.announce(Table{Title: "NetPIPE", Kind: Transit, AnyTransport: true})
 		s.begin(layout{width: -1}) // any other row is damaged
 	}
-	s.open.Rows = append(s.open.Rows, Row{bytes, scaled(time, unit)})
+	s.open.Rows = append(s.open.Rows, Row{Bytes: bytes, Seconds: scaled(time, unit)})
 	return true
 }
