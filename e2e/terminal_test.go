@@ -32,3 +32,12 @@ func TestPipesGetNoTerminalCodes(t *testing.T) {
 		t.Errorf("terminal codes in a pipe:\n%q", text)
 	}
 }
+
+func TestARunOutlivesTheReaderOfItsOutput(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, hosts(1))
+	s.start("sh", "-c", "ape run --probes network -o out --transport tcp --sizes 8 2>&1 | head -1").wait().exits(exitDone)
+	if out := s.load("out"); !out.model.Complete || out.file("report.html") == "" {
+		t.Error("the run has no end, or no report")
+	}
+}

@@ -52,6 +52,12 @@ func applyConfig(command *cobra.Command, path string, hasArgs bool) error {
 	if err != nil {
 		return &profile.InputError{File: path, Err: err, Hint: configHint}
 	}
+	// A file that a script failed to write must not turn a cluster's check into one of this machine.
+	if len(entries) == 0 && slices.Contains([]string{"run", "health", "doctor", "train", "serve", "hosts"}, command.Name()) &&
+		!hasArgs && !onCommandLine(command, "file") && !onCommandLine(command, "hosts") {
+		return &profile.InputError{File: path, Err: errors.New("it is empty, and no hosts are named"),
+			Hint: "list the hosts in it, or leave out --config to profile the running job or this machine"}
+	}
 	seen := map[string]bool{}
 	for entry := range slices.Chunk(entries, 2) {
 		key, flag := entry[0], command.Flags().Lookup(entry[0].Value)

@@ -60,6 +60,8 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 
 // interruptible returns a context that ends at the first Ctrl-C, SIGTERM or SIGHUP. A second one ends the process.
 func interruptible(parent context.Context) (context.Context, context.CancelFunc) {
+	// A run outlives the reader of its output. Ignoring the signal would pass that on to ssh and mpirun.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signals = append(signals, syscall.SIGHUP)
