@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	osuLatency = "# OSU MPI Latency Test v7.5\n# Datatype: MPI_CHAR.\n# Size   Avg Latency(us)\n0  1.50\n1024  3.25\n"
-	osuRate    = "# OSU MPI Bandwidth Test v5.8\n# Size  Bandwidth (MB/s)\n1000  500.00\n"
-	ncclHead   = "# nThread 1\n#  Rank 0 Group 0 Pid 1 on a device 0\n#  Rank 1 Group 0 Pid 2 on a device 1\n" +
-		"#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n#  (B) (elements) (us) (GB/s)\n"
+	osuLatency   = "# OSU MPI Latency Test v7.5\n# Datatype: MPI_CHAR.\n# Size   Avg Latency(us)\n0  1.50\n1024  3.25\n"
+	osuRate      = "# OSU MPI Bandwidth Test v5.8\n# Size  Bandwidth (MB/s)\n1000  500.00\n"
+	ncclColumns  = "#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n#  (B) (elements) (us) (GB/s)\n"
+	ncclHead     = "# nThread 1\n#  Rank 0 Group 0 Pid 1 on a device 0\n#  Rank 1 Group 0 Pid 2 on a device 1\n" + ncclColumns
 	unibandHead  = "# Benchmarking Uniband\n# #processes = 2\n #bytes #repetitions Mbytes/sec Msg/sec\n0 1000 0.00 5000\n"
 	cudaHead     = " Device 1: X\n Device to Host Bandwidth, 1 Device(s)\n PAGEABLE Memory Transfers\n"
 	perftestHead = "   RDMA_Write BW Test\n Dual-port  : OFF\n #bytes  #iterations  BW peak[MB/sec]  BW average[MB/sec]  MsgRate[Mpps]\n"
@@ -32,7 +32,7 @@ func ncclOn(groups ...int) string {
 	for rank, group := range groups {
 		head += fmt.Sprintf("#  Rank %d Group %d Pid 1 on a device 0\n", rank, group)
 	}
-	return head + ncclHead[strings.Index(ncclHead, "#  size"):]
+	return head + ncclColumns
 }
 
 func ncclUnchecked(busBandwidth string) string {
@@ -97,6 +97,8 @@ var logs = map[string]string{
 	strings.Replace(perftestHead, " BW Test", " Bidirectional BW Test", 1) + " 8 5 0.06 0.06 0.008\n":                    "!does not read this benchmark",
 	strings.Replace(perftestHead, "OFF", "ON", 1) + " 8 5 0.06 0.06 0.008\n":                                             "!two ports",
 	" Device 1: X\n" + cudaLine("H2D-Pinned", "0.00010") + cudaLine("D2H-Paged", "0.00010") + cudaLine("D2D", "0.00010"): "stream host>host/gpu1 pinned 1000000=0.0001; stream host/gpu1>host pageable 1000000=0.0001",
+	cudaLine("H2D-Pinned", "0,00010"):                                                                                    "!not as the tool writes it",
+	strings.ReplaceAll("\n"+osuRate, "\n", "\n[0]\u00a0"):                                                                "stream rank0>rank1 1000=2e-06",
 	cudaLine("H2D-Pinned", "0.00020"):                                                                                    "!its size and bandwidth mean 0.00010",
 	nvbandwidth("device_to_host_memcpy_ce", " 0 67.11 33.55\n"):                                                          "stream host/gpu0>host pinned 67108864=0.001; stream host/gpu1>host pinned 67108864=0.002",
 	nvbandwidth("device_to_device_memcpy_write_ce", "0 N/A 67.11\n1 33.55 N/A\n"):                                        "stream host/gpu0>host/gpu1 peer 67108864=0.001; stream host/gpu1>host/gpu0 peer 67108864=0.002",

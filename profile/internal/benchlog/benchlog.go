@@ -96,7 +96,7 @@ type scanner struct {
 
 var (
 	// rankLabel is what srun --label, mpirun --tag-output and mpiexec -l put before each line.
-	rankLabel = regexp.MustCompile(`^\s*(\d+: |\[\d+\] |\[[^\s\]]+,\d+\]<stdout>:)`)
+	rankLabel = regexp.MustCompile(`^(\d+: |\[\d+\] |\[[^\s\]]+,\d+\]<stdout>: ?)`)
 	colour    = regexp.MustCompile(`\x1b\[[\d;]*[mK]`)
 	hostPair  = regexp.MustCompile(`^(?:([A-Za-z][\w.-]*\d[\w.-]*),|.*\b(?:nodes|hosts):? ([A-Za-z][\w.-]*\d[\w.-]*)[ ,]+)([A-Za-z][\w.-]*\d[\w.-]*)$`)
 	decimal   = regexp.MustCompile(`^\d+(?:\.(\d+))?(?:e\+(\d\d))?$`)
@@ -115,7 +115,7 @@ func Tables(text string, ranks int) []*Table {
 			continue
 		}
 		line = colour.ReplaceAllString(strings.TrimPrefix(line, "\ufeff"), "")
-		line = strings.Join(strings.Fields(rankLabel.ReplaceAllString(line, "")), " ")
+		line = rankLabel.ReplaceAllString(strings.Join(strings.Fields(line), " "), "")
 		switch {
 		case line == "", s.netPIPE(line):
 		case line[0] >= '0' && line[0] <= '9':

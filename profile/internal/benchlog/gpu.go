@@ -25,6 +25,9 @@ func (s *scanner) bandwidthTest(line string) bool {
 		s.announceCopies(title[1], cudaKinds[title[1]], title[2])
 	case cudaCSV.MatchString(line):
 		s.bandwidthTestCSV(cudaCSV.FindStringSubmatch(line))
+	case strings.HasPrefix(line, "bandwidthTest-"):
+		s.announce(Table{Title: "a row of bandwidthTest", Skipped: "it is not as the tool writes it", GPU: s.next.GPU})
+		s.begin(layout{})
 	case line == "PAGEABLE Memory Transfers":
 		s.next.Pageable = true
 	case header != nil:
