@@ -19,6 +19,8 @@ const (
 	unnamedHost     = "host"
 )
 
+const gotWrongValues = "it got wrong values, which `ape check` reports as a problem"
+
 // series is what a table measures. A second table of the same series in one log is most likely of other hosts.
 type series struct {
 	pattern   Pattern
@@ -39,6 +41,7 @@ func (im *importer) addTables(tables []*benchlog.Table) error {
 	picks := im.picksAmong(tables)
 	read := map[series]int{}
 	var skipped []string
+	keptWrong := false
 	for _, t := range tables {
 		s := im.seriesOf(t)
 		why := t.Skipped
@@ -46,6 +49,8 @@ func (im *importer) addTables(tables []*benchlog.Table) error {
 		case why != "":
 		case picks && isOfTwoHosts(t) && !im.isAskedFor(t):
 			why = fmt.Sprintf("it is from %s to %s", cmp.Or(t.Hosts[0], unnamedSender), cmp.Or(t.Hosts[1], unnamedReceiver))
+		case read[s] > 0 && t.Kind == benchlog.BetweenGPUs:
+			why = fmt.Sprintf("the table on line %d has the same pairs of GPUs; import the two apart", read[s])
 		case read[s] > 0:
 			why = fmt.Sprintf("it measures the same as the table on line %d, perhaps on other hosts", read[s])
 		case !slices.ContainsFunc(t.Rows, func(r benchlog.Row) bool { return r.Seconds > 0 || r.Wrong != "" }):
@@ -54,6 +59,7 @@ func (im *importer) addTables(tables []*benchlog.Table) error {
 		if why != "" {
 			skipped = append(skipped, fmt.Sprintf("line %d: passed over %s, because %s", t.Line, t.Title, why))
 			im.note("%s", skipped[len(skipped)-1])
+			keptWrong = im.keepWrongValues(t, s) || keptWrong
 			continue
 		}
 		if err := im.addTable(t, s); err != nil {
@@ -61,10 +67,21 @@ func (im *importer) addTables(tables []*benchlog.Table) error {
 		}
 		read[s] = t.Line
 	}
-	if len(read) == 0 {
+	if len(read) == 0 && !keptWrong {
 		return badInput(toolsHint, "no table can be used: %s", strings.Join(skipped[:min(len(skipped), 3)], "; "))
 	}
 	return nil
+}
+
+// keepWrongValues stores those of a table whose times are of no use, and reports whether it had any.
+func (im *importer) keepWrongValues(t *benchlog.Table, s series) bool {
+	if t.Wrong == nil {
+		return false
+	}
+	im.run.Add(Collective{Operation: cmp.Or(s.operation, "collective"), Ranks: s.ranks, Bytes: t.Wrong.Bytes,
+		Cause: CauseWrongBytes, Error: t.Wrong.Wrong, Conditions: im.share(s.Conditions)})
+	im.note("line %d: %s", t.Line, gotWrongValues)
+	return true
 }
 
 func isOfTwoHosts(t *benchlog.Table) bool {
@@ -156,8 +173,8 @@ func (im *importer) addTable(t *benchlog.Table, s series) error {
 	if t.Remark != "" {
 		what += "; " + t.Remark
 	}
-	if slices.ContainsFunc(rows, func(r benchlog.Row) bool { return r.Wrong != "" }) {
-		what += "; it got wrong values, which `ape check` reports as a problem"
+	if t.Wrong != nil {
+		what += "; " + gotWrongValues
 	}
 	im.note("line %d: read %s of %s as %s", t.Line, english.Plural(len(rows), "row", ""), t.Title, what)
 	if len(t.Damaged) > 0 {

@@ -43,15 +43,18 @@ func (e *evidence) findNarrowPaths(now comparison, b baseline, then comparison) 
 	for i := range then.Pairs {
 		earlier[then.Pairs[i].Ends] = &then.Pairs[i]
 	}
-	// speedThen is zero if the baseline does not tell. Where it has no groups, it may have timed the very pair.
-	speedThen := func(p *matrix.Pair) float64 {
-		from, to := p.Ends[matrix.Sending], p.Ends[matrix.Receiving]
-		classes := [2]int{b.classOf[from], b.classOf[to]}
+	normsFor := func(p *matrix.Pair) *pathNorms {
+		classes := [2]int{b.classOf[p.Ends[matrix.Sending]], b.classOf[p.Ends[matrix.Receiving]]}
 		if norms[classes] == nil {
 			norms[classes] = b.normsOf(then, classes)
 		}
+		return norms[classes]
+	}
+	// speedThen is zero if the baseline does not tell. Where it has no groups, it may have timed the very pair.
+	speedThen := func(p *matrix.Pair) float64 {
+		from, to := p.Ends[matrix.Sending], p.Ends[matrix.Receiving]
 		if distance := topology.Distance(places[from].groups, places[to].groups); distance > 0 {
-			return norms[classes].byDistance[distance].Speed
+			return normsFor(p).byDistance[distance].Speed
 		}
 		if same := earlier[[2]int{b.hostOf[from], b.hostOf[to]}]; same != nil && then.Trusts(same) {
 			if speed, disturbed := same.Best(); !disturbed {
@@ -69,8 +72,10 @@ func (e *evidence) findNarrowPaths(now comparison, b baseline, then comparison) 
 				continue
 			}
 			speed, peer := speedThen(p), now.Sides[p.Ends[1-way]][1-way]
+			// The path must have been narrow then too. A host that an upgrade has missed is as fast as it was, and still slow.
+			full := min(term.Expected, normsFor(p).full.Speed)
 			switch held := (matrix.Held{Pair: p, Norm: matrix.Norm{Speed: speed}}); {
-			case speed > 0 && speed < (1-defaultTolerance)*term.Expected && !held.Falls(now.Tolerance):
+			case speed > 0 && speed < (1-defaultTolerance)*full && !held.Falls(now.Tolerance):
 				e.held.narrowPath[side] = true
 			case !looksSlow(peer): // a slow peer may be the cause
 				unexplained[side] = true

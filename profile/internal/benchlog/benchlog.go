@@ -32,6 +32,8 @@ type Table struct {
 	// Operation is that of a collective, by its name in package bus.
 	Operation string
 	Rows      []Row
+	// Wrong is the first row with wrong values, also in a table that is skipped.
+	Wrong *Row
 	// EachRowNamesGPUs is set for a matrix of GPUs, which has one size.
 	EachRowNamesGPUs bool
 	// Remark is something that the user should know of how the table was read.
@@ -71,6 +73,8 @@ type layout struct {
 	isRate bool
 	// inspect, if set, sees each row and its cells, and may set Skipped.
 	inspect func(row *Row, cells []string)
+	// watch, if set, sees each whole row, also of a table that is skipped.
+	watch func(bytes int64, cells []string)
 	// readCells, if set, reads each line of numbers in place of all the above.
 	readCells func(cells []string)
 	// finish, if set, runs once all rows are read.
@@ -172,6 +176,9 @@ func (s *scanner) close() {
 func (s *scanner) row(cells []string) {
 	t := s.open
 	bytes, err := strconv.ParseInt(cells[0], 10, 64)
+	if t != nil && err == nil && s.watch != nil && len(cells) == s.width {
+		s.watch(bytes, cells)
+	}
 	if t == nil || t.Skipped != "" || err != nil {
 		return
 	}

@@ -51,11 +51,13 @@ func (s *scanner) nccl(line string) bool {
 		s.open.skip("its times are not in microseconds")
 	case strings.HasPrefix(line, "# size count type "):
 		s.beginNCCL(strings.Fields(line)[1:])
-	case ncclFailed.MatchString(line) && s.open != nil && len(s.open.Rows) > 0:
+	case ncclFailed.MatchString(line) && s.open != nil && s.open.Library == "NCCL" && s.open.Wrong == nil:
 		// Old versions have no count in their rows.
-		if rows := s.open.Rows; !slices.ContainsFunc(rows, func(r Row) bool { return r.Wrong != "" }) {
-			rows[len(rows)-1].Wrong = "nccl-tests found wrong values, at this size or a smaller one"
+		t := s.open
+		if t.Wrong = new(Row); len(t.Rows) > 0 {
+			t.Wrong = &t.Rows[len(t.Rows)-1]
 		}
+		t.Wrong.Wrong = "nccl-tests found wrong values, at this size or another"
 	default:
 		return false
 	}
@@ -81,6 +83,15 @@ func (r ncclRow) all(name string) (cells []string) {
 
 func (r ncclRow) cell(name, absent string) string { return append(r.all(name), absent)[0] }
 
+func (r ncclRow) wrongValues() string {
+	for i, count := range r.all("#wrong") {
+		if count != "0" && decimal.MatchString(count) {
+			return fmt.Sprintf("nccl-tests found %.20s wrong values %s", count, [2]string{"out of place", "in place"}[min(i, 1)])
+		}
+	}
+	return ""
+}
+
 func (s *scanner) beginNCCL(names []string) {
 	preamble := s.preamble
 	s.preamble.program, s.next = "", Table{Title: strings.TrimSpace("nccl-tests " + preamble.program), Kind: Collective, Library: "NCCL"}
@@ -101,13 +112,17 @@ func (s *scanner) beginNCCL(names []string) {
 	case len(slices.Compact(sizes)) > 1:
 		t.skip("its groups differ in size")
 	}
+	s.watch = func(bytes int64, cells []string) {
+		if wrong := (ncclRow{names: names, cells: cells}).wrongValues(); wrong != "" && t.Wrong == nil {
+			t.Wrong = &Row{Bytes: bytes, Wrong: wrong}
+		}
+	}
 	var rows []ncclRow
 	s.inspect = func(row *Row, cells []string) {
 		r := ncclRow{*row, s.line, names, cells}
-		for i, count := range r.all("#wrong") {
-			if count != "0" && count != "N/A" {
-				row.Wrong = fmt.Sprintf("nccl-tests found %.20s wrong values %s", count, [2]string{"out of place", "in place"}[min(i, 1)])
-			}
+		row.Wrong = r.wrongValues()
+		if len(rows) > 0 && (cells[2] != rows[0].cells[2] || r.cell("redop", "") != rows[0].cell("redop", "")) {
+			t.skip("it mixes data types or reductions, as on line %d", s.line)
 		}
 		rows = append(rows, r)
 	}
