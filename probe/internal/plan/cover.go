@@ -29,7 +29,7 @@ func (p *planner) coverHosts() {
 	for failures := -1; failures < len(p.Run.Failures) && !p.stopped; { // again if a host may have lost its partner
 		failures = len(p.Run.Failures)
 		w := p.wiring()
-		p.streamEach(distinct(p.rings(w, true), p.groupRing(w)), 0.7)
+		p.streamEach(distinct(p.rings(w, true), append(p.groupRing(w), p.chords(w)...)), 0.7)
 	}
 	p.checkAlone()
 	p.coverPorts()
@@ -58,6 +58,20 @@ func (p *planner) streamEach(pairs []pair, share float64) {
 		steps = slices.Repeat(steps, streamsOfTwo)
 	}
 	p.do(Stage{Name: coverStage, Rounds: p.packUnlessFew(p.wiring(), steps)}, share)
+}
+
+// chords join two hosts at even places of a ring, and two at odd ones. If every other host of
+// a ring is slow, all of its links are equally slow, and only a chord shows what a healthy link does.
+func (p *planner) chords(w wiring) []pair {
+	const fewest = 4
+	if len(w.groups) == 0 || slices.ContainsFunc(w.groups, func(g []int) bool { return len(g)%2 == 1 }) {
+		return nil // a ring of odd length cannot alternate
+	}
+	ring := slices.MaxFunc(w.groups, func(a, b []int) int { return len(a) - len(b) })
+	if len(ring) < fewest {
+		return nil
+	}
+	return []pair{{ring[0], ring[2]}, {ring[1], ring[3]}}
 }
 
 // groupRing has one link from each group to the next.

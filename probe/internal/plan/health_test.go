@@ -142,3 +142,13 @@ func TestAfterItsCoverATimeLimitedRunNeedsNothingMoreOnOneSwitch(t *testing.T) {
 		}
 	}
 }
+
+func TestAHealthCheckNeverPassesHostsOfWhichEveryOtherIsSlow(t *testing.T) {
+	for second := 1; second < 4; second++ {
+		config := fabric.InfiniBand(1, 1, 4)
+		config.SlowHosts = []fabric.SlowHost{{Host: 0, Out: 0.8, In: 0.8}, {Host: second, Out: 0.8, In: 0.8}}
+		if v := healthCheck(config).run().Verdict(); v.Pass {
+			t.Errorf("with hosts 0 and %d slow: %+v", second, v)
+		}
+	}
+}
