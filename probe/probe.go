@@ -75,7 +75,7 @@ func Run(ctx context.Context, config Config) error {
 	return withSession(ctx, config, func(ctx context.Context, s *session.Session) error {
 		var devices clusterDevices
 		var search sync.WaitGroup
-		if plan.Passes(s.Options)[0] == plan.Cover && usesDevices(s.Options) {
+		if plan.Covers(s.Options) && usesDevices(s.Options) {
 			// A rank may open a GPU, which would then look busy. So the search comes before the job. It sends nothing between hosts.
 			search.Go(func() { devices = findDevices(ctx, s, s.Live()) })
 		}

@@ -93,20 +93,17 @@ func (e *evidence) anySharesKernel() bool {
 // hold leaves out the pairs that a slow host of this run accounts for.
 func (e *evidence) hold(now comparison, b baseline, then comparison) *holding {
 	h := &holding{e, now, nil, make([][2][]heldPair, len(e.class)), make([][2]bool, len(e.class)), make([][2]bool, len(e.class))}
-	norms, places := map[[2]int]*pathNorms{}, b.placesOfHosts()
+	normsFor, places := b.normsByPair(then), b.placesOfHosts()
 	for i := range now.Pairs {
 		p := &now.Pairs[i]
-		classes := [2]int{b.classOf[p.Ends[0]], b.classOf[p.Ends[1]]}
-		if norms[classes] == nil {
-			norms[classes] = b.normsOf(then, classes)
-		}
-		if norms[classes].spoiled {
+		norms := normsFor(p)
+		if norms.spoiled {
 			h.spoiled[p.Ends[0]][matrix.Sending], h.spoiled[p.Ends[1]][matrix.Receiving] = true, true
 		}
-		if len(norms[classes].byDistance) == 0 || h.isAtFault(p.Ends[0], matrix.Sending) || h.isAtFault(p.Ends[1], matrix.Receiving) {
+		if len(norms.byDistance) == 0 || h.isAtFault(p.Ends[0], matrix.Sending) || h.isAtFault(p.Ends[1], matrix.Receiving) {
 			continue
 		}
-		held := norms[classes].hold(p, places[p.Ends[0]], places[p.Ends[1]])
+		held := norms.hold(p, places[p.Ends[0]], places[p.Ends[1]])
 		held.slow = held.Falls(now.Tolerance)
 		h.pairs = append(h.pairs, held)
 		for way, host := range p.Ends {
@@ -161,6 +158,18 @@ type pathNorms struct {
 	unmapped bool
 	// spoiled is set if there are no norms, and some timings that could have given them were disturbed.
 	spoiled bool
+}
+
+// normsByPair gives the norms for a pair of this run. It works out those of each two classes once.
+func (b baseline) normsByPair(then comparison) func(*matrix.Pair) *pathNorms {
+	known := map[[2]int]*pathNorms{}
+	return func(p *matrix.Pair) *pathNorms {
+		classes := [2]int{b.classOf[p.Ends[matrix.Sending]], b.classOf[p.Ends[matrix.Receiving]]}
+		if known[classes] == nil {
+			known[classes] = b.normsOf(then, classes)
+		}
+		return known[classes]
+	}
 }
 
 func (b baseline) normsOf(then comparison, classes [2]int) *pathNorms {

@@ -39,16 +39,9 @@ func (e *evidence) findLoneHosts(places []place) map[int]bool {
 
 // findNarrowPaths marks the sides that look slow beside this run's other hosts, but only have paths that were as slow for healthy hosts in the baseline.
 func (e *evidence) findNarrowPaths(now comparison, b baseline, then comparison) {
-	places, norms, earlier := b.placesOfHosts(), map[[2]int]*pathNorms{}, map[[2]int]*matrix.Pair{}
+	places, normsFor, earlier := b.placesOfHosts(), b.normsByPair(then), map[[2]int]*matrix.Pair{}
 	for i := range then.Pairs {
 		earlier[then.Pairs[i].Ends] = &then.Pairs[i]
-	}
-	normsFor := func(p *matrix.Pair) *pathNorms {
-		classes := [2]int{b.classOf[p.Ends[matrix.Sending]], b.classOf[p.Ends[matrix.Receiving]]}
-		if norms[classes] == nil {
-			norms[classes] = b.normsOf(then, classes)
-		}
-		return norms[classes]
 	}
 	// speedThen is zero if the baseline does not tell. Where it has no groups, it may have timed the very pair.
 	speedThen := func(p *matrix.Pair) float64 {

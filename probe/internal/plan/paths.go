@@ -28,7 +28,7 @@ func (p *planner) testPaths() {
 	if p.stopped || len(p.live()) < 2 {
 		return
 	}
-	covers := Passes(p.Options)[0] == Cover
+	covers := Covers(p.Options)
 	if covers {
 		p.coverPorts()
 	}

@@ -49,6 +49,9 @@ func Passes(options profile.Options) []Pass {
 	return []Pass{Whole}
 }
 
+// Covers reports whether a run begins by trying each part once.
+func Covers(options profile.Options) bool { return Passes(options)[0] == Cover }
+
 // LastPass is the one with which a run's links are done.
 func LastPass(options profile.Options) Pass {
 	passes := Passes(options)

@@ -18,13 +18,14 @@ var (
 
 func (s *scanner) bandwidthTest(line string) bool {
 	device, title, header := cudaDevice.FindStringSubmatch(line), cudaTitle.FindStringSubmatch(line), cudaHeader.FindStringSubmatch(line)
+	csvRow := cudaCSV.FindStringSubmatch(line)
 	switch {
 	case device != nil:
 		s.next.GPU, _ = strconv.Atoi(device[1])
 	case title != nil:
 		s.announceCopies(title[1], cudaKinds[title[1]], title[2])
-	case cudaCSV.MatchString(line):
-		s.bandwidthTestCSV(cudaCSV.FindStringSubmatch(line))
+	case csvRow != nil:
+		s.bandwidthTestCSV(csvRow)
 	case strings.HasPrefix(line, "bandwidthTest-"):
 		s.announce(Table{Title: "a row of bandwidthTest", Skipped: "it is not as the tool writes it", GPU: s.next.GPU})
 		s.begin(layout{})

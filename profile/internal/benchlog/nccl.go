@@ -95,8 +95,11 @@ func (r ncclRow) wrongValues() string {
 func (s *scanner) beginNCCL(names []string) {
 	preamble := s.preamble
 	s.preamble.program, s.next = "", Table{Title: strings.TrimSpace("nccl-tests " + preamble.program), Kind: Collective, Library: "NCCL"}
-	// A timestamp is a day and a time.
-	t := s.begin(layout{column: slices.Index(names, "time"), width: len(names) + len(ncclRow{names: names, cells: names}.all("timestamp")), unit: microsecond})
+	width := len(names)
+	if slices.Contains(names, "timestamp") {
+		width++ // it is a day and a time
+	}
+	t := s.begin(layout{column: slices.Index(names, "time"), width: width, unit: microsecond})
 	sizes := slices.Sorted(maps.Values(preamble.ranksIn))
 	if len(sizes) > 0 {
 		t.Ranks = sizes[0]

@@ -20,7 +20,8 @@ func (s *scanner) perftest(line string) bool {
 		s.perftestOnGPU = true
 	case title != nil:
 		s.announce(Table{Title: "perftest " + line, Kind: Stream, AnyTransport: true, OnGPU: [2]bool{s.perftestOnGPU, s.perftestOnGPU}})
-		if s.perftestOnGPU = false; title[1] != "RDMA_Write" && title[1] != "Send" || title[2] != "" || title[3] != "BW" {
+		s.perftestOnGPU = false
+		if title[1] != "RDMA_Write" && title[1] != "Send" || title[2] != "" || title[3] != "BW" {
 			s.next.skip(notRead)
 		}
 	case strings.HasPrefix(line, "Dual-port : ON"):
